@@ -1,0 +1,164 @@
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use uuid::Uuid;
+
+use crate::text::excerpt;
+use crate::{Error, Result, queue};
+
+const MAX_PAYLOAD_BYTES: usize = 16 * 1024 * 1024;
+const MAX_HEADER_NAME_BYTES: usize = 255;
+const MAX_HEADERS_BYTES: usize = 64 * 1024;
+/// What AMQP spends on each header besides its name and value.
+const HEADER_OVERHEAD_BYTES: usize = 6;
+
+/// A job: its payload, its destination, and how often it has been tried.
+///
+/// Clones share the payload.
+///
+/// ```
+/// use membroker::Envelope;
+///
+/// let job = Envelope::new("emails", "welcome").with_priority(5).with_header("tenant", "7");
+/// let again = job.next_attempt();
+/// assert_eq!((again.id, again.attempt), (job.id, 2));
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Envelope {
+    /// Names the job. Retries and deferrals keep it, so it serves as an idempotency key.
+    pub id: Uuid,
+    /// The queue it goes to.
+    pub queue: String,
+    /// The body, which no backend reads.
+    pub payload: Bytes,
+    /// Which try this is, counting from 1. A redelivery does not raise it.
+    pub attempt: u32,
+    /// How many times it has been put off without spending an attempt.
+    pub deferrals: u32,
+    /// Higher goes first. The default is 0.
+    pub priority: u8,
+    /// The application's own metadata.
+    pub headers: BTreeMap<String, String>,
+}
+
+impl Envelope {
+    /// A first attempt with a random id, holding a copy of `payload`.
+    pub fn new(queue: impl Into<String>, payload: impl AsRef<[u8]>) -> Self {
+        Self {
+            id: Uuid::new_v4(),
+            queue: queue.into(),
+            payload: Bytes::copy_from_slice(payload.as_ref()),
+            attempt: 1,
+            deferrals: 0,
+            priority: 0,
+            headers: BTreeMap::new(),
+        }
+    }
+
+    /// Sets [`priority`](Self::priority).
+    #[must_use]
+    pub fn with_priority(mut self, priority: u8) -> Self {
+        self.priority = priority;
+        self
+    }
+
+    /// Adds a header, replacing one of the same name.
+    #[must_use]
+    pub fn with_header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.insert(name.into(), value.into());
+        self
+    }
+
+    /// Replaces the payload without copying it.
+    #[must_use]
+    pub fn with_payload(mut self, payload: impl Into<Bytes>) -> Self {
+        self.payload = payload.into();
+        self
+    }
+
+    /// A copy for [`retry`](crate::Delivery::retry): `attempt` is one higher, up to `u32::MAX`.
+    #[must_use]
+    pub fn next_attempt(&self) -> Self {
+        Self {
+            attempt: self.attempt.saturating_add(1),
+            ..self.clone()
+        }
+    }
+
+    /// A copy for [`defer`](crate::Delivery::defer), at `priority`: `deferrals` is one higher, up
+    /// to `u32::MAX`, and `attempt` is unchanged.
+    #[must_use]
+    pub fn next_deferral(&self, priority: u8) -> Self {
+        Self {
+            deferrals: self.deferrals.saturating_add(1),
+            priority,
+            ..self.clone()
+        }
+    }
+
+    /// Checks the limits that all backends share. A backend calls this before it accepts a job.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] if the [queue name](crate::QueueConfig::validate) is not allowed, the
+    /// payload is over 16 MiB, a header name is not 1 to 255 bytes long, or the headers are over
+    /// 64 KiB, counting name + value + 6 bytes for each.
+    pub fn validate(&self) -> Result<()> {
+        queue::validate_name(&self.queue)?;
+        if self.payload.len() > MAX_PAYLOAD_BYTES {
+            return Err(Error::Invalid(format!(
+                "the payload is {} bytes long; the limit is {MAX_PAYLOAD_BYTES} bytes (16 MiB)",
+                self.payload.len()
+            )));
+        }
+        let mut total = 0;
+        for (name, value) in &self.headers {
+            if name.is_empty() || name.len() > MAX_HEADER_NAME_BYTES {
+                return Err(Error::Invalid(format!(
+                    "header name `{}` is {} bytes long; the limit is 1 to {MAX_HEADER_NAME_BYTES} bytes",
+                    excerpt(name, 60),
+                    name.len()
+                )));
+            }
+            total += name.len() + value.len() + HEADER_OVERHEAD_BYTES;
+        }
+        if total > MAX_HEADERS_BYTES {
+            return Err(Error::Invalid(format!(
+                "the headers take {total} bytes, counting name + value + {HEADER_OVERHEAD_BYTES} \
+                 for each; the limit is {MAX_HEADERS_BYTES} bytes (64 KiB)"
+            )));
+        }
+        Ok(())
+    }
+}
+
+#[cfg(feature = "json")]
+#[cfg_attr(docsrs, doc(cfg(feature = "json")))]
+impl Envelope {
+    /// A first attempt whose payload is `value` as JSON.
+    ///
+    /// ```
+    /// let job = membroker::Envelope::json("sums", &[1, 2])?;
+    /// assert_eq!(job.payload, "[1,2]");
+    /// assert_eq!(job.decode::<Vec<u8>>()?, [1, 2]);
+    /// # Ok::<(), membroker::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Codec`] if `value` has no JSON form.
+    pub fn json<T: serde::Serialize + ?Sized>(queue: impl Into<String>, value: &T) -> Result<Self> {
+        let payload = serde_json::to_vec(value).map_err(|error| Error::Codec(error.into()))?;
+        Ok(Self::new(queue, []).with_payload(payload))
+    }
+
+    /// Reads the payload as JSON.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Codec`] if the payload is not the JSON form of a `T`.
+    pub fn decode<'a, T: serde::Deserialize<'a>>(&'a self) -> Result<T> {
+        serde_json::from_slice(&self.payload).map_err(|error| Error::Codec(error.into()))
+    }
+}

@@ -1,0 +1,93 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::clock::Timing;
+use super::{MemoryBackend, Shared};
+use crate::runtime::Runtime;
+use crate::state::Settings;
+
+/// Settings for a [`MemoryBackend`].
+///
+/// ```
+/// let backend = membroker::MemoryBackend::builder().strict().manual_clock().build();
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "a builder does nothing until `build` is called"]
+pub struct MemoryBackendBuilder {
+    settings: Settings,
+    timing: Timing,
+    wait_timeout: Duration,
+}
+
+impl Default for MemoryBackendBuilder {
+    fn default() -> Self {
+        Self {
+            settings: Settings::default(),
+            timing: Timing::Automatic,
+            wait_timeout: Duration::from_secs(10),
+        }
+    }
+}
+
+impl MemoryBackendBuilder {
+    /// Takes the clock and timers from `adapter`, whichever runtime the backend is called from.
+    /// With [`manual_clock`](Self::manual_clock) the adapter is not used.
+    pub fn runtime(mut self, adapter: impl Runtime) -> Self {
+        if !self.timing.is_manual() {
+            self.timing = Timing::Chosen(Arc::new(adapter));
+        }
+        self
+    }
+
+    /// Stops the clock. Only [`advance`](MemoryBackend::advance) and
+    /// [`wait_drained`](MemoryBackend::wait_drained) move it, so hours of backoff take no time on
+    /// any executor, and the same calls always give the same history.
+    pub fn manual_clock(mut self) -> Self {
+        self.timing = Timing::Manual;
+        self
+    }
+
+    /// Refuses what RabbitMQ refuses, and behaves as it does where the default is lenient.
+    ///
+    /// - An undeclared queue gives [`UnknownQueue`](crate::Error::UnknownQueue), and inspecting or
+    ///   waiting on one panics.
+    /// - A delivery that is dropped unsettled is put back.
+    /// - A priority above the queue's `max_priority` sorts as that maximum.
+    /// - Declaring a queue again with another `max_priority`, or a delay of over 365 days, gives
+    ///   [`Invalid`](crate::Error::Invalid).
+    /// - After `close`, `consume` and `ack` give [`ShutDown`](crate::Error::ShutDown), and the
+    ///   message is put back.
+    pub fn strict(mut self) -> Self {
+        self.settings.strict = true;
+        self.requeue_on_drop()
+    }
+
+    /// Puts back a delivery that is dropped unsettled, as a real broker does when a worker dies.
+    /// By default it is listed as [`abandoned`](MemoryBackend::abandoned) instead.
+    pub fn requeue_on_drop(mut self) -> Self {
+        self.settings.requeue_on_drop = true;
+        self
+    }
+
+    /// Keeps only the latest `entries` of [`history`](MemoryBackend::history), and of each queue's
+    /// `published`, `acked`, `succeeded` and `abandoned`, so that a long run uses steady memory.
+    /// Counts stay exact, and every dead letter is kept. By default there is no limit.
+    pub fn history_limit(mut self, entries: usize) -> Self {
+        self.settings.history_limit = Some(entries);
+        self
+    }
+
+    /// How long, in real time, a wait lasts before it gives [`Stuck`](crate::Stuck). The default
+    /// is 10 seconds.
+    pub fn wait_timeout(mut self, timeout: Duration) -> Self {
+        self.wait_timeout = timeout;
+        self
+    }
+
+    /// Makes the backend. This needs no runtime, and starts no task or thread.
+    pub fn build(self) -> MemoryBackend {
+        MemoryBackend {
+            shared: Arc::new(Shared::new(self.settings, self.timing, self.wait_timeout)),
+        }
+    }
+}

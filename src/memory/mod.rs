@@ -1,0 +1,161 @@
+//! [`MemoryBackend`]: the state machine behind a lock, joined to a clock and a timer.
+
+mod budget;
+mod builder;
+mod clock;
+mod delivery;
+mod faults;
+mod inspect;
+#[cfg(test)]
+mod interleavings;
+mod report;
+mod shared;
+mod stream;
+mod timer;
+#[cfg(feature = "tracing")]
+mod trace;
+mod wait;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+pub use self::builder::MemoryBackendBuilder;
+pub use self::faults::Outage;
+pub use self::report::Stuck;
+use self::shared::Shared;
+use self::stream::MemoryStream;
+use crate::state::{Purpose, State, Submission};
+use crate::{Backend, DeliveryStream, Envelope, QueueConfig, Result};
+
+/// A broker in memory, with the means to wait on it, look inside it, and make it fail.
+///
+/// Clones are handles onto the same broker, and separate backends share nothing. Print one with
+/// `{:#?}` for its counts and latest events.
+///
+/// **Dispatch is eager**, as on a real broker. Once a consumer has room, messages move from
+/// [`pending`](Self::pending) to [`in_flight`](crate::QueueStats::in_flight), whether or not its
+/// stream is being polled. So `pending == 0` does not mean that the work is done:
+/// [`wait_idle`](Self::wait_idle) does.
+///
+/// ```
+/// use futures::StreamExt;
+/// use membroker::{Backend, Envelope, MemoryBackend, QueueConfig};
+///
+/// # futures::executor::block_on(async {
+/// let backend = MemoryBackend::new();
+/// backend.publish(&Envelope::new("emails", "welcome"), None).await?;
+/// assert_eq!(backend.pending("emails"), 1);
+///
+/// let mut jobs = backend.consume(&QueueConfig::new("emails")).await?;
+/// assert_eq!(backend.pending("emails"), 0);
+///
+/// jobs.next().await.unwrap()?.ack().await?;
+/// assert_eq!(backend.succeeded("emails")[0].payload, "welcome");
+/// # Ok::<(), membroker::Error>(()) }).unwrap();
+/// ```
+#[derive(Clone)]
+pub struct MemoryBackend {
+    shared: Arc<Shared>,
+}
+
+impl MemoryBackend {
+    /// An empty backend with the default settings. It needs no runtime, and starts no task or
+    /// thread.
+    pub fn new() -> Self {
+        Self::builder().build()
+    }
+
+    /// Starts from the default settings.
+    pub fn builder() -> MemoryBackendBuilder {
+        MemoryBackendBuilder::default()
+    }
+
+    /// The time on the backend's clock, which starts at its first call and never goes back.
+    pub fn elapsed(&self) -> Duration {
+        self.shared.call(|state| state.now())
+    }
+
+    /// Moves the backend's clock forward, under any runtime, and releases all that comes due.
+    ///
+    /// Tokio's clock and the application's own timers do not move. A step of more than a million
+    /// years counts as a million years, so that even `Duration::MAX` leaves time for later delays.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use membroker::{Backend, Envelope, MemoryBackend};
+    ///
+    /// # futures::executor::block_on(async {
+    /// let backend = MemoryBackend::builder().manual_clock().build();
+    /// let hour = Duration::from_secs(3600);
+    /// backend.publish(&Envelope::new("emails", "reminder"), Some(hour)).await?;
+    ///
+    /// backend.advance(hour);
+    /// assert_eq!(backend.pending("emails"), 1);
+    /// # Ok::<(), membroker::Error>(()) }).unwrap();
+    /// ```
+    pub fn advance(&self, duration: Duration) {
+        const LONGEST_STEP: Duration = Duration::from_secs(1_000_000 * 365 * 86_400);
+        (self.shared).call_with_clock(|core| core.skip(duration.min(LONGEST_STEP)));
+    }
+
+    async fn submit(
+        &self,
+        envelope: &Envelope,
+        delay: Option<Duration>,
+        purpose: Purpose,
+    ) -> Result<()> {
+        self.shared.budget.spend().await;
+        let submission = Submission::new(envelope.clone(), delay, purpose);
+        self.shared.call(|state| state.publish(submission))
+    }
+}
+
+impl Default for MemoryBackend {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+#[async_trait]
+impl Backend for MemoryBackend {
+    async fn declare(&self, queues: &[QueueConfig]) -> Result<()> {
+        self.shared.budget.spend().await;
+        self.shared.call(|state| state.declare(queues))
+    }
+
+    async fn publish(&self, envelope: &Envelope, delay: Option<Duration>) -> Result<()> {
+        self.submit(envelope, delay, Purpose::Publish).await
+    }
+
+    async fn defer(&self, envelope: &Envelope, delay: Duration) -> Result<()> {
+        self.submit(envelope, Some(delay), Purpose::Deferral).await
+    }
+
+    async fn consume(&self, queue: &QueueConfig) -> Result<DeliveryStream> {
+        self.shared.budget.spend().await;
+        let consumer = self.shared.call(|state| state.consume(queue))?;
+        Ok(Box::pin(MemoryStream::new(&self.shared, consumer)))
+    }
+
+    async fn close(&self) -> Result<()> {
+        self.shared.call(State::close);
+        Ok(())
+    }
+}
+
+impl fmt::Debug for MemoryBackend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let snapshot = self.shared.observe(State::snapshot);
+        if f.alternate() {
+            return f.write_str(&report::overview(&snapshot, self.shared.timing.is_manual()));
+        }
+        let queues: Vec<_> = snapshot.queues.iter().map(|queue| &queue.name).collect();
+        f.debug_struct("MemoryBackend")
+            .field("queues", &queues)
+            .field("closed", &snapshot.closed)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,131 @@
+//! The table of counts and the timeline.
+
+use crate::state::{Columns, QueueSnapshot};
+use crate::text::{counted, excerpt};
+use crate::{Event, QueueStats};
+
+const LINE_WIDTH: usize = 100;
+const QUEUES_SHOWN: usize = 20;
+
+struct Count {
+    heading: &'static str,
+    read: fn(&QueueStats) -> usize,
+    shown: Shown,
+}
+
+#[derive(PartialEq)]
+enum Shown {
+    Always,
+    UnlessAllZero,
+}
+
+const COUNTS: [Count; 9] = {
+    use Shown::{Always, UnlessAllZero};
+    const fn count(heading: &'static str, read: fn(&QueueStats) -> usize, shown: Shown) -> Count {
+        Count {
+            heading,
+            read,
+            shown,
+        }
+    }
+    [
+        count("consumers", |stats| stats.consumers, Always),
+        count("pending", |stats| stats.pending, Always),
+        count("in flight", |stats| stats.in_flight, Always),
+        count("delayed", |stats| stats.delayed, Always),
+        count("deferred", |stats| stats.deferred, Always),
+        count("acked", |stats| stats.acked, Always),
+        count("dead", |stats| stats.dead_lettered, Always),
+        count("abandoned", |stats| stats.abandoned, UnlessAllZero),
+        count("dropped", |stats| stats.dropped, UnlessAllZero),
+    ]
+};
+
+pub(super) fn counts(queues: &[QueueSnapshot]) -> String {
+    if queues.is_empty() {
+        return "There are no queues.".to_owned();
+    }
+    let mut shown: Vec<_> = queues.iter().collect();
+    if shown.len() > QUEUES_SHOWN {
+        shown.sort_by_key(|queue| {
+            let stats = queue.stats;
+            (
+                stats.pending + stats.in_flight == 0,
+                stats.delayed + stats.deferred == 0,
+            )
+        });
+        shown.truncate(QUEUES_SHOWN);
+    }
+
+    let mut numbers = vec![String::new(); shown.len() + 1];
+    for count in &COUNTS {
+        let values: Vec<_> = shown
+            .iter()
+            .map(|queue| (count.read)(&queue.stats))
+            .collect();
+        if count.shown == Shown::UnlessAllZero && values.iter().all(|&value| value == 0) {
+            continue;
+        }
+        let cells = column(count.heading, values.iter().map(usize::to_string));
+        let width = widest(&cells);
+        for (line, cell) in numbers.iter_mut().zip(cells) {
+            *line += &format!("  {cell:>width$}");
+        }
+    }
+
+    let room = LINE_WIDTH.saturating_sub(2 + numbers[0].len()).max(8);
+    let names = column(
+        "queue",
+        shown.iter().map(|queue| excerpt(&queue.name, room)),
+    );
+    let width = widest(&names);
+    let mut lines: Vec<_> = (names.iter().zip(numbers))
+        .map(|(name, numbers)| format!("  {name:width$}{numbers}"))
+        .collect();
+    if queues.len() > shown.len() {
+        lines.push(format!(
+            "  and {}",
+            counted(queues.len() - shown.len(), "more queue")
+        ));
+    }
+    lines.join("\n")
+}
+
+pub(super) fn timeline(events: &[Event], total: usize) -> String {
+    let mut text = match events.len() {
+        0 if total == 0 => return "No events.".to_owned(),
+        shown if shown == total => "Events:".to_owned(),
+        shown => format!("Latest {shown} of {}:", counted(total, "event")),
+    };
+    let rows: Vec<Columns> = events.iter().map(Event::columns).collect();
+    let widths: [usize; 6] = std::array::from_fn(|i| widest(rows.iter().map(|row| &row[i])));
+    for row in &rows {
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(widths) {
+            line += &format!("  {cell:width$}");
+        }
+        text.push('\n');
+        text += &fit(line.trim_end());
+    }
+    text
+}
+
+fn column(heading: &str, cells: impl Iterator<Item = String>) -> Vec<String> {
+    std::iter::once(heading.to_owned()).chain(cells).collect()
+}
+
+fn widest<'a>(cells: impl IntoIterator<Item = &'a String>) -> usize {
+    (cells.into_iter().map(|cell| cell.chars().count()))
+        .max()
+        .unwrap_or(0)
+}
+
+fn fit(line: &str) -> String {
+    if line.chars().count() <= LINE_WIDTH {
+        return line.to_owned();
+    }
+    line.chars()
+        .take(LINE_WIDTH - 3)
+        .chain("...".chars())
+        .collect()
+}

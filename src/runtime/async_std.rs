@@ -1,0 +1,29 @@
+use std::time::{Duration, Instant};
+
+use futures::future::BoxFuture;
+
+use super::Runtime;
+
+/// Real time on async-std's global executor.
+///
+/// ```
+/// use membroker::{MemoryBackend, runtime::AsyncStd};
+///
+/// let backend = MemoryBackend::builder().runtime(AsyncStd).build();
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AsyncStd;
+
+impl Runtime for AsyncStd {
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
+
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
+        Box::pin(async_std::task::sleep(duration))
+    }
+
+    fn spawn(&self, task: BoxFuture<'static, ()>) {
+        async_std::task::spawn(task);
+    }
+}

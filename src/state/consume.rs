@@ -1,0 +1,207 @@
+//! Consumers, and the dispatch of messages to them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::Waker;
+
+use async_lock::{Semaphore, SemaphoreGuardArc};
+
+use super::backlog::Placed;
+use super::fault::Op;
+use super::history::Detail;
+use super::queue::QueueId;
+use super::rotation::{Rotation, Seat};
+use super::settle::Held;
+use super::{EventKind, State, Ticket};
+use crate::{Envelope, Error, QueueConfig, Result};
+
+slotmap::new_key_type! {
+    pub(crate) struct ConsumerId;
+}
+
+/// A consumer's place in line. It carries the permit for the message that it waits for, so being
+/// in line and having room are the same thing.
+pub(super) struct Turn {
+    consumer: ConsumerId,
+    permit: SemaphoreGuardArc,
+}
+
+/// A message that takes up one of a consumer's prefetch permits.
+pub(super) struct InFlight {
+    pub placed: Placed,
+    pub permit: SemaphoreGuardArc,
+}
+
+pub(super) struct Consumer {
+    pub queue: QueueId,
+    /// Dispatched, but not yet yielded by the stream.
+    pub inbox: VecDeque<InFlight>,
+    pub ever_polled: bool,
+    prefetch: Arc<Semaphore>,
+    seat: Option<Seat>,
+    waker: Option<Waker>,
+}
+
+impl Consumer {
+    /// Goes to the back of the line, if it has room and is not in line already.
+    pub fn line_up(&mut self, id: ConsumerId, turns: &mut Rotation<Turn>) {
+        if self.seat.is_none() {
+            let permit = self.prefetch.try_acquire_arc();
+            self.seat = permit.map(|permit| {
+                turns.join(Turn {
+                    consumer: id,
+                    permit,
+                })
+            });
+        }
+    }
+}
+
+/// Whether a stream will take a redelivery on this poll, or must first let other tasks run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Redelivery {
+    Take,
+    Postpone,
+}
+
+/// A delivery, as the state machine hands it out.
+pub(crate) struct Handout {
+    pub ticket: Ticket,
+    pub envelope: Arc<Envelope>,
+    pub redelivered: bool,
+}
+
+/// The answer to a stream's poll.
+pub(crate) enum Next {
+    Delivery(Handout),
+    /// The waker is registered. The one it replaced is returned, to be dropped outside the lock.
+    Empty {
+        replaced: Option<Waker>,
+    },
+    Postponed,
+    Disconnected,
+    Closed,
+}
+
+impl State {
+    /// Starts a consumer. `None` stands for a stream that has already ended.
+    pub fn consume(&mut self, config: &QueueConfig) -> Result<Option<ConsumerId>> {
+        if self.closed && !self.settings.strict {
+            return Ok(None);
+        }
+        self.check_connected()?;
+        config.validate()?;
+        self.look_up(&config.name)?;
+        let Some(failure) = self.faults.on_call(Op::Consume, [config.name.as_str()]) else {
+            return Ok(Some(self.add_consumer(config)));
+        };
+        if !failure.prevents_effect() {
+            // The consumer starts and is served, but its stream never reaches the caller.
+            let id = self.add_consumer(config);
+            self.drop_stream(id);
+        }
+        Err(Error::backend(failure))
+    }
+
+    fn add_consumer(&mut self, config: &QueueConfig) -> ConsumerId {
+        let queue = self.find_or_create(&config.name);
+        let permits = match config.prefetch {
+            0 => usize::MAX,
+            limit => limit.into(),
+        };
+        let id = self.consumers.insert(Consumer {
+            queue,
+            inbox: VecDeque::new(),
+            ever_polled: false,
+            prefetch: Arc::new(Semaphore::new(permits)),
+            seat: None,
+            waker: None,
+        });
+        self.load.consumer_entered(&mut self.queues[queue]);
+        self.consumers[id].line_up(id, &mut self.queues[queue].turns);
+        self.dispatch(queue);
+        self.watches.note_change();
+        id
+    }
+
+    pub(super) fn dispatch(&mut self, queue: QueueId) {
+        let queue = &mut self.queues[queue];
+        while let Some(seat) = queue.turns.first() {
+            let Some(placed) = queue.backlog.pop() else {
+                break;
+            };
+            let Turn {
+                consumer: id,
+                permit,
+            } = queue.turns.leave(seat);
+            let consumer = &mut self.consumers[id];
+            consumer.inbox.push_back(InFlight { placed, permit });
+            consumer.seat = None;
+            consumer.line_up(id, &mut queue.turns);
+            if let Some(waker) = consumer.waker.take() {
+                self.wakers.push(waker);
+            }
+        }
+    }
+
+    pub fn next(&mut self, id: ConsumerId, waker: &Waker, redelivery: Redelivery) -> Next {
+        let Some(consumer) = self.consumers.get_mut(id) else {
+            return if self.closed {
+                Next::Closed
+            } else {
+                Next::Disconnected
+            };
+        };
+        consumer.ever_polled = true;
+        let Some(message) = consumer.inbox.pop_front() else {
+            let replaced = consumer.waker.replace(waker.clone());
+            return Next::Empty { replaced };
+        };
+        let redelivered = message.placed.redelivered;
+        if redelivered && redelivery == Redelivery::Postpone {
+            consumer.inbox.push_front(message);
+            return Next::Postponed;
+        }
+        let envelope = Arc::clone(&message.placed.message.envelope);
+        let ticket = self.held.insert(Held {
+            message,
+            consumer: id,
+            queue: consumer.queue,
+            since: self.now,
+        });
+        self.record(EventKind::Delivered, Arc::clone(&envelope), None);
+        Next::Delivery(Handout {
+            ticket,
+            envelope,
+            redelivered,
+        })
+    }
+
+    pub fn drop_stream(&mut self, id: ConsumerId) {
+        if let Some(consumer) = self.consumers.remove(id) {
+            let queue = consumer.queue;
+            self.dismiss(consumer, "stream dropped");
+            self.dispatch(queue);
+        }
+    }
+
+    /// Undoes a consumer that has been taken out of `self.consumers`. Does not dispatch.
+    pub(super) fn dismiss(&mut self, consumer: Consumer, reason: &'static str) {
+        let queue = &mut self.queues[consumer.queue];
+        if let Some(seat) = consumer.seat {
+            queue.turns.leave(seat);
+        }
+        self.load.consumer_left(queue);
+        for unread in consumer.inbox {
+            self.put_back(consumer.queue, unread.placed, Detail::reason(reason));
+        }
+        self.wakers.extend(consumer.waker);
+        self.watches.note_change();
+    }
+
+    pub(super) fn put_back(&mut self, queue: QueueId, placed: Placed, why: Option<Box<Detail>>) {
+        let envelope = Arc::clone(&placed.message.envelope);
+        self.record(EventKind::Requeued, envelope, why);
+        self.queues[queue].backlog.put_back(placed);
+    }
+}

@@ -1,0 +1,121 @@
+use std::fmt;
+use std::time::Duration;
+
+use super::schedule::ENDLESS_DELAY;
+use crate::Envelope;
+use crate::text::{Span, excerpt};
+
+/// One thing that happened to a message: an entry of [`history`](crate::MemoryBackend::history).
+///
+/// It displays as one line of a timeline: the time, what happened, the queue, the start of the id,
+/// the attempt, the start of the payload, and any delay or reason.
+///
+/// ```text
+/// 00:00:02.000  retried        emails  5c1f09ae #1  welcome  after 4s
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Event {
+    /// When, on the [backend's clock](crate::MemoryBackend::elapsed).
+    pub at: Duration,
+    /// What happened.
+    pub kind: EventKind,
+    /// The message. For a settle this is the one that was delivered, not its successor.
+    pub envelope: Envelope,
+    /// The delay that a publish, retry or deferral asked for.
+    pub delay: Option<Duration>,
+    /// A dead letter's reason, a fault's description, or why a message was abandoned or put back
+    /// without a call to `requeue`.
+    pub reason: Option<String>,
+}
+
+/// What an [`Event`] reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum EventKind {
+    /// [`Backend::publish`](crate::Backend::publish) accepted it, with or without a delay.
+    Published,
+    /// [`Backend::defer`](crate::Backend::defer) accepted it.
+    Held,
+    /// Its delay ended, and it joined its queue.
+    Released,
+    /// A stream yielded it.
+    Delivered,
+    /// It was settled with [`ack`](crate::Delivery::ack).
+    Succeeded,
+    /// It was settled with [`retry`](crate::Delivery::retry).
+    Retried,
+    /// It was settled with [`defer`](crate::Delivery::defer).
+    Deferred,
+    /// It was stored as a [dead letter](crate::Delivery::dead_letter).
+    DeadLettered,
+    /// It was put back in its queue.
+    Requeued,
+    /// Its delivery was dropped unsettled, and it was not put back.
+    Abandoned,
+    /// Its delay ended after the backend had been closed.
+    Dropped,
+    /// A call about it failed because of an injected [`Fault`](crate::Fault).
+    Faulted,
+}
+
+impl EventKind {
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::Published => "published",
+            Self::Held => "held",
+            Self::Released => "released",
+            Self::Delivered => "delivered",
+            Self::Succeeded => "succeeded",
+            Self::Retried => "retried",
+            Self::Deferred => "deferred",
+            Self::DeadLettered => "dead-lettered",
+            Self::Requeued => "requeued",
+            Self::Abandoned => "abandoned",
+            Self::Dropped => "dropped",
+            Self::Faulted => "faulted",
+        }
+    }
+}
+
+/// An event as the cells of a timeline's row.
+pub(crate) type Columns = [String; 6];
+
+impl Event {
+    pub(crate) fn columns(&self) -> Columns {
+        let seconds = self.at.as_secs();
+        let time = format!(
+            "{:02}:{:02}:{:02}.{:03}",
+            seconds / 3_600,
+            seconds / 60 % 60,
+            seconds % 60,
+            self.at.subsec_millis()
+        );
+        let note = match (&self.reason, self.delay) {
+            (Some(reason), _) => excerpt(reason, 60),
+            (None, Some(delay)) if delay >= ENDLESS_DELAY => "never due".to_owned(),
+            (None, Some(delay)) => format!("after {}", Span(delay)),
+            (None, None) => String::new(),
+        };
+        [
+            time,
+            self.kind.label().to_owned(),
+            excerpt(&self.envelope.queue, 16),
+            format!(
+                "{:08x} #{}",
+                self.envelope.id.as_fields().0,
+                self.envelope.attempt
+            ),
+            excerpt(&self.envelope.payload, 20),
+            note,
+        ]
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [time, kind, queue, job, payload, note] = self.columns();
+        let line = format!("{time}  {kind:13}  {queue}  {job}  {payload}  {note}");
+        f.write_str(line.trim_end())
+    }
+}

@@ -1,0 +1,177 @@
+//! One queue's contents and counts, and how queues come to exist.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::backlog::Backlog;
+use super::consume::Turn;
+use super::fault::Op;
+use super::history::Log;
+use super::rotation::Rotation;
+use super::schedule::{Due, Waiting};
+use super::{QueueStats, State};
+use crate::text::QueueName;
+use crate::{Envelope, Error, QueueConfig, Result};
+
+/// An index into `State::queues`. Queues are never removed.
+pub(super) type QueueId = usize;
+
+pub(super) struct DeadLetter {
+    pub envelope: Arc<Envelope>,
+    pub reason: String,
+}
+
+pub(crate) struct Queue {
+    pub(super) config: Option<QueueConfig>,
+    /// Priorities above this sort as this.
+    pub(super) top_rank: u8,
+    pub(super) backlog: Backlog,
+    pub(super) waiting: BTreeMap<Due, Waiting>,
+    /// The consumers that have room, next to be served first.
+    pub(super) turns: Rotation<Turn>,
+    pub(super) consumers: usize,
+    /// Pending or in flight.
+    pub(super) active: usize,
+    /// How many of `waiting` are holds.
+    pub(super) deferred: usize,
+    pub(super) dropped: usize,
+    pub(super) published: Log<Arc<Envelope>>,
+    pub(super) acked: Log<Arc<Envelope>>,
+    pub(super) succeeded: Log<Arc<Envelope>>,
+    pub(super) abandoned: Log<Arc<Envelope>>,
+    pub(super) dead_letters: Vec<DeadLetter>,
+}
+
+impl Queue {
+    fn new(history_limit: Option<usize>) -> Self {
+        Self {
+            config: None,
+            top_rank: u8::MAX,
+            backlog: Backlog::default(),
+            waiting: BTreeMap::new(),
+            turns: Rotation::new(),
+            consumers: 0,
+            active: 0,
+            deferred: 0,
+            dropped: 0,
+            published: Log::new(history_limit),
+            acked: Log::new(history_limit),
+            succeeded: Log::new(history_limit),
+            abandoned: Log::new(history_limit),
+            dead_letters: Vec::new(),
+        }
+    }
+
+    pub fn stats(&self) -> QueueStats {
+        QueueStats {
+            delayed: self.waiting.len() - self.deferred,
+            deferred: self.deferred,
+            pending: self.backlog.len(),
+            in_flight: self.active - self.backlog.len(),
+            acked: self.acked.total(),
+            succeeded: self.succeeded.total(),
+            dead_lettered: self.dead_letters.len(),
+            abandoned: self.abandoned.total(),
+            dropped: self.dropped,
+            consumers: self.consumers,
+        }
+    }
+}
+
+/// Totals over all queues, kept up so that a wait never has to visit them.
+#[derive(Default)]
+pub(super) struct Load {
+    /// Messages pending or in flight.
+    pub active: usize,
+    /// Those of them whose queue has a consumer.
+    pub attended: usize,
+    /// Messages delayed or deferred.
+    pub waiting: usize,
+}
+
+impl Load {
+    pub fn message_entered(&mut self, queue: &mut Queue) {
+        queue.active += 1;
+        self.active += 1;
+        self.attended += usize::from(queue.consumers > 0);
+    }
+
+    pub fn message_left(&mut self, queue: &mut Queue) {
+        queue.active -= 1;
+        self.active -= 1;
+        self.attended -= usize::from(queue.consumers > 0);
+    }
+
+    pub fn consumer_entered(&mut self, queue: &mut Queue) {
+        if queue.consumers == 0 {
+            self.attended += queue.active;
+        }
+        queue.consumers += 1;
+    }
+
+    pub fn consumer_left(&mut self, queue: &mut Queue) {
+        queue.consumers -= 1;
+        if queue.consumers == 0 {
+            self.attended -= queue.active;
+        }
+    }
+}
+
+impl State {
+    /// Declares all of `configs` or none.
+    pub fn declare(&mut self, configs: &[QueueConfig]) -> Result<()> {
+        self.check_connected()?;
+        configs.iter().try_for_each(QueueConfig::validate)?;
+        if self.settings.strict {
+            self.check_same_priorities(configs)?;
+        }
+        let names = configs.iter().map(|config| config.name.as_str());
+        let failure = self.faults.on_call(Op::Declare, names);
+        if let Some(failure) = failure.filter(|failure| failure.prevents_effect()) {
+            return Err(Error::backend(failure));
+        }
+        for config in configs {
+            let id = self.find_or_create(&config.name);
+            let queue = &mut self.queues[id];
+            queue.config.get_or_insert_with(|| config.clone());
+            if self.settings.strict {
+                queue.top_rank = config.max_priority;
+            }
+        }
+        self.watches.note_change();
+        failure.map_or(Ok(()), |failure| Err(Error::backend(failure)))
+    }
+
+    fn check_same_priorities(&self, configs: &[QueueConfig]) -> Result<()> {
+        let mut in_this_call = BTreeMap::new();
+        for config in configs {
+            let first = self.queue(&config.name).and_then(Queue::config);
+            let first = *in_this_call
+                .entry(&config.name)
+                .or_insert(first.unwrap_or(config).max_priority);
+            if first != config.max_priority {
+                return Err(Error::Invalid(format!(
+                    "queue {} has max_priority {first}, and cannot be declared again with {}",
+                    QueueName(&config.name),
+                    config.max_priority
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// The queue a call names, or `None` if the call may create it.
+    pub(super) fn look_up(&self, name: &str) -> Result<Option<QueueId>> {
+        match self.queue_ids.get(name) {
+            None if self.settings.strict => Err(Error::UnknownQueue(name.to_owned())),
+            found => Ok(found.copied()),
+        }
+    }
+
+    pub(super) fn find_or_create(&mut self, name: &str) -> QueueId {
+        *self.queue_ids.entry(name.to_owned()).or_insert_with(|| {
+            self.queues.push(Queue::new(self.settings.history_limit));
+            self.queues.len() - 1
+        })
+    }
+}

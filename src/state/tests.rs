@@ -1,0 +1,107 @@
+//! The state machine alone: no runtime, no clock, nothing async.
+
+use std::task::Waker;
+use std::time::Duration;
+
+use super::*;
+use crate::QueueConfig;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+fn publish(state: &mut State, envelope: Envelope, delay: Option<Duration>) {
+    let submission = Submission::new(envelope, delay, Purpose::Publish);
+    state.publish(submission).unwrap();
+}
+
+fn consume(state: &mut State, queue: &str, prefetch: u16) -> ConsumerId {
+    let config = QueueConfig::new(queue).with_prefetch(prefetch);
+    state.consume(&config).unwrap().unwrap()
+}
+
+fn take(state: &mut State, consumer: ConsumerId) -> Option<Handout> {
+    match state.next(consumer, Waker::noop(), Redelivery::Take) {
+        Next::Delivery(handout) => Some(handout),
+        _ => None,
+    }
+}
+
+#[test]
+fn a_backoff_runs_to_its_end_by_jumping_from_deadline_to_deadline() {
+    let mut state = State::default();
+    let consumer = consume(&mut state, "q", 1);
+    publish(&mut state, Envelope::new("q", "job"), None);
+
+    let mut tried_at = Vec::new();
+    for attempt in 1..=4 {
+        let handout = take(&mut state, consumer).unwrap();
+        tried_at.push(state.now().as_secs());
+        let next = handout.envelope.next_attempt();
+        let retry = Submission::new(next, Some(SECOND * attempt), Purpose::Retry);
+        state
+            .settle(handout.ticket, Settle::Replace(retry))
+            .unwrap();
+        assert!(take(&mut state, consumer).is_none());
+        state.advance_to(state.next_deadline().unwrap());
+    }
+    assert_eq!(tried_at, [0, 1, 3, 6]);
+}
+
+#[test]
+fn the_next_deadline_is_the_earliest_of_all_queues_and_ignores_endless_delays() {
+    let mut state = State::default();
+    publish(&mut state, Envelope::new("a", ""), Some(Duration::MAX));
+    assert_eq!(state.next_deadline(), None);
+    for (queue, seconds) in [("a", 9), ("b", 7), ("a", 3), ("b", 8)] {
+        publish(&mut state, Envelope::new(queue, ""), Some(SECOND * seconds));
+    }
+    for seconds in [3, 7, 8, 9] {
+        assert_eq!(state.next_deadline(), Some(SECOND * seconds));
+        state.advance_to(SECOND * seconds);
+    }
+    assert_eq!(state.next_deadline(), None);
+}
+
+#[test]
+fn only_a_consumer_that_is_waiting_and_has_been_served_is_woken() {
+    let mut state = State::default();
+    let served = consume(&mut state, "a", 2);
+    let bystander = consume(&mut state, "b", 2);
+    assert!(take(&mut state, served).is_none());
+    assert!(take(&mut state, bystander).is_none());
+
+    publish(&mut state, Envelope::new("a", ""), None);
+    assert_eq!(state.take_wakers().len(), 1);
+    publish(&mut state, Envelope::new("a", ""), None);
+    assert_eq!(state.take_wakers().len(), 0);
+}
+
+#[test]
+fn nothing_of_a_consumer_remains_once_its_stream_and_deliveries_are_gone() {
+    let mut state = State::default();
+    let consumer = consume(&mut state, "q", 5);
+    publish(&mut state, Envelope::new("q", ""), None);
+    let handout = take(&mut state, consumer).unwrap();
+
+    state.drop_stream(consumer);
+    state.drop_delivery(handout.ticket);
+    assert!(state.consumers.is_empty());
+    assert!(state.held.is_empty());
+    assert!(state.queues[0].turns.first().is_none());
+}
+
+#[test]
+fn a_change_is_news_once_and_only_while_something_waits() {
+    let mut state = State::default();
+    publish(&mut state, Envelope::new("q", ""), None);
+    assert!(!state.take_news());
+
+    let watch = state.begin_watch();
+    assert!(!state.take_news());
+    publish(&mut state, Envelope::new("q", ""), None);
+    assert!(state.take_news());
+    assert!(!state.take_news());
+
+    state.end_watch(watch);
+    publish(&mut state, Envelope::new("q", ""), None);
+    assert!(!state.take_news());
+}

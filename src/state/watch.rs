@@ -1,0 +1,98 @@
+//! What the state machine notes on behalf of the waits in progress.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use slotmap::SlotMap;
+
+use super::{Lineage, Message, State};
+use crate::Envelope;
+
+/// A wait gives up on a message that has come back this often.
+const RUNAWAY_COMEBACKS: usize = 10_000;
+
+slotmap::new_key_type! {
+    pub(crate) struct WatchId;
+}
+
+/// How often a delivered message was retried, deferred or put back during one wait.
+#[derive(Clone)]
+pub(crate) struct Comebacks {
+    pub count: usize,
+    pub latest: Arc<Envelope>,
+}
+
+#[derive(Default)]
+struct Watch {
+    unfinished: BTreeMap<Lineage, Comebacks>,
+    runaway: Option<Comebacks>,
+    finished: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Watches {
+    watches: SlotMap<WatchId, Watch>,
+    changed: bool,
+}
+
+impl Watches {
+    pub fn note_change(&mut self) {
+        self.changed = true;
+    }
+
+    pub fn count_comeback(&mut self, message: &Message) {
+        for watch in self.watches.values_mut() {
+            let earlier = watch.unfinished.get(&message.lineage);
+            let comebacks = Comebacks {
+                count: earlier.map_or(0, |earlier| earlier.count) + 1,
+                latest: Arc::clone(&message.envelope),
+            };
+            if comebacks.count == RUNAWAY_COMEBACKS {
+                watch.runaway.get_or_insert_with(|| comebacks.clone());
+            }
+            watch.unfinished.insert(message.lineage, comebacks);
+        }
+    }
+
+    pub fn count_finished(&mut self, lineage: Lineage) {
+        for watch in self.watches.values_mut() {
+            watch.unfinished.remove(&lineage);
+            watch.finished += 1;
+        }
+    }
+}
+
+impl State {
+    pub fn begin_watch(&mut self) -> WatchId {
+        self.watches.watches.insert(Watch::default())
+    }
+
+    pub fn end_watch(&mut self, id: WatchId) {
+        self.watches.watches.remove(id);
+    }
+
+    /// Makes the waits look again, after a change that is not the state machine's own.
+    pub fn note_change(&mut self) {
+        self.watches.note_change();
+    }
+
+    /// Whether there are waits, and a change that they have not been told of.
+    pub fn take_news(&mut self) -> bool {
+        std::mem::take(&mut self.watches.changed) && !self.watches.watches.is_empty()
+    }
+
+    pub fn runaway(&self, id: WatchId) -> Option<Comebacks> {
+        self.watches.watches[id].runaway.clone()
+    }
+
+    /// How many jobs came to an end during the wait.
+    pub fn finished(&self, id: WatchId) -> usize {
+        self.watches.watches[id].finished
+    }
+
+    /// The unfinished message that has come back most often.
+    pub fn most_comebacks(&self, id: WatchId) -> Option<Comebacks> {
+        let unfinished = self.watches.watches[id].unfinished.values();
+        unfinished.max_by_key(|comebacks| comebacks.count).cloned()
+    }
+}

@@ -1,0 +1,86 @@
+//! Renders users' bytes and durations for people, on one line and at a bounded length.
+
+use std::fmt::{self, Write};
+use std::time::Duration;
+
+/// Escapes `bytes` so they cannot disturb a terminal, and cuts them to `width` characters.
+pub(crate) fn excerpt(bytes: impl AsRef<[u8]>, width: usize) -> String {
+    const ELLIPSIS: &str = "...";
+    let bytes = bytes.as_ref();
+    // No character takes more than four bytes, so the rest of a large payload is never read.
+    let head = &bytes[..bytes.len().min(4 * (width + 1))];
+    let pieces = head.utf8_chunks().flat_map(|chunk| {
+        let text = chunk.valid().chars().map(escape);
+        text.chain(chunk.invalid().iter().map(|byte| format!("\\x{byte:02x}")))
+    });
+
+    let mut shown = String::new();
+    let mut used = 0;
+    let mut cut_at = 0;
+    for piece in pieces {
+        used += piece.chars().count();
+        if used > width {
+            shown.truncate(cut_at);
+            return shown + ELLIPSIS;
+        }
+        shown.push_str(&piece);
+        if used + ELLIPSIS.len() <= width {
+            cut_at = shown.len();
+        }
+    }
+    shown
+}
+
+fn escape(character: char) -> String {
+    match character {
+        // Left alone so that JSON stays readable.
+        '"' | '\'' => character.to_string(),
+        // After a letter, `escape_debug` lets combining marks through, which many scripts need.
+        _ => format!("a{character}").escape_debug().skip(1).collect(),
+    }
+}
+
+/// A queue name in backticks. Every valid name fits whole.
+pub(crate) struct QueueName<'a>(pub &'a str);
+
+impl fmt::Display for QueueName<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}`", excerpt(self.0, crate::queue::MAX_NAME_BYTES))
+    }
+}
+
+/// A length of time as people say it: `250ms`, `1.5s`, `1h30m`, `2d`.
+pub(crate) struct Span(pub Duration);
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.is_zero() {
+            return f.write_str("0s");
+        }
+        if self.0 < Duration::from_millis(1) {
+            return write!(f, "{:?}", self.0);
+        }
+        if self.0 < Duration::from_secs(1) {
+            return write!(f, "{}ms", self.0.as_millis());
+        }
+        let mut seconds = self.0.as_secs();
+        for (unit, length) in [('d', 86_400), ('h', 3_600), ('m', 60)] {
+            if seconds >= length {
+                write!(f, "{}", seconds / length)?;
+                f.write_char(unit)?;
+                seconds %= length;
+            }
+        }
+        let millis = seconds as u32 * 1_000 + self.0.subsec_millis();
+        if millis > 0 {
+            write!(f, "{}s", f64::from(millis) / 1_000.0)?;
+        }
+        Ok(())
+    }
+}
+
+/// `1 consumer`, `2 consumers`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    let plural = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{plural}")
+}
