@@ -1,0 +1,129 @@
+//! Memory, by counting what is allocated and freed. The count is the whole process's, so this binary
+//! has one test, which takes the measurements in turn.
+//!
+//! `FLAT_MESSAGES` sets the length of the long run.
+#![cfg(feature = "tokio")]
+
+use std::alloc::System;
+use std::time::Duration;
+
+use futures::StreamExt;
+use membroker::{Backend, Envelope, Fault, MemoryBackend, Op, QueueConfig};
+use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
+
+#[global_allocator]
+static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+
+fn live_bytes() -> isize {
+    let stats = ALLOCATOR.stats();
+    stats.bytes_allocated as isize - stats.bytes_deallocated as isize
+}
+
+/// Publishes `messages` jobs and finishes them, retrying every tenth after a delay.
+async fn churn(backend: &MemoryBackend, messages: usize) {
+    let mut jobs = backend.consume(&QueueConfig::new("q")).await.unwrap();
+    let job = Envelope::new("q", [0; 64]);
+    for number in 0..messages {
+        backend.publish(&job, None).await.unwrap();
+        if number % 10 == 0 {
+            let delivery = jobs.next().await.unwrap().unwrap();
+            delivery.retry_after(Duration::from_secs(60)).await.unwrap();
+            backend.advance(Duration::from_secs(60));
+        }
+        jobs.next().await.unwrap().unwrap().ack().await.unwrap();
+    }
+}
+
+async fn memory_is_flat_with_a_history_limit() {
+    let messages = std::env::var("FLAT_MESSAGES").map_or(50_000, |n| n.parse().unwrap());
+    let start = live_bytes();
+    let backend = MemoryBackend::builder().history_limit(1_000).build();
+    churn(&backend, messages / 10).await;
+    let early = live_bytes() - start;
+    churn(&backend, messages - messages / 10).await;
+    let late = live_bytes() - start;
+    println!(
+        "{early} bytes after {} messages, {late} after {messages}",
+        messages / 10
+    );
+    assert_eq!(late, early);
+}
+
+async fn memory_is_flat_while_consumers_come_and_go() {
+    let backend = MemoryBackend::new();
+    let queue = QueueConfig::new("q");
+    let _stays_open = backend.consume(&queue).await.unwrap();
+    drop(backend.consume(&queue).await.unwrap());
+    let early = live_bytes();
+    for _ in 0..400_000 {
+        drop(backend.consume(&queue).await.unwrap());
+    }
+    assert_eq!(live_bytes(), early);
+}
+
+async fn a_pending_message_takes_at_most_400_bytes() {
+    let job = Envelope::new("webhooks", [0; 64]);
+    // The second size is the worst case: each growing list has just doubled.
+    for messages in [100_000, 131_073] {
+        let start = live_bytes();
+        let backend = MemoryBackend::new();
+        for _ in 0..messages {
+            backend.publish(&job, None).await.unwrap();
+        }
+        let each = (live_bytes() - start) / messages;
+        println!("{each} bytes for each of {messages} pending messages");
+        assert!(each <= 400);
+    }
+}
+
+async fn use_and_drop_a_backend() {
+    let backend = MemoryBackend::new();
+    backend.inject(Fault::on(Op::Requeue));
+    churn(&backend, 100).await;
+    let job = Envelope::new("q", "left behind");
+    for delay in [None, None, None, Some(Duration::from_secs(3_600))] {
+        backend.publish(&job, delay).await.unwrap();
+    }
+    let mut jobs = backend.consume(&QueueConfig::new("q")).await.unwrap();
+    let delivery = jobs.next().await;
+    assert!(
+        jobs.next()
+            .await
+            .unwrap()
+            .unwrap()
+            .dead_letter("no")
+            .await
+            .is_ok()
+    );
+    tokio::task::yield_now().await;
+    drop((backend, jobs, delivery));
+}
+
+async fn timer_tasks_end() {
+    while tokio::runtime::Handle::current()
+        .metrics()
+        .num_alive_tasks()
+        > 0
+    {
+        tokio::task::yield_now().await;
+    }
+}
+
+async fn a_dropped_backend_leaves_nothing() {
+    // The first round pays for what tokio sets up once.
+    use_and_drop_a_backend().await;
+    timer_tasks_end().await;
+    let start = live_bytes();
+    use_and_drop_a_backend().await;
+    timer_tasks_end().await;
+    assert_eq!(live_bytes(), start);
+}
+
+#[tokio::test(start_paused = true)]
+async fn memory_use_is_bounded_and_given_back() {
+    memory_is_flat_with_a_history_limit().await;
+    timer_tasks_end().await;
+    memory_is_flat_while_consumers_come_and_go().await;
+    a_pending_message_takes_at_most_400_bytes().await;
+    a_dropped_backend_leaves_nothing().await;
+}

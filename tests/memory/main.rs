@@ -1,0 +1,16 @@
+//! `MemoryBackend`, through its public API. One binary, so that it links once.
+
+mod api;
+mod contract;
+mod faults;
+mod inspection;
+mod limits;
+mod model;
+mod races;
+mod reports;
+mod runtimes;
+mod strict;
+mod support;
+#[cfg(feature = "tokio")]
+mod tokio_time;
+mod waits;

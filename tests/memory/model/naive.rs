@@ -1,0 +1,393 @@
+//! A broker written from the documented rules, as plainly as possible: one list of messages, and a
+//! scan for every question. It uses nothing of the library.
+
+use super::terms::*;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Place {
+    Scheduled { due: u64 },
+    Pending,
+    Unread { consumer: usize },
+    Yielded { consumer: usize },
+    Succeeded,
+    Replaced,
+    Dead,
+    Abandoned,
+    Dropped,
+}
+
+#[derive(Clone)]
+pub struct Message {
+    pub job: Job,
+    pub place: Place,
+    pub published: bool,
+    /// When it joined its queue, or when it ended, on a counter.
+    pub stamp: u64,
+    dispatched: u64,
+    redelivered: bool,
+}
+
+#[derive(PartialEq)]
+enum Status {
+    Open,
+    Lost,
+    Ended,
+}
+
+struct Consumer {
+    queue: usize,
+    prefetch: usize,
+    status: Status,
+    /// Of those with room, the lowest is served next.
+    turn: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Delivery {
+    message: usize,
+    connection: usize,
+}
+
+#[derive(Default)]
+pub struct Broker {
+    pub strict: bool,
+    pub requeue_on_drop: bool,
+    pub now: u64,
+    pub closed: bool,
+    pub outages: usize,
+    pub faults: Vec<Fault>,
+    pub exists: [bool; 4],
+    pub max_priority: [Option<u8>; 4],
+    pub messages: Vec<Message>,
+    consumers: Vec<Consumer>,
+    connection: usize,
+    counter: u64,
+}
+
+impl Broker {
+    fn tick(&mut self) -> u64 {
+        self.counter += 1;
+        self.counter
+    }
+
+    pub fn consumers_of(&self, queue: usize) -> Vec<usize> {
+        let open = |c: &Consumer| c.queue == queue && c.status == Status::Open;
+        (0..self.consumers.len())
+            .filter(|&c| open(&self.consumers[c]))
+            .collect()
+    }
+
+    fn has_room(&self, consumer: usize) -> bool {
+        let places = [Place::Unread { consumer }, Place::Yielded { consumer }];
+        let unsettled = self.messages.iter().filter(|m| places.contains(&m.place));
+        let prefetch = self.consumers[consumer].prefetch;
+        prefetch == 0 || unsettled.count() < prefetch
+    }
+
+    /// The pending messages of a queue, in order.
+    pub fn pending(&self, queue: usize) -> Vec<usize> {
+        let top = self.max_priority[queue]
+            .filter(|_| self.strict)
+            .unwrap_or(255);
+        let is_pending = |m: &Message| m.job.queue == queue && m.place == Place::Pending;
+        let mut pending: Vec<_> = (0..self.messages.len()).collect();
+        pending.retain(|&m| is_pending(&self.messages[m]));
+        pending.sort_by_key(|&m| {
+            let message = &self.messages[m];
+            (255 - message.job.priority.min(top), message.stamp)
+        });
+        pending
+    }
+
+    fn dispatch(&mut self) {
+        for queue in 0..INVALID_QUEUE {
+            for message in self.pending(queue) {
+                let with_room = self
+                    .consumers_of(queue)
+                    .into_iter()
+                    .filter(|&c| self.has_room(c));
+                if let Some(consumer) = with_room.min_by_key(|&c| self.consumers[c].turn) {
+                    self.messages[message].place = Place::Unread { consumer };
+                    self.consumers[consumer].turn = self.tick();
+                    self.messages[message].dispatched = self.tick();
+                }
+            }
+        }
+    }
+
+    fn connected(&self) -> Outcome {
+        match (self.closed, self.outages) {
+            (true, _) => Err(Failure::ShutDown),
+            (false, 0) => Ok(()),
+            (false, _) => Err(Failure::Disconnected),
+        }
+    }
+
+    fn acceptable(&self, queue: usize, delay: u64) -> Outcome {
+        if queue == INVALID_QUEUE || (self.strict && delay > LONGEST_STRICT_DELAY) {
+            Err(Failure::Invalid)
+        } else if self.strict && !self.exists[queue] {
+            Err(Failure::UnknownQueue)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// How much of the call takes effect, and what it returns.
+    fn roll(&mut self, call: Call, queues: &[usize], has_ack: bool) -> (Effect, Outcome) {
+        let mut result = (Effect::Full, Ok(()));
+        for fault in &mut self.faults {
+            let matches = fault.call == call
+                && fault.times != Some(0)
+                && fault.queue.is_none_or(|queue| queues.contains(&queue))
+                && (has_ack || fault.effect != Effect::BeforeAck);
+            if matches && fault.skip > 0 {
+                fault.skip -= 1;
+            } else if matches && result.1.is_ok() {
+                fault.times = fault.times.map(|times| times - 1);
+                result = (fault.effect, Err(Failure::Injected));
+            }
+        }
+        result
+    }
+
+    pub fn declare(&mut self, queues: &[(usize, u8)]) -> Outcome {
+        self.connected()?;
+        let mut declared = self.max_priority;
+        for &(queue, max) in queues {
+            let first = *declared[queue].get_or_insert(max);
+            if queue == INVALID_QUEUE || (self.strict && first != max) {
+                return Err(Failure::Invalid);
+            }
+        }
+        let names: Vec<_> = queues.iter().map(|&(queue, _)| queue).collect();
+        let (effect, outcome) = self.roll(Call::Declare, &names, false);
+        if effect == Effect::Full {
+            self.max_priority = declared;
+            names.iter().for_each(|&queue| self.exists[queue] = true);
+        }
+        outcome
+    }
+
+    pub fn publish(&mut self, job: Job) -> Outcome {
+        self.connected()?;
+        self.acceptable(job.queue, job.delay)?;
+        let call = if job.hold { Call::Defer } else { Call::Publish };
+        let (effect, outcome) = self.roll(call, &[job.queue], false);
+        if effect == Effect::Full {
+            self.accept(job, true);
+        }
+        outcome
+    }
+
+    fn accept(&mut self, job: Job, published: bool) {
+        self.exists[job.queue] = true;
+        let place = match job.delay {
+            0 => Place::Pending,
+            ENDLESS.. => Place::Scheduled { due: u64::MAX },
+            delay => Place::Scheduled {
+                due: self.now + delay,
+            },
+        };
+        let stamp = self.tick();
+        self.messages.push(Message {
+            job,
+            place,
+            published,
+            stamp,
+            dispatched: 0,
+            redelivered: false,
+        });
+        self.dispatch();
+    }
+
+    pub fn next_deadline(&self) -> Option<u64> {
+        let deadlines = self
+            .messages
+            .iter()
+            .filter_map(|message| match message.place {
+                Place::Scheduled { due } if due != u64::MAX => Some(due),
+                _ => None,
+            });
+        deadlines.min()
+    }
+
+    pub fn advance(&mut self, seconds: u64) {
+        self.now += seconds;
+        while let Some(due) = self.next_deadline().filter(|&due| due <= self.now) {
+            for message in 0..self.messages.len() {
+                if self.messages[message].place == (Place::Scheduled { due }) {
+                    let place = if self.closed {
+                        Place::Dropped
+                    } else {
+                        Place::Pending
+                    };
+                    self.messages[message].place = place;
+                    self.messages[message].stamp = self.tick();
+                }
+            }
+            self.dispatch();
+        }
+    }
+
+    pub fn consume(&mut self, queue: usize, prefetch: usize) -> Result<usize, Failure> {
+        let consumer = self.consumers.len();
+        let (status, turn) = (Status::Ended, self.tick());
+        self.consumers.push(Consumer {
+            queue,
+            prefetch,
+            status,
+            turn,
+        });
+        if self.closed && !self.strict {
+            return Ok(consumer);
+        }
+        self.connected()?;
+        self.acceptable(queue, 0)?;
+        let (effect, outcome) = self.roll(Call::Consume, &[queue], false);
+        if effect == Effect::Full {
+            self.exists[queue] = true;
+            self.consumers[consumer].status = Status::Open;
+            self.dispatch();
+        }
+        if outcome.is_err() {
+            self.drop_stream(consumer);
+        }
+        outcome.map(|()| consumer)
+    }
+
+    pub fn poll(&mut self, consumer: usize) -> (Polled, Option<Delivery>) {
+        match self.consumers[consumer].status {
+            Status::Open => {}
+            Status::Lost if !self.closed => {
+                self.consumers[consumer].status = Status::Ended;
+                return (Polled::Disconnected, None);
+            }
+            _ => return (Polled::Ended, None),
+        }
+        let unread = (self.messages.iter_mut().enumerate())
+            .filter(|(_, message)| message.place == Place::Unread { consumer });
+        let Some((index, message)) = unread.min_by_key(|(_, message)| message.dispatched) else {
+            return (Polled::Nothing, None);
+        };
+        message.place = Place::Yielded { consumer };
+        let polled = Polled::Message {
+            tag: message.job.tag,
+            redelivered: message.redelivered,
+        };
+        (
+            polled,
+            Some(Delivery {
+                message: index,
+                connection: self.connection,
+            }),
+        )
+    }
+
+    fn put_back(&mut self, which: impl Fn(Place) -> bool) {
+        for message in self
+            .messages
+            .iter_mut()
+            .filter(|message| which(message.place))
+        {
+            (message.place, message.redelivered) = (Place::Pending, true);
+        }
+        self.dispatch();
+    }
+
+    pub fn drop_stream(&mut self, consumer: usize) {
+        self.consumers[consumer].status = Status::Ended;
+        self.put_back(|place| place == Place::Unread { consumer });
+    }
+
+    pub fn close(&mut self) {
+        self.closed = true;
+        (self.consumers.iter_mut()).for_each(|consumer| consumer.status = Status::Ended);
+        self.put_back(|place| matches!(place, Place::Unread { .. }));
+    }
+
+    pub fn begin_outage(&mut self) {
+        self.outages += 1;
+        self.connection += 1;
+        for consumer in self
+            .consumers
+            .iter_mut()
+            .filter(|c| c.status == Status::Open)
+        {
+            consumer.status = Status::Lost;
+        }
+        self.put_back(|place| matches!(place, Place::Unread { .. } | Place::Yielded { .. }));
+    }
+
+    fn end_delivery(&mut self, message: usize, place: Place) {
+        let Place::Yielded { consumer } = self.messages[message].place else {
+            unreachable!("only a yielded message is settled");
+        };
+        if !self.has_room(consumer) {
+            self.consumers[consumer].turn = self.tick();
+        }
+        self.messages[message].place = place;
+        match place {
+            Place::Pending => self.messages[message].redelivered = true,
+            _ => self.messages[message].stamp = self.tick(),
+        }
+        self.dispatch();
+    }
+
+    pub fn drop_delivery(&mut self, delivery: Delivery) {
+        let place = if self.strict || self.requeue_on_drop {
+            Place::Pending
+        } else {
+            Place::Abandoned
+        };
+        if delivery.connection == self.connection {
+            self.end_delivery(delivery.message, place);
+        }
+    }
+
+    pub fn settle(&mut self, delivery: Delivery, settle: Settle) -> Outcome {
+        if delivery.connection != self.connection {
+            return Err(Failure::Disconnected);
+        }
+        let (call, done) = match settle {
+            Settle::Ack => (Call::Ack, Place::Succeeded),
+            Settle::Replace(job) if job.hold => (Call::Defer, Place::Replaced),
+            Settle::Replace(_) => (Call::Retry, Place::Replaced),
+            Settle::DeadLetter => (Call::DeadLetter, Place::Dead),
+            Settle::Requeue => (Call::Requeue, Place::Pending),
+        };
+        if self.closed && call != Call::Requeue && (self.strict || call != Call::Ack) {
+            self.drop_delivery(delivery);
+            return Err(Failure::ShutDown);
+        }
+        let original = self.messages[delivery.message].clone();
+        let checked = match settle {
+            Settle::Replace(job) => self.acceptable(job.queue, job.delay),
+            _ => Ok(()),
+        };
+        let (effect, outcome) = match checked {
+            Ok(()) => self.roll(call, &[original.job.queue], true),
+            Err(_) => (Effect::None, checked),
+        };
+        match (settle, effect) {
+            (Settle::Replace(job), Effect::BeforeAck | Effect::Full) => self.accept(job, false),
+            (Settle::DeadLetter, Effect::BeforeAck) => {
+                let (place, stamp) = (Place::Dead, self.tick());
+                self.messages.push(Message {
+                    place,
+                    stamp,
+                    published: false,
+                    ..original
+                });
+            }
+            _ => {}
+        }
+        let place = if effect == Effect::Full {
+            done
+        } else {
+            Place::Pending
+        };
+        self.end_delivery(delivery.message, place);
+        outcome
+    }
+}
