@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::runtime::ambient::{Ambient, RuntimeId};
+use crate::runtime::ambient::{self, RuntimeId};
 use crate::runtime::{self, Runtime};
 
 /// Where the builder said that time comes from.
@@ -22,12 +22,13 @@ impl Timing {
 
     /// Reads the clock that the backend most likely follows. This is done before taking the lock,
     /// which keeps users' adapters out of it and makes it much less contended.
+    #[inline]
     pub fn sample(&self) -> Sample {
         match self {
             Self::Manual => Sample::None,
             Self::Chosen(adapter) => Sample::Chosen(adapter.now()),
-            Self::Automatic => match Ambient::find() {
-                Some(ambient) => Sample::Tokio(ambient.now(), ambient),
+            Self::Automatic => match ambient::id() {
+                Some(id) => Sample::Tokio(ambient::now(), id),
                 None => Sample::Real(Instant::now()),
             },
         }
@@ -44,10 +45,11 @@ impl fmt::Debug for Timing {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(super) enum Sample {
     None,
     Chosen(Instant),
-    Tokio(Instant, Ambient),
+    Tokio(Instant, RuntimeId),
     Real(Instant),
 }
 
@@ -84,22 +86,38 @@ impl Clock {
         self.now
     }
 
-    /// Catches up with the source. The first call starts the clock.
-    pub fn read(&mut self, timing: &Timing, sample: &Sample) -> Duration {
+    /// Catches up, if the sample is from the source that the clock follows. This is the usual case.
+    #[inline]
+    pub fn accept(&mut self, sample: &Sample) -> bool {
         let Some(source) = &self.source else {
-            self.start(timing, sample);
-            return self.now;
+            return false;
         };
-        let instant = match (source.kind, sample) {
-            (Kind::Adopted(id), Sample::Tokio(instant, ambient)) if ambient.id() == id => *instant,
-            (Kind::Chosen, Sample::Chosen(instant)) => *instant,
-            (Kind::Fallback | Kind::Interlude, Sample::Real(instant)) => *instant,
-            _ => source.runtime.now(),
-        };
-        let run = instant.saturating_duration_since(source.origin);
-        // A sample may be older than one that reached the lock first.
-        self.now = self.now.max(self.base.saturating_add(run));
-        self.now
+        match (source.kind, sample) {
+            (Kind::Adopted(id), Sample::Tokio(instant, caller)) if id == *caller => {
+                self.tick(*instant)
+            }
+            (Kind::Chosen, Sample::Chosen(instant))
+            | (Kind::Fallback | Kind::Interlude, Sample::Real(instant)) => self.tick(*instant),
+            _ => return false,
+        }
+        true
+    }
+
+    /// Catches up by asking the source. The first call starts the clock.
+    pub fn read(&mut self, timing: &Timing, sample: &Sample) {
+        match &self.source {
+            Some(source) => self.tick(source.runtime.now()),
+            None => self.start(timing, sample),
+        }
+    }
+
+    #[inline]
+    fn tick(&mut self, instant: Instant) {
+        if let Some(source) = &self.source {
+            let run = instant.saturating_duration_since(source.origin);
+            // A sample may be older than one that reached the lock first.
+            self.now = self.now.max(self.base.saturating_add(run));
+        }
     }
 
     fn start(&mut self, timing: &Timing, sample: &Sample) {
@@ -107,8 +125,8 @@ impl Clock {
             (Timing::Chosen(adapter), Sample::Chosen(instant)) => {
                 self.follow(Kind::Chosen, Arc::clone(adapter), *instant);
             }
-            (_, Sample::Tokio(instant, ambient)) => {
-                self.follow(Kind::Adopted(ambient.id()), ambient.adapter(), *instant);
+            (_, Sample::Tokio(instant, caller)) => {
+                self.follow(Kind::Adopted(*caller), ambient::adapter(), *instant);
             }
             (_, Sample::Real(instant)) => {
                 self.follow(Kind::Fallback, runtime::fallback(), *instant)
@@ -120,28 +138,28 @@ impl Clock {
     /// Whether a call from here ends an interlude, whose real time must then not be read.
     pub fn ends_interlude(&self, sample: &Sample) -> bool {
         matches!(&self.source, Some(source) if source.kind == Kind::Interlude)
-            && matches!(sample, Sample::Tokio(_, ambient) if self.is_fit(ambient))
+            && matches!(sample, Sample::Tokio(_, caller) if self.is_fit(caller))
     }
 
     /// Changes to the caller's tokio runtime, unless delays tie the clock to another. Says whether
     /// it did.
-    pub fn adopt(&mut self, sample: &Sample, delays_outstanding: impl FnOnce() -> bool) -> bool {
-        let (Some(source), Sample::Tokio(instant, ambient)) = (&self.source, sample) else {
+    pub fn adopt(&mut self, sample: &Sample, next_deadline: Option<Duration>) -> bool {
+        let (Some(source), Sample::Tokio(instant, caller)) = (&self.source, sample) else {
             return false;
         };
         let stay = match source.kind {
-            Kind::Adopted(id) => id == ambient.id() || delays_outstanding(),
+            Kind::Adopted(id) => id == *caller || next_deadline.is_some(),
             Kind::Chosen | Kind::Fallback | Kind::Interlude => false,
         };
-        if stay || !self.is_fit(ambient) {
+        if stay || !self.is_fit(caller) {
             return false;
         }
-        self.follow(Kind::Adopted(ambient.id()), ambient.adapter(), *instant);
+        self.follow(Kind::Adopted(*caller), ambient::adapter(), *instant);
         true
     }
 
-    fn is_fit(&self, ambient: &Ambient) -> bool {
-        self.unfit != Some(ambient.id())
+    fn is_fit(&self, caller: &RuntimeId) -> bool {
+        self.unfit != Some(*caller)
     }
 
     /// Leaves a runtime that can no longer run the timer. False if there is nowhere else to go.

@@ -11,9 +11,11 @@ use event_listener::Event;
 use shuttle::sync::{Mutex, MutexGuard};
 
 use super::budget::Budget;
-use super::clock::{Clock, Timing};
+use super::clock::{Clock, Sample, Timing};
 use super::timer::Timer;
 use crate::state::{Settings, State};
+
+const BACK_OFF_SPINS: u32 = 1_024;
 
 pub(super) struct Shared {
     core: Mutex<Core>,
@@ -38,6 +40,19 @@ impl Core {
         self.clock.skip(duration);
         self.state.advance_to(self.clock.now());
         self.state.note_change();
+    }
+
+    /// Catches up for a call that comes from somewhere other than the runtime the clock follows.
+    #[cold]
+    fn meet(&mut self, caller: Caller, timing: &Timing, sample: &Sample) {
+        let may_adopt = caller == Caller::User;
+        if !(may_adopt && self.clock.ends_interlude(sample)) {
+            self.clock.read(timing, sample);
+            self.state.advance_to(self.clock.now());
+        }
+        if may_adopt && self.clock.adopt(sample, self.state.next_deadline()) {
+            self.timer.disown_task();
+        }
     }
 }
 
@@ -83,26 +98,39 @@ impl Shared {
         self.housekeep(|core| read(&core.state))
     }
 
-    /// A drop must get through even if something has panicked while it held the lock.
     pub fn lock(&self) -> MutexGuard<'_, Core> {
+        if let Ok(guard) = self.core.try_lock() {
+            return guard;
+        }
+        // Two busy threads that take turns call by call spend their time passing the state between
+        // their caches. Standing back for some microseconds lets the other get a run of calls done.
+        for _ in 0..BACK_OFF_SPINS {
+            std::hint::spin_loop();
+        }
+        // A drop must get through even if something has panicked while it held the lock.
         self.core.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    #[inline]
     fn run<R>(self: &Arc<Self>, caller: Caller, change: impl FnOnce(&mut Core) -> R) -> R {
+        let mut core = self.lock_and_release_due(caller);
+        let result = change(&mut core);
+        if !(core.state.is_quiet() && core.timer.is_at_rest()) {
+            self.unlock_and_wake(core);
+        }
+        result
+    }
+
+    fn lock_and_release_due(&self, caller: Caller) -> MutexGuard<'_, Core> {
         let sample = self.timing.sample();
         let mut guard = self.lock();
         let core = &mut *guard;
-        if !(caller == Caller::User && core.clock.ends_interlude(&sample)) {
-            core.state
-                .advance_to(core.clock.read(&self.timing, &sample));
+        if core.clock.accept(&sample) {
+            core.state.advance_to(core.clock.now());
+        } else {
+            core.meet(caller, &self.timing, &sample);
         }
-        let delays_outstanding = || core.state.next_deadline().is_some();
-        if caller == Caller::User && core.clock.adopt(&sample, delays_outstanding) {
-            core.timer.disown_task();
-        }
-        let result = change(core);
-        self.unlock_and_wake(guard);
-        result
+        guard
     }
 
     /// Wakers, spawns and subscribers may call back into the backend, so none runs under the lock.

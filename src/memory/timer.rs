@@ -48,6 +48,18 @@ impl Timer {
         self.task = Task::Disowned;
     }
 
+    #[inline]
+    pub fn is_at_rest(&self) -> bool {
+        self.alarm.is_none() && self.task != Task::Disowned
+    }
+
+    fn order(&self, generation: u64) -> Order {
+        if generation != self.generation {
+            return Order::Stop;
+        }
+        self.alarm.map_or(Order::Park, Order::SleepUntil)
+    }
+
     pub fn set(&mut self, deadline: Option<Duration>, clock: &Clock) -> Option<TimerWork> {
         let alarm = deadline.and_then(|deadline| clock.instant_of(deadline));
         if alarm == self.alarm && self.task != Task::Disowned {
@@ -100,41 +112,48 @@ struct TimerTask {
 enum Order {
     SleepUntil(Instant),
     Park,
+    AskAgain,
     Stop,
 }
 
 impl TimerTask {
     async fn run(self) {
         loop {
-            let rearmed = self.rearm.listen();
-            match self.order() {
+            let mut rearmed = self.rearm.listen();
+            let mut order = self.order();
+            while let Order::SleepUntil(alarm) = order {
+                let nap = alarm.saturating_duration_since(self.runtime.now());
+                order = match select(&mut rearmed, self.runtime.sleep(nap)).await {
+                    Either::Left(_) => Order::AskAgain,
+                    Either::Right(_) => self.ring(),
+                };
+            }
+            match order {
                 Order::Stop => return,
                 Order::Park => rearmed.await,
-                Order::SleepUntil(alarm) => {
-                    let nap = alarm.saturating_duration_since(self.runtime.now());
-                    if let Either::Right(_) = select(rearmed, self.runtime.sleep(nap)).await {
-                        self.ring();
-                    }
-                }
+                Order::AskAgain | Order::SleepUntil(_) => {}
             }
         }
     }
 
     fn order(&self) -> Order {
+        (self.shared.upgrade()).map_or(Order::Stop, |shared| {
+            shared.lock().timer.order(self.generation)
+        })
+    }
+
+    /// Makes the call that releases what is due. Setting the next alarm within it saves the task
+    /// from being notified of its own doing.
+    fn ring(&self) -> Order {
         let Some(shared) = self.shared.upgrade() else {
             return Order::Stop;
         };
-        let core = shared.lock();
-        if core.timer.generation != self.generation {
-            return Order::Stop;
-        }
-        core.timer.alarm.map_or(Order::Park, Order::SleepUntil)
-    }
-
-    fn ring(&self) {
-        if let Some(shared) = self.shared.upgrade() {
-            shared.housekeep(|_| ());
-        }
+        shared.housekeep(|core| {
+            if core.timer.generation == self.generation {
+                core.timer.set(core.state.next_deadline(), &core.clock);
+            }
+            core.timer.order(self.generation)
+        })
     }
 }
 

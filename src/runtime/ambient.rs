@@ -1,67 +1,45 @@
-//! Finds the tokio runtime that a caller is in. Without the `tokio` feature there never is one,
-//! which keeps that feature out of the code that uses this.
+//! The tokio runtime that a caller is in. Without the `tokio` feature there never is one, which
+//! keeps that feature out of the code that uses this.
+//!
+//! `now` and `adapter` are only for a caller to whom `id` has just given `Some`.
 
-pub(crate) use imp::{Ambient, RuntimeId};
+pub(crate) use imp::{RuntimeId, adapter, id, now};
 
 #[cfg(feature = "tokio")]
 mod imp {
     use std::sync::Arc;
     use std::time::Instant;
 
-    use tokio::runtime::Handle;
-
     use crate::runtime::{Runtime, Tokio};
 
     pub(crate) type RuntimeId = tokio::runtime::Id;
 
-    /// The runtime around the current call.
-    pub(crate) struct Ambient(Handle);
+    #[inline]
+    pub(crate) fn id() -> Option<RuntimeId> {
+        Some(tokio::runtime::Handle::try_current().ok()?.id())
+    }
 
-    impl Ambient {
-        pub(crate) fn find() -> Option<Self> {
-            Handle::try_current().ok().map(Self)
-        }
+    #[inline]
+    pub(crate) fn now() -> Instant {
+        tokio::time::Instant::now().into_std()
+    }
 
-        pub(crate) fn id(&self) -> RuntimeId {
-            self.0.id()
-        }
-
-        pub(crate) fn now(&self) -> Instant {
-            tokio::time::Instant::now().into_std()
-        }
-
-        pub(crate) fn adapter(&self) -> Arc<dyn Runtime> {
-            Arc::new(Tokio::from(self.0.clone()))
-        }
+    pub(crate) fn adapter() -> Arc<dyn Runtime> {
+        Arc::new(Tokio::current())
     }
 }
 
 #[cfg(not(feature = "tokio"))]
 mod imp {
-    use std::sync::Arc;
-    use std::time::Instant;
-
-    use crate::runtime::Runtime;
+    pub(crate) use crate::runtime::fallback as adapter;
 
     pub(crate) type RuntimeId = u64;
 
-    pub(crate) enum Ambient {}
+    pub(crate) fn id() -> Option<RuntimeId> {
+        None
+    }
 
-    impl Ambient {
-        pub(crate) fn find() -> Option<Self> {
-            None
-        }
-
-        pub(crate) fn id(&self) -> RuntimeId {
-            match *self {}
-        }
-
-        pub(crate) fn now(&self) -> Instant {
-            match *self {}
-        }
-
-        pub(crate) fn adapter(&self) -> Arc<dyn Runtime> {
-            match *self {}
-        }
+    pub(crate) fn now() -> std::time::Instant {
+        std::time::Instant::now()
     }
 }

@@ -12,9 +12,9 @@ pub(super) struct Placed {
     arrival: u64,
 }
 
-/// The messages of one priority.
-#[derive(Default)]
+/// The messages of one rank.
 struct Level {
+    rank: u8,
     /// By arrival. All of these were taken from the front of `fresh`, so they precede all of it.
     returned: BTreeMap<u64, Placed>,
     fresh: VecDeque<Placed>,
@@ -22,10 +22,9 @@ struct Level {
 
 #[derive(Default)]
 pub(super) struct Backlog {
-    /// Empty levels stay, so that a queue hovering around empty does not allocate.
-    levels: BTreeMap<u8, Level>,
-    /// The ranks whose level has a message, ascending.
-    occupied: Vec<u8>,
+    /// By ascending rank. Only the last can be empty: it is kept while it is the only one, so that
+    /// a queue which hovers around empty does not allocate for every message.
+    levels: Vec<Level>,
     arrivals: u64,
     len: usize,
 }
@@ -36,6 +35,7 @@ impl Backlog {
     }
 
     /// Adds `message` behind everything of its own rank or higher.
+    #[inline]
     pub fn insert(&mut self, message: Message, rank: u8) {
         self.arrivals += 1;
         let placed = Placed {
@@ -44,39 +44,54 @@ impl Backlog {
             rank,
             arrival: self.arrivals,
         };
-        self.occupy(rank).fresh.push_back(placed);
+        self.make_room(rank).fresh.push_back(placed);
     }
 
     pub fn put_back(&mut self, mut placed: Placed) {
         placed.redelivered = true;
-        let level = self.occupy(placed.rank);
+        let level = self.make_room(placed.rank);
         level.returned.insert(placed.arrival, placed);
     }
 
-    fn occupy(&mut self, rank: u8) -> &mut Level {
-        self.len += 1;
-        if let Err(position) = self.occupied.binary_search(&rank) {
-            self.occupied.insert(position, rank);
+    #[inline]
+    fn make_room(&mut self, rank: u8) -> &mut Level {
+        if let (0, [empty]) = (self.len, &mut self.levels[..]) {
+            empty.rank = rank;
         }
-        self.levels.entry(rank).or_default()
+        self.len += 1;
+        let found = self.levels.binary_search_by_key(&rank, |level| level.rank);
+        let index = found.unwrap_or_else(|index| {
+            let (returned, fresh) = Default::default();
+            self.levels.insert(
+                index,
+                Level {
+                    rank,
+                    returned,
+                    fresh,
+                },
+            );
+            index
+        });
+        &mut self.levels[index]
     }
 
+    #[inline]
     pub fn pop(&mut self) -> Option<Placed> {
-        let level = self.levels.get_mut(self.occupied.last()?)?;
-        let placed = match level.returned.pop_first() {
-            Some((_, placed)) => placed,
-            None => level.fresh.pop_front()?,
+        let level = self.levels.last_mut()?;
+        let placed = if level.returned.is_empty() {
+            level.fresh.pop_front()?
+        } else {
+            level.returned.pop_first()?.1
         };
-        if level.returned.is_empty() && level.fresh.is_empty() {
-            self.occupied.pop();
-        }
         self.len -= 1;
+        if level.returned.is_empty() && level.fresh.is_empty() && self.len > 0 {
+            self.levels.pop();
+        }
         Some(placed)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Message> {
-        let levels = self.levels.values().rev();
-        levels
+        (self.levels.iter().rev())
             .flat_map(|level| level.returned.values().chain(&level.fresh))
             .map(|placed| &placed.message)
     }

@@ -9,21 +9,13 @@ use async_lock::{Semaphore, SemaphoreGuardArc};
 use super::backlog::Placed;
 use super::fault::Op;
 use super::history::Detail;
-use super::queue::QueueId;
-use super::rotation::{Rotation, Seat};
+use super::queue::{Queue, QueueId};
 use super::settle::Held;
 use super::{EventKind, State, Ticket};
 use crate::{Envelope, Error, QueueConfig, Result};
 
 slotmap::new_key_type! {
     pub(crate) struct ConsumerId;
-}
-
-/// A consumer's place in line. It carries the permit for the message that it waits for, so being
-/// in line and having room are the same thing.
-pub(super) struct Turn {
-    consumer: ConsumerId,
-    permit: SemaphoreGuardArc,
 }
 
 /// A message that takes up one of a consumer's prefetch permits.
@@ -38,21 +30,33 @@ pub(super) struct Consumer {
     pub inbox: VecDeque<InFlight>,
     pub ever_polled: bool,
     prefetch: Arc<Semaphore>,
-    seat: Option<Seat>,
+    /// The permit for its next message. Having this, having room and being in line are all one.
+    reserved: Option<SemaphoreGuardArc>,
     waker: Option<Waker>,
 }
 
 impl Consumer {
-    /// Goes to the back of the line, if it has room and is not in line already.
-    pub fn line_up(&mut self, id: ConsumerId, turns: &mut Rotation<Turn>) {
-        if self.seat.is_none() {
-            let permit = self.prefetch.try_acquire_arc();
-            self.seat = permit.map(|permit| {
-                turns.join(Turn {
-                    consumer: id,
-                    permit,
-                })
-            });
+    /// Goes to the back of the line, if it has room.
+    #[inline]
+    fn line_up(&mut self, id: ConsumerId, turns: &mut VecDeque<ConsumerId>) {
+        self.reserved = self.prefetch.try_acquire_arc();
+        if self.reserved.is_some() {
+            turns.push_back(id);
+        }
+    }
+
+    /// Takes back an ended delivery's permit. A consumer that was full keeps it for its next
+    /// message, which comes to the same as releasing it and acquiring it again.
+    #[inline]
+    pub fn release(
+        &mut self,
+        id: ConsumerId,
+        permit: SemaphoreGuardArc,
+        turns: &mut VecDeque<ConsumerId>,
+    ) {
+        if self.reserved.is_none() {
+            self.reserved = Some(permit);
+            turns.push_back(id);
         }
     }
 }
@@ -114,7 +118,7 @@ impl State {
             inbox: VecDeque::new(),
             ever_polled: false,
             prefetch: Arc::new(Semaphore::new(permits)),
-            seat: None,
+            reserved: None,
             waker: None,
         });
         self.load.consumer_entered(&mut self.queues[queue]);
@@ -124,19 +128,27 @@ impl State {
         id
     }
 
+    #[inline]
     pub(super) fn dispatch(&mut self, queue: QueueId) {
+        let Queue { backlog, turns, .. } = &self.queues[queue];
+        if backlog.len() > 0 && !turns.is_empty() {
+            self.deal(queue);
+        }
+    }
+
+    fn deal(&mut self, queue: QueueId) {
         let queue = &mut self.queues[queue];
-        while let Some(seat) = queue.turns.first() {
-            let Some(placed) = queue.backlog.pop() else {
+        while queue.backlog.len() > 0 {
+            let Some(id) = queue.turns.pop_front() else {
                 break;
             };
-            let Turn {
-                consumer: id,
-                permit,
-            } = queue.turns.leave(seat);
-            let consumer = &mut self.consumers[id];
-            consumer.inbox.push_back(InFlight { placed, permit });
-            consumer.seat = None;
+            let Some(consumer) = self.consumers.get_mut(id) else {
+                continue;
+            };
+            consumer.inbox.push_back(InFlight {
+                placed: queue.backlog.pop().expect("the backlog is not empty"),
+                permit: (consumer.reserved.take()).expect("a consumer in line has a permit"),
+            });
             consumer.line_up(id, &mut queue.turns);
             if let Some(waker) = consumer.waker.take() {
                 self.wakers.push(waker);
@@ -188,10 +200,11 @@ impl State {
     /// Undoes a consumer that has been taken out of `self.consumers`. Does not dispatch.
     pub(super) fn dismiss(&mut self, consumer: Consumer, reason: &'static str) {
         let queue = &mut self.queues[consumer.queue];
-        if let Some(seat) = consumer.seat {
-            queue.turns.leave(seat);
-        }
         self.load.consumer_left(queue);
+        // Sweeping only when half the line has gone keeps the cost per consumer constant.
+        if queue.turns.len() > 2 * queue.consumers {
+            queue.turns.retain(|&id| self.consumers.contains_key(id));
+        }
         for unread in consumer.inbox {
             self.put_back(consumer.queue, unread.placed, Detail::reason(reason));
         }

@@ -24,6 +24,7 @@ impl<T> Log<T> {
         }
     }
 
+    #[inline]
     pub fn push(&mut self, entry: T) {
         self.total += 1;
         self.entries.push_back(entry);
@@ -130,6 +131,7 @@ impl History {
 }
 
 impl State {
+    #[inline]
     pub(super) fn record(
         &mut self,
         kind: EventKind,

@@ -14,7 +14,6 @@ mod history;
 mod inspect;
 mod publish;
 mod queue;
-mod rotation;
 mod schedule;
 mod settle;
 mod snapshot;
@@ -107,6 +106,15 @@ impl State {
 
     pub fn now(&self) -> Duration {
         self.now
+    }
+
+    /// Whether the driver has nothing to collect: no waker, no wait, no deadline, nothing to trace.
+    #[inline]
+    pub fn is_quiet(&self) -> bool {
+        self.wakers.is_empty()
+            && self.watches.is_empty()
+            && self.deadlines.is_empty()
+            && !cfg!(feature = "tracing")
     }
 
     /// The wakers of the streams that now have something to say.

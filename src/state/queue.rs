@@ -1,15 +1,13 @@
 //! One queue's contents and counts, and how queues come to exist.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::backlog::Backlog;
-use super::consume::Turn;
 use super::fault::Op;
 use super::history::Log;
-use super::rotation::Rotation;
 use super::schedule::{Due, Waiting};
-use super::{QueueStats, State};
+use super::{ConsumerId, QueueStats, State};
 use crate::text::QueueName;
 use crate::{Envelope, Error, QueueConfig, Result};
 
@@ -27,8 +25,8 @@ pub(crate) struct Queue {
     pub(super) top_rank: u8,
     pub(super) backlog: Backlog,
     pub(super) waiting: BTreeMap<Due, Waiting>,
-    /// The consumers that have room, next to be served first.
-    pub(super) turns: Rotation<Turn>,
+    /// The consumers that have room, next to be served first. Some may have gone since.
+    pub(super) turns: VecDeque<ConsumerId>,
     pub(super) consumers: usize,
     /// Pending or in flight.
     pub(super) active: usize,
@@ -49,7 +47,7 @@ impl Queue {
             top_rank: u8::MAX,
             backlog: Backlog::default(),
             waiting: BTreeMap::new(),
-            turns: Rotation::new(),
+            turns: VecDeque::new(),
             consumers: 0,
             active: 0,
             deferred: 0,

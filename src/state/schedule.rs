@@ -85,18 +85,25 @@ impl State {
 
     /// Moves to `now`, stopping at each deadline on the way as if a perfect timer had fired there.
     /// So one long step and many short ones come to the same thing. `now` never goes back.
+    #[inline]
     pub fn advance_to(&mut self, now: Duration) {
+        if !self.deadlines.is_empty() {
+            self.release_until(now);
+        }
+        self.now = now;
+    }
+
+    fn release_until(&mut self, now: Duration) {
+        let mut touched = Vec::new();
         while let Some(deadline) = self.next_deadline().filter(|&deadline| deadline <= now) {
             self.now = deadline;
-            let mut touched = Vec::new();
             while self.next_deadline() == Some(deadline) {
                 touched.push(self.release_first());
             }
-            for queue in touched {
+            for queue in touched.drain(..) {
                 self.dispatch(queue);
             }
         }
-        self.now = now;
     }
 
     fn release_first(&mut self) -> QueueId {

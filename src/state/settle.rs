@@ -184,9 +184,9 @@ impl State {
     }
 
     fn free_slot(&mut self, held: Held) -> Placed {
-        drop(held.message.permit);
         if let Some(consumer) = self.consumers.get_mut(held.consumer) {
-            consumer.line_up(held.consumer, &mut self.queues[held.queue].turns);
+            let turns = &mut self.queues[held.queue].turns;
+            consumer.release(held.consumer, held.message.permit, turns);
         }
         held.message.placed
     }

@@ -86,7 +86,7 @@ fn nothing_of_a_consumer_remains_once_its_stream_and_deliveries_are_gone() {
     state.drop_delivery(handout.ticket);
     assert!(state.consumers.is_empty());
     assert!(state.held.is_empty());
-    assert!(state.queues[0].turns.first().is_none());
+    assert!(state.queues[0].turns.is_empty());
 }
 
 #[test]

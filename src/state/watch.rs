@@ -36,6 +36,10 @@ pub(super) struct Watches {
 }
 
 impl Watches {
+    pub fn is_empty(&self) -> bool {
+        self.watches.is_empty()
+    }
+
     pub fn note_change(&mut self) {
         self.changed = true;
     }
@@ -54,6 +58,7 @@ impl Watches {
         }
     }
 
+    #[inline]
     pub fn count_finished(&mut self, lineage: Lineage) {
         for watch in self.watches.values_mut() {
             watch.unfinished.remove(&lineage);
@@ -78,7 +83,7 @@ impl State {
 
     /// Whether there are waits, and a change that they have not been told of.
     pub fn take_news(&mut self) -> bool {
-        std::mem::take(&mut self.watches.changed) && !self.watches.watches.is_empty()
+        std::mem::take(&mut self.watches.changed) && !self.watches.is_empty()
     }
 
     pub fn runaway(&self, id: WatchId) -> Option<Comebacks> {
