@@ -22,14 +22,18 @@ impl MemoryDelivery {
         }
     }
 
-    fn settle(&mut self, settle: Settle) -> Result<()> {
+    fn settle(&mut self, settle: Settle<'_>) -> Result<()> {
         self.settled = true;
         (self.shared).call(|state| state.settle(self.handout.ticket, settle))
     }
 
     async fn replace(&mut self, next: Envelope, delay: Duration, purpose: Purpose) -> Result<()> {
         self.shared.budget.spend().await;
-        self.settle(Settle::Replace(Submission::new(next, Some(delay), purpose)))
+        self.settle(Settle::Replace(Submission {
+            envelope: &next,
+            delay: Some(delay),
+            purpose,
+        }))
     }
 }
 
@@ -56,7 +60,7 @@ impl Delivery for MemoryDelivery {
     }
 
     async fn dead_letter(mut self: Box<Self>, reason: &str) -> Result<()> {
-        self.settle(Settle::DeadLetter(reason.to_owned()))
+        self.settle(Settle::DeadLetter(reason))
     }
 
     async fn requeue(mut self: Box<Self>) -> Result<()> {

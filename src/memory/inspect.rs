@@ -1,7 +1,5 @@
-use std::time::Duration;
-
 use super::{MemoryBackend, report};
-use crate::state::Queue;
+use crate::state::QueueView;
 use crate::{Envelope, Event, QueueConfig, QueueStats, Scheduled};
 
 /// # Inspection
@@ -41,13 +39,13 @@ impl MemoryBackend {
     /// ```
     #[track_caller]
     pub fn stats(&self, queue: &str) -> QueueStats {
-        self.inspect(queue, |queue, _| queue.stats())
+        self.inspect(queue, |queue| queue.stats())
     }
 
     /// What `Backend::publish` and `Backend::defer` accepted, in order. Retries are not listed.
     #[track_caller]
     pub fn published(&self, queue: &str) -> Vec<Envelope> {
-        self.inspect(queue, |queue, _| queue.published())
+        self.inspect(queue, |queue| queue.published())
     }
 
     /// What was settled with `ack`, `retry` or `defer`, in order and as it was delivered.
@@ -55,37 +53,37 @@ impl MemoryBackend {
     /// A job that was retried twice is here three times. See also [`succeeded`](Self::succeeded).
     #[track_caller]
     pub fn acked(&self, queue: &str) -> Vec<Envelope> {
-        self.inspect(queue, |queue, _| queue.acked())
+        self.inspect(queue, |queue| queue.acked())
     }
 
     /// What was settled with a plain `ack`, in order.
     #[track_caller]
     pub fn succeeded(&self, queue: &str) -> Vec<Envelope> {
-        self.inspect(queue, |queue, _| queue.succeeded())
+        self.inspect(queue, |queue| queue.succeeded())
     }
 
     /// The dead letters, in order, each with its reason.
     #[track_caller]
     pub fn dead_letters(&self, queue: &str) -> Vec<(Envelope, String)> {
-        self.inspect(queue, |queue, _| queue.dead_letters())
+        self.inspect(queue, |queue| queue.dead_letters())
     }
 
     /// What was dropped unsettled, or refused with `ShutDown`, and not put back.
     #[track_caller]
     pub fn abandoned(&self, queue: &str) -> Vec<Envelope> {
-        self.inspect(queue, |queue, _| queue.abandoned())
+        self.inspect(queue, |queue| queue.abandoned())
     }
 
     /// The pending messages, in the order in which they would be delivered.
     #[track_caller]
     pub fn peek(&self, queue: &str) -> Vec<Envelope> {
-        self.inspect(queue, |queue, _| queue.peek())
+        self.inspect(queue, |queue| queue.peek())
     }
 
     /// The delayed publishes, retries and deferrals that are not due yet, soonest first.
     #[track_caller]
     pub fn scheduled(&self, queue: &str) -> Vec<Scheduled> {
-        self.inspect(queue, Queue::scheduled)
+        self.inspect(queue, |queue| queue.scheduled())
     }
 
     /// What has happened to messages on all queues, oldest first.
@@ -102,7 +100,7 @@ impl MemoryBackend {
     /// # Ok::<(), membroker::Error>(())
     /// ```
     pub fn history(&self) -> Vec<Event> {
-        self.shared.call(|state| state.history())
+        self.shared.call(|state| state.latest_events(usize::MAX))
     }
 
     /// Every queue that has been declared, published to or consumed, sorted.
@@ -121,9 +119,9 @@ impl MemoryBackend {
     }
 
     #[track_caller]
-    fn inspect<R: Default>(&self, name: &str, read: impl FnOnce(&Queue, Duration) -> R) -> R {
+    fn inspect<R: Default>(&self, name: &str, read: impl FnOnce(QueueView<'_>) -> R) -> R {
         let outcome = self.shared.call(|state| match state.queue(name) {
-            Some(queue) => Ok(read(queue, state.now())),
+            Some(queue) => Ok(read(queue)),
             None if state.is_strict() => Err(Box::new(state.snapshot())),
             None => Ok(R::default()),
         });

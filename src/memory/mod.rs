@@ -108,7 +108,11 @@ impl MemoryBackend {
         purpose: Purpose,
     ) -> Result<()> {
         self.shared.budget.spend().await;
-        let submission = Submission::new(envelope.clone(), delay, purpose);
+        let submission = Submission {
+            envelope,
+            delay,
+            purpose,
+        };
         self.shared.call(|state| state.publish(submission))
     }
 }

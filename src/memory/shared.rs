@@ -140,11 +140,11 @@ impl Shared {
         let wakers = core.state.take_wakers();
         let news = core.state.take_news();
         #[cfg(feature = "tracing")]
-        let records = core.state.take_untraced();
+        let events = core.state.take_untraced();
         drop(guard);
 
         #[cfg(feature = "tracing")]
-        super::trace::emit(&records);
+        super::trace::emit(&events);
         for waker in wakers {
             waker.wake();
         }

@@ -2,23 +2,23 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::state::Record;
+use crate::Event;
 
-pub(super) fn emit(records: &[Record]) {
+pub(super) fn emit(events: &[Event]) {
     // A subscriber may panic, as some do in a thread-local's destructor. That must neither abort a
     // drop nor cost the wake-ups that follow.
     let _ = catch_unwind(AssertUnwindSafe(|| {
-        for record in records {
+        for event in events {
             tracing::debug!(
                 target: "membroker",
-                at = ?record.at,
-                queue = record.envelope.queue.as_str(),
-                id = %record.envelope.id,
-                attempt = record.envelope.attempt,
-                delay = record.delay().map(tracing::field::debug),
-                reason = record.reason(),
+                at = ?event.at,
+                queue = event.envelope.queue.as_str(),
+                id = %event.envelope.id,
+                attempt = event.envelope.attempt,
+                delay = event.delay.map(tracing::field::debug),
+                reason = event.reason.as_deref(),
                 "{}",
-                record.kind.label()
+                event.kind.label()
             );
         }
     }));

@@ -71,7 +71,7 @@ pub(crate) enum Redelivery {
 /// A delivery, as the state machine hands it out.
 pub(crate) struct Handout {
     pub ticket: Ticket,
-    pub envelope: Arc<Envelope>,
+    pub envelope: Envelope,
     pub redelivered: bool,
 }
 
@@ -174,14 +174,15 @@ impl State {
             consumer.inbox.push_front(message);
             return Next::Postponed;
         }
-        let envelope = Arc::clone(&message.placed.message.envelope);
+        let queue = consumer.queue;
+        let envelope = self.store.envelope(&message.placed.message.envelope);
+        self.record(EventKind::Delivered, &message.placed.message.envelope, None);
         let ticket = self.held.insert(Held {
-            message,
+            in_flight: message,
             consumer: id,
-            queue: consumer.queue,
+            queue,
             since: self.now,
         });
-        self.record(EventKind::Delivered, Arc::clone(&envelope), None);
         Next::Delivery(Handout {
             ticket,
             envelope,
@@ -213,8 +214,7 @@ impl State {
     }
 
     pub(super) fn put_back(&mut self, queue: QueueId, placed: Placed, why: Option<Box<Detail>>) {
-        let envelope = Arc::clone(&placed.message.envelope);
-        self.record(EventKind::Requeued, envelope, why);
+        self.record(EventKind::Requeued, &placed.message.envelope, why);
         self.queues[queue].backlog.put_back(placed);
     }
 }

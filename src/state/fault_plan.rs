@@ -1,12 +1,12 @@
 //! The injected faults, and which call each of them fails.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use super::fault::Mode;
 use super::history::Detail;
+use super::store::Claim;
 use super::{EventKind, Fault, InjectedFault, Op, State};
-use crate::{Envelope, Error};
+use crate::Error;
 
 /// SplitMix64. Users' seeds must give the same faults for ever, so the sequence is pinned here and
 /// not left to a dependency's next release.
@@ -122,7 +122,7 @@ impl State {
     }
 
     /// Puts a failure in the history, and gives the caller's error.
-    pub(super) fn record_failure(&mut self, failure: InjectedFault, about: Arc<Envelope>) -> Error {
+    pub(super) fn record_failure(&mut self, failure: InjectedFault, about: &Claim) -> Error {
         self.record(EventKind::Faulted, about, Detail::reason(failure.summary()));
         Error::backend(failure)
     }

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::time::Duration;
 
+use super::store::{Claim, Store};
 use super::{Event, EventKind, State};
 use crate::Envelope;
 
@@ -13,6 +13,12 @@ pub(super) struct Log<T> {
     entries: VecDeque<T>,
     limit: Option<usize>,
     total: usize,
+}
+
+impl<T> Default for Log<T> {
+    fn default() -> Self {
+        Self::new(None)
+    }
 }
 
 impl<T> Log<T> {
@@ -24,133 +30,99 @@ impl<T> Log<T> {
         }
     }
 
+    /// Gives back the entry that no longer fits.
     #[inline]
-    pub fn push(&mut self, entry: T) {
+    fn push(&mut self, entry: T) -> Option<T> {
         self.total += 1;
         self.entries.push_back(entry);
-        if self.limit.is_some_and(|limit| self.entries.len() > limit) {
-            self.entries.pop_front();
-        }
+        let full = self.entries.len() > self.limit?;
+        full.then(|| self.entries.pop_front())?
     }
 
     pub fn total(&self) -> usize {
         self.total
     }
+}
 
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &T> + ExactSizeIterator {
-        self.entries.iter()
+impl Log<Claim> {
+    #[inline]
+    pub fn add(&mut self, envelope: &Claim, store: &mut Store) {
+        if let Some(evicted) = self.push(store.share(envelope)) {
+            store.release(evicted);
+        }
+    }
+
+    pub fn envelopes(&self, store: &Store) -> Vec<Envelope> {
+        self.entries
+            .iter()
+            .map(|claim| store.envelope(claim))
+            .collect()
     }
 }
 
 /// What few events have. It is boxed so that the rest stay small.
-#[derive(Clone)]
-pub(crate) enum Detail {
+pub(super) enum Detail {
     Delay(Duration),
     Reason(Cow<'static, str>),
 }
 
 impl Detail {
-    pub(super) fn delay(delay: Option<Duration>) -> Option<Box<Self>> {
+    pub fn delay(delay: Option<Duration>) -> Option<Box<Self>> {
         delay.map(|delay| Box::new(Self::Delay(delay)))
     }
 
-    pub(super) fn reason(reason: impl Into<Cow<'static, str>>) -> Option<Box<Self>> {
+    pub fn reason(reason: impl Into<Cow<'static, str>>) -> Option<Box<Self>> {
         Some(Box::new(Self::Reason(reason.into())))
     }
 }
 
-#[derive(Clone)]
-pub(crate) struct Record {
-    pub at: Duration,
-    pub kind: EventKind,
-    pub envelope: Arc<Envelope>,
+pub(super) struct Record {
+    at: Duration,
+    kind: EventKind,
+    envelope: Claim,
     detail: Option<Box<Detail>>,
 }
 
 impl Record {
-    pub fn delay(&self) -> Option<Duration> {
-        match self.detail.as_deref()? {
-            Detail::Delay(delay) => Some(*delay),
-            Detail::Reason(_) => None,
-        }
-    }
-
-    pub fn reason(&self) -> Option<&str> {
-        match self.detail.as_deref()? {
-            Detail::Delay(_) => None,
-            Detail::Reason(reason) => Some(reason),
-        }
-    }
-
-    fn to_event(&self) -> Event {
+    fn to_event(&self, store: &Store) -> Event {
+        let (delay, reason) = match self.detail.as_deref() {
+            Some(Detail::Delay(delay)) => (Some(*delay), None),
+            Some(Detail::Reason(reason)) => (None, Some(reason.to_string())),
+            None => (None, None),
+        };
         Event {
             at: self.at,
             kind: self.kind,
-            envelope: (*self.envelope).clone(),
-            delay: self.delay(),
-            reason: self.reason().map(str::to_owned),
+            envelope: store.envelope(&self.envelope),
+            delay,
+            reason,
         }
-    }
-}
-
-pub(super) struct History {
-    records: Log<Record>,
-    #[cfg(feature = "tracing")]
-    untraced: Vec<Record>,
-}
-
-impl Default for History {
-    fn default() -> Self {
-        Self::new(None)
-    }
-}
-
-impl History {
-    pub fn new(limit: Option<usize>) -> Self {
-        Self {
-            records: Log::new(limit),
-            #[cfg(feature = "tracing")]
-            untraced: Vec::new(),
-        }
-    }
-
-    pub fn total(&self) -> usize {
-        self.records.total()
-    }
-
-    /// The last `count` events, oldest first.
-    pub fn latest(&self, count: usize) -> Vec<Event> {
-        let latest = self.records.iter().rev().take(count);
-        latest.rev().map(Record::to_event).collect()
-    }
-
-    #[cfg(feature = "tracing")]
-    pub fn take_untraced(&mut self) -> Vec<Record> {
-        std::mem::take(&mut self.untraced)
     }
 }
 
 impl State {
     #[inline]
-    pub(super) fn record(
-        &mut self,
-        kind: EventKind,
-        envelope: Arc<Envelope>,
-        detail: Option<Box<Detail>>,
-    ) {
+    pub(super) fn record(&mut self, kind: EventKind, about: &Claim, detail: Option<Box<Detail>>) {
         let record = Record {
             at: self.now,
             kind,
-            envelope,
+            envelope: self.store.share(about),
             detail,
         };
         #[cfg(feature = "tracing")]
-        self.history.untraced.push(record.clone());
-        self.history.records.push(record);
+        self.untraced.push(record.to_event(&self.store));
+        if let Some(evicted) = self.history.push(record) {
+            self.store.release(evicted.envelope);
+        }
         self.watches.note_change();
     }
 
-    pub fn history(&self) -> Vec<Event> {
-        self.history.latest(usize::MAX)
+    /// The last `count` events, oldest first.
+    pub fn latest_events(&self, count: usize) -> Vec<Event> {
+        let latest = self.history.entries.iter().rev().take(count);
+        latest
+            .rev()
+            .map(|record| record.to_event(&self.store))
+            .collect()
     }
 }

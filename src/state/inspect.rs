@@ -1,10 +1,6 @@
 //! Reading the state without changing it.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use super::history::Log;
-use super::{Queue, Scheduled, State};
+use super::{Queue, QueueStats, Scheduled, State};
 use crate::{Envelope, QueueConfig};
 
 /// The queues that a wait is about.
@@ -47,8 +43,9 @@ impl State {
         self.settings.strict
     }
 
-    pub fn queue(&self, name: &str) -> Option<&Queue> {
-        self.queue_ids.get(name).map(|&id| &self.queues[id])
+    pub fn queue(&self, name: &str) -> Option<QueueView<'_>> {
+        let queue = &self.queues[*self.queue_ids.get(name)?];
+        Some(QueueView { queue, state: self })
     }
 
     pub fn queue_names(&self) -> Vec<String> {
@@ -59,7 +56,7 @@ impl State {
         match scope {
             Scope::All => Progress::of(self.load.active, self.load.waiting),
             Scope::Named(names) => (names.iter().filter_map(|name| self.queue(name)))
-                .map(|queue| Progress::of(queue.active, queue.waiting.len()))
+                .map(|view| Progress::of(view.queue.active, view.queue.waiting.len()))
                 .min()
                 .unwrap_or(Progress::Drained),
         }
@@ -71,46 +68,58 @@ impl State {
     }
 }
 
-fn copies(log: &Log<Arc<Envelope>>) -> Vec<Envelope> {
-    log.iter().map(|envelope| (**envelope).clone()).collect()
+/// One queue, with what it takes to read it.
+#[derive(Clone, Copy)]
+pub(crate) struct QueueView<'a> {
+    queue: &'a Queue,
+    state: &'a State,
 }
 
-impl Queue {
-    pub fn config(&self) -> Option<&QueueConfig> {
-        self.config.as_ref()
+impl<'a> QueueView<'a> {
+    pub fn config(self) -> Option<&'a QueueConfig> {
+        self.queue.config.as_ref()
     }
 
-    pub fn published(&self) -> Vec<Envelope> {
-        copies(&self.published)
+    pub fn stats(self) -> QueueStats {
+        self.queue.stats()
     }
 
-    pub fn acked(&self) -> Vec<Envelope> {
-        copies(&self.acked)
+    pub fn published(self) -> Vec<Envelope> {
+        self.queue.published.envelopes(&self.state.store)
     }
 
-    pub fn succeeded(&self) -> Vec<Envelope> {
-        copies(&self.succeeded)
+    pub fn acked(self) -> Vec<Envelope> {
+        self.queue.acked.envelopes(&self.state.store)
     }
 
-    pub fn abandoned(&self) -> Vec<Envelope> {
-        copies(&self.abandoned)
+    pub fn succeeded(self) -> Vec<Envelope> {
+        self.queue.succeeded.envelopes(&self.state.store)
     }
 
-    pub fn dead_letters(&self) -> Vec<(Envelope, String)> {
-        (self.dead_letters.iter())
-            .map(|dead| ((*dead.envelope).clone(), dead.reason.clone()))
+    pub fn abandoned(self) -> Vec<Envelope> {
+        self.queue.abandoned.envelopes(&self.state.store)
+    }
+
+    pub fn dead_letters(self) -> Vec<(Envelope, String)> {
+        (self.queue.dead_letters.iter())
+            .map(|dead| {
+                (
+                    self.state.store.envelope(&dead.envelope),
+                    dead.reason.clone(),
+                )
+            })
             .collect()
     }
 
-    pub fn peek(&self) -> Vec<Envelope> {
-        (self.backlog.iter())
-            .map(|message| (*message.envelope).clone())
+    pub fn peek(self) -> Vec<Envelope> {
+        (self.queue.backlog.iter())
+            .map(|message| self.state.store.envelope(&message.envelope))
             .collect()
     }
 
-    pub fn scheduled(&self, now: Duration) -> Vec<Scheduled> {
-        (self.waiting.iter())
-            .map(|(due, waiting)| waiting.describe(due, now))
+    pub fn scheduled(self) -> Vec<Scheduled> {
+        (self.queue.waiting.iter())
+            .map(|(due, waiting)| waiting.describe(due, self.state.now, &self.state.store))
             .collect()
     }
 }

@@ -18,12 +18,12 @@ mod schedule;
 mod settle;
 mod snapshot;
 mod stats;
+mod store;
 #[cfg(test)]
 mod tests;
 mod watch;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
@@ -33,11 +33,8 @@ pub(crate) use self::consume::{ConsumerId, Handout, Next, Redelivery};
 pub(crate) use self::event::Columns;
 pub use self::event::{Event, EventKind};
 pub use self::fault::{Fault, InjectedFault, Op};
-#[cfg(feature = "tracing")]
-pub(crate) use self::history::Record;
-pub(crate) use self::inspect::{Progress, Scope};
+pub(crate) use self::inspect::{Progress, QueueView, Scope};
 pub(crate) use self::publish::Submission;
-pub(crate) use self::queue::Queue;
 pub(crate) use self::schedule::Purpose;
 pub(crate) use self::settle::{Settle, Ticket};
 pub(crate) use self::snapshot::{QueueSnapshot, Snapshot};
@@ -46,12 +43,12 @@ pub(crate) use self::watch::{Comebacks, WatchId};
 
 use self::consume::Consumer;
 use self::fault_plan::FaultPlan;
-use self::history::History;
-use self::queue::{Load, QueueId};
+use self::history::{Log, Record};
+use self::queue::{Load, Queue, QueueId};
 use self::schedule::Due;
 use self::settle::Held;
+use self::store::{Claim, Store};
 use self::watch::Watches;
-use crate::Envelope;
 
 /// The builder's choices that the state machine acts on.
 #[derive(Clone, Copy, Debug, Default)]
@@ -68,7 +65,7 @@ struct Lineage(u64);
 
 /// An accepted envelope on its way through the broker.
 struct Message {
-    envelope: Arc<Envelope>,
+    envelope: Claim,
     lineage: Lineage,
 }
 
@@ -90,7 +87,10 @@ pub(crate) struct State {
     /// Numbers calls, to break ties and to name lineages.
     serial: u64,
     faults: FaultPlan,
-    history: History,
+    store: Store,
+    history: Log<Record>,
+    #[cfg(feature = "tracing")]
+    untraced: Vec<Event>,
     watches: Watches,
     wakers: Vec<Waker>,
 }
@@ -99,7 +99,7 @@ impl State {
     pub fn new(settings: Settings) -> Self {
         Self {
             settings,
-            history: History::new(settings.history_limit),
+            history: Log::new(settings.history_limit),
             ..Self::default()
         }
     }
@@ -124,8 +124,8 @@ impl State {
 
     /// The events recorded since the last call of this.
     #[cfg(feature = "tracing")]
-    pub fn take_untraced(&mut self) -> Vec<Record> {
-        self.history.take_untraced()
+    pub fn take_untraced(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.untraced)
     }
 
     fn next_serial(&mut self) -> u64 {

@@ -10,92 +10,80 @@ use super::{EventKind, Lineage, Message, Purpose, State};
 use crate::queue::validate_broker_delay;
 use crate::{Envelope, Result};
 
-/// An envelope offered to the broker. It is validated when this is made, so outside the lock, but
-/// the verdict waits its turn among the call's possible errors.
-pub(crate) struct Submission {
-    envelope: Result<Arc<Envelope>>,
-    delay: Option<Duration>,
-    pub(super) purpose: Purpose,
-}
-
-impl Submission {
-    pub fn new(envelope: Envelope, delay: Option<Duration>, purpose: Purpose) -> Self {
-        Self {
-            envelope: envelope.validate().map(|()| Arc::new(envelope)),
-            delay,
-            purpose,
-        }
-    }
-}
-
-/// A submission that nothing but a fault can stop.
-pub(super) struct Admitted {
-    envelope: Arc<Envelope>,
+/// An envelope offered to the broker.
+#[derive(Clone, Copy)]
+pub(crate) struct Submission<'a> {
+    pub envelope: &'a Envelope,
     pub delay: Option<Duration>,
     pub purpose: Purpose,
-    queue: Option<QueueId>,
 }
 
 impl State {
     /// `Backend::publish` and `Backend::defer`.
-    pub fn publish(&mut self, submission: Submission) -> Result<()> {
+    pub fn publish(&mut self, submission: Submission<'_>) -> Result<()> {
         self.check_connected()?;
-        let admitted = self.admit(submission)?;
-        let (op, kind) = match admitted.purpose {
+        let known = self.admit(submission)?;
+        let (op, kind) = match submission.purpose {
             Purpose::Deferral => (Op::Defer, EventKind::Held),
             Purpose::Publish | Purpose::Retry => (Op::Publish, EventKind::Published),
         };
-        let envelope = Arc::clone(&admitted.envelope);
-        let Some(failure) = self.faults.on_call(op, [envelope.queue.as_str()]) else {
-            self.accept_published(admitted, envelope, kind);
-            return Ok(());
-        };
-        if !failure.prevents_effect() {
-            self.accept_published(admitted, Arc::clone(&envelope), kind);
-        }
-        Err(self.record_failure(failure, envelope))
-    }
+        let name = submission.envelope.queue.as_str();
+        let failure = self.faults.on_call(op, [name]);
 
-    fn accept_published(&mut self, admitted: Admitted, envelope: Arc<Envelope>, kind: EventKind) {
-        self.record(kind, Arc::clone(&envelope), Detail::delay(admitted.delay));
-        let lineage = Lineage(self.next_serial());
-        let queue = self.accept(admitted, lineage);
-        self.queues[queue].published.push(envelope);
-    }
-
-    pub(super) fn admit(&self, submission: Submission) -> Result<Admitted> {
-        let envelope = submission.envelope?;
-        if self.settings.strict {
-            submission.delay.map_or(Ok(()), validate_broker_delay)?;
+        if !failure.is_some_and(|failure| failure.prevents_effect()) {
+            let queue = known.unwrap_or_else(|| self.find_or_create(name));
+            let lineage = Lineage(self.next_serial());
+            let message = self.keep(queue, submission.envelope, lineage);
+            self.record(kind, &message.envelope, Detail::delay(submission.delay));
+            self.queues[queue]
+                .published
+                .add(&message.envelope, &mut self.store);
+            self.accept(queue, message, submission);
         }
-        Ok(Admitted {
-            queue: self.look_up(&envelope.queue)?,
-            envelope,
-            delay: submission.delay,
-            purpose: submission.purpose,
+        failure.map_or(Ok(()), |failure| {
+            let envelope = self
+                .store
+                .insert(submission.envelope, Arc::new(name.to_owned()));
+            let error = self.record_failure(failure, &envelope);
+            self.store.release(envelope);
+            Err(error)
         })
     }
 
-    pub(super) fn accept(&mut self, admitted: Admitted, lineage: Lineage) -> QueueId {
-        let envelope = admitted.envelope;
-        let queue = admitted
-            .queue
-            .unwrap_or_else(|| self.find_or_create(&envelope.queue));
-        let message = Message { envelope, lineage };
-        match admitted.delay.filter(|delay| !delay.is_zero()) {
-            Some(delay) => self.schedule(queue, message, delay, admitted.purpose),
+    /// Checks all that can stop a submission, faults aside. Gives its queue, if that exists yet.
+    pub(super) fn admit(&self, submission: Submission<'_>) -> Result<Option<QueueId>> {
+        submission.envelope.validate()?;
+        if self.settings.strict {
+            submission.delay.map_or(Ok(()), validate_broker_delay)?;
+        }
+        self.look_up(&submission.envelope.queue)
+    }
+
+    pub(super) fn keep(
+        &mut self,
+        queue: QueueId,
+        envelope: &Envelope,
+        lineage: Lineage,
+    ) -> Message {
+        let name = Arc::clone(&self.queues[queue].name);
+        let envelope = self.store.insert(envelope, name);
+        Message { envelope, lineage }
+    }
+
+    pub(super) fn accept(&mut self, queue: QueueId, message: Message, submission: Submission<'_>) {
+        match submission.delay.filter(|delay| !delay.is_zero()) {
+            Some(delay) => self.schedule(queue, message, delay, submission.purpose),
             None => {
                 self.enqueue(queue, message);
                 self.dispatch(queue);
             }
         }
-        queue
     }
 
     /// The one way into a backlog, for plain, delayed and deferred messages alike.
     pub(super) fn enqueue(&mut self, queue: QueueId, message: Message) {
         let queue = &mut self.queues[queue];
-        let rank = message.envelope.priority.min(queue.top_rank);
+        let rank = self.store.priority(&message.envelope).min(queue.top_rank);
         queue.backlog.insert(message, rank);
         self.load.message_entered(queue);
     }

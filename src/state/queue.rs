@@ -7,42 +7,45 @@ use super::backlog::Backlog;
 use super::fault::Op;
 use super::history::Log;
 use super::schedule::{Due, Waiting};
+use super::store::Claim;
 use super::{ConsumerId, QueueStats, State};
 use crate::text::QueueName;
-use crate::{Envelope, Error, QueueConfig, Result};
+use crate::{Error, QueueConfig, Result};
 
 /// An index into `State::queues`. Queues are never removed.
 pub(super) type QueueId = usize;
 
 pub(super) struct DeadLetter {
-    pub envelope: Arc<Envelope>,
+    pub envelope: Claim,
     pub reason: String,
 }
 
-pub(crate) struct Queue {
-    pub(super) config: Option<QueueConfig>,
+pub(super) struct Queue {
+    pub name: Arc<String>,
+    pub config: Option<QueueConfig>,
     /// Priorities above this sort as this.
-    pub(super) top_rank: u8,
-    pub(super) backlog: Backlog,
-    pub(super) waiting: BTreeMap<Due, Waiting>,
+    pub top_rank: u8,
+    pub backlog: Backlog,
+    pub waiting: BTreeMap<Due, Waiting>,
     /// The consumers that have room, next to be served first. Some may have gone since.
-    pub(super) turns: VecDeque<ConsumerId>,
-    pub(super) consumers: usize,
+    pub turns: VecDeque<ConsumerId>,
+    pub consumers: usize,
     /// Pending or in flight.
-    pub(super) active: usize,
+    pub active: usize,
     /// How many of `waiting` are holds.
-    pub(super) deferred: usize,
-    pub(super) dropped: usize,
-    pub(super) published: Log<Arc<Envelope>>,
-    pub(super) acked: Log<Arc<Envelope>>,
-    pub(super) succeeded: Log<Arc<Envelope>>,
-    pub(super) abandoned: Log<Arc<Envelope>>,
-    pub(super) dead_letters: Vec<DeadLetter>,
+    pub deferred: usize,
+    pub dropped: usize,
+    pub published: Log<Claim>,
+    pub acked: Log<Claim>,
+    pub succeeded: Log<Claim>,
+    pub abandoned: Log<Claim>,
+    pub dead_letters: Vec<DeadLetter>,
 }
 
 impl Queue {
-    fn new(history_limit: Option<usize>) -> Self {
+    fn new(name: &str, history_limit: Option<usize>) -> Self {
         Self {
+            name: Arc::new(name.to_owned()),
             config: None,
             top_rank: u8::MAX,
             backlog: Backlog::default(),
@@ -143,7 +146,7 @@ impl State {
     fn check_same_priorities(&self, configs: &[QueueConfig]) -> Result<()> {
         let mut in_this_call = BTreeMap::new();
         for config in configs {
-            let first = self.queue(&config.name).and_then(Queue::config);
+            let first = self.queue(&config.name).and_then(|queue| queue.config());
             let first = *in_this_call
                 .entry(&config.name)
                 .or_insert(first.unwrap_or(config).max_priority);
@@ -167,9 +170,13 @@ impl State {
     }
 
     pub(super) fn find_or_create(&mut self, name: &str) -> QueueId {
-        *self.queue_ids.entry(name.to_owned()).or_insert_with(|| {
-            self.queues.push(Queue::new(self.settings.history_limit));
-            self.queues.len() - 1
-        })
+        if let Some(&id) = self.queue_ids.get(name) {
+            return id;
+        }
+        let id = self.queues.len();
+        self.queues
+            .push(Queue::new(name, self.settings.history_limit));
+        self.queue_ids.insert(name.to_owned(), id);
+        id
     }
 }

@@ -1,9 +1,9 @@
 //! Messages that wait for a deadline, and their release.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::queue::QueueId;
+use super::store::Store;
 use super::{EventKind, Message, Scheduled, State};
 
 /// A delay this long never ends. Tokio caps a sleep here, and its paused clock would jump to it.
@@ -31,9 +31,9 @@ pub(super) struct Waiting {
 }
 
 impl Waiting {
-    pub fn describe(&self, due: &Due, now: Duration) -> Scheduled {
+    pub fn describe(&self, due: &Due, now: Duration, store: &Store) -> Scheduled {
         Scheduled {
-            envelope: (*self.message.envelope).clone(),
+            envelope: store.envelope(&self.message.envelope),
             due_in: match due.deadline {
                 NEVER => Duration::MAX,
                 deadline => deadline - now,
@@ -115,10 +115,11 @@ impl State {
         self.load.waiting -= 1;
         if self.closed {
             queue.dropped += 1;
-            self.watches.count_finished(message.lineage);
-            self.record(EventKind::Dropped, message.envelope, None);
+            self.watches.count_finished(&message);
+            self.record(EventKind::Dropped, &message.envelope, None);
+            self.store.release(message.envelope);
         } else {
-            self.record(EventKind::Released, Arc::clone(&message.envelope), None);
+            self.record(EventKind::Released, &message.envelope, None);
             self.enqueue(id, message);
         }
         self.list_first_deadline(id);

@@ -1,13 +1,11 @@
 //! The ways in which a delivery ends.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::backlog::Placed;
 use super::consume::InFlight;
 use super::fault::{Mode, Op};
 use super::history::Detail;
-use super::publish::Admitted;
 use super::queue::{DeadLetter, QueueId};
 use super::{ConsumerId, EventKind, Message, Purpose, State, Submission};
 use crate::{Error, Result};
@@ -18,23 +16,29 @@ slotmap::new_key_type! {
 }
 
 pub(super) struct Held {
-    pub message: InFlight,
+    pub in_flight: InFlight,
     pub consumer: ConsumerId,
     pub queue: QueueId,
     pub since: Duration,
 }
 
-/// What a consumer asks for. `N` is the next message, before and after it is admitted.
-pub(crate) enum Settle<N = Submission> {
+impl Held {
+    pub fn message(&self) -> &Message {
+        &self.in_flight.placed.message
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Settle<'a> {
     Ack,
     /// A retry or a deferral.
-    Replace(N),
-    DeadLetter(String),
+    Replace(Submission<'a>),
+    DeadLetter(&'a str),
     Requeue,
 }
 
-impl Settle<Admitted> {
-    fn op(&self) -> Op {
+impl Settle<'_> {
+    fn op(self) -> Op {
         match self {
             Self::Ack => Op::Ack,
             Self::Replace(next) if next.purpose == Purpose::Deferral => Op::Defer,
@@ -46,35 +50,40 @@ impl Settle<Admitted> {
 }
 
 impl State {
-    pub fn settle(&mut self, ticket: Ticket, settle: Settle) -> Result<()> {
+    pub fn settle(&mut self, ticket: Ticket, settle: Settle<'_>) -> Result<()> {
         // An outage voids every ticket, so a valid one also shows that there is none.
-        let held = self.held.remove(ticket).ok_or(Error::Disconnected)?;
-        if self.closed && !self.allowed_after_close(&settle) {
+        let Some(held) = self.held.remove(ticket) else {
+            return Err(Error::Disconnected);
+        };
+        if self.closed && !self.allowed_after_close(settle) {
             self.let_go(held, "settled after close");
             return Err(Error::ShutDown);
         }
-        let settle = match self.admit_settle(settle) {
-            Ok(settle) => settle,
-            Err(error) => {
+        if let Settle::Replace(next) = settle {
+            if let Err(error) = self.admit(next) {
                 self.give_back(held, Detail::reason(error.to_string()));
                 return Err(error);
             }
-        };
-
-        let original = &held.message.placed.message.envelope;
-        let Some(failure) = self.faults.on_settle(settle.op(), &original.queue) else {
+        }
+        let Some(failure) = self
+            .faults
+            .on_settle(settle.op(), &self.queues[held.queue].name)
+        else {
             self.carry_out(held, settle);
             return Ok(());
         };
-        let original = Arc::clone(original);
+
         if failure.mode == Mode::AfterEffect {
+            let original = self.store.share(&held.message().envelope);
             self.carry_out(held, settle);
-            return Err(self.record_failure(failure, original));
+            let error = self.record_failure(failure, &original);
+            self.store.release(original);
+            return Err(error);
         }
         if failure.mode == Mode::BeforeAck {
-            self.store(&held, settle);
+            self.send_on(&held, settle);
         }
-        let error = self.record_failure(failure, original);
+        let error = self.record_failure(failure, &held.message().envelope);
         self.give_back(held, Detail::reason("settle failed"));
         Err(error)
     }
@@ -85,7 +94,7 @@ impl State {
         }
     }
 
-    fn allowed_after_close(&self, settle: &Settle) -> bool {
+    fn allowed_after_close(&self, settle: Settle<'_>) -> bool {
         match settle {
             Settle::Ack => !self.settings.strict,
             Settle::Requeue => true,
@@ -93,58 +102,52 @@ impl State {
         }
     }
 
-    fn admit_settle(&self, settle: Settle) -> Result<Settle<Admitted>> {
-        Ok(match settle {
-            Settle::Ack => Settle::Ack,
-            Settle::Replace(next) => Settle::Replace(self.admit(next)?),
-            Settle::DeadLetter(reason) => Settle::DeadLetter(reason),
-            Settle::Requeue => Settle::Requeue,
-        })
-    }
-
-    fn carry_out(&mut self, held: Held, settle: Settle<Admitted>) {
-        let queue = held.queue;
-        match &settle {
-            Settle::Requeue => self.give_back(held, None),
+    fn carry_out(&mut self, held: Held, settle: Settle<'_>) {
+        let original = held.message();
+        let queue = &mut self.queues[held.queue];
+        match settle {
+            Settle::Requeue => return self.give_back(held, None),
             Settle::Ack => {
-                let envelope = self.finish(held).envelope;
-                self.queues[queue].acked.push(Arc::clone(&envelope));
-                self.queues[queue].succeeded.push(Arc::clone(&envelope));
-                self.record(EventKind::Succeeded, envelope, None);
+                queue.acked.add(&original.envelope, &mut self.store);
+                queue.succeeded.add(&original.envelope, &mut self.store);
+                self.record(EventKind::Succeeded, &original.envelope, None);
+                self.watches.count_finished(original);
             }
             Settle::DeadLetter(_) => {
-                self.store(&held, settle);
-                self.finish(held);
+                self.send_on(&held, settle);
+                self.watches.count_finished(original);
             }
             Settle::Replace(next) => {
                 let kind = match next.purpose {
                     Purpose::Deferral => EventKind::Deferred,
                     Purpose::Retry | Purpose::Publish => EventKind::Retried,
                 };
-                let detail = Detail::delay(next.delay);
-                self.store(&held, settle);
-                let original = self.retire(held);
-                self.watches.count_comeback(&original);
-                self.queues[queue]
-                    .acked
-                    .push(Arc::clone(&original.envelope));
-                self.record(kind, original.envelope, detail);
+                queue.acked.add(&original.envelope, &mut self.store);
+                self.send_on(&held, settle);
+                self.record(kind, &original.envelope, Detail::delay(next.delay));
+                self.watches.count_comeback(original, &self.store);
             }
         }
+        self.retire(held);
     }
 
     /// The part of a settle that comes before its ack.
-    fn store(&mut self, held: &Held, settle: Settle<Admitted>) {
-        let original = &held.message.placed.message;
+    fn send_on(&mut self, held: &Held, settle: Settle<'_>) {
+        let original = held.message();
         match settle {
             Settle::Ack | Settle::Requeue => {}
-            Settle::Replace(next) => drop(self.accept(next, original.lineage)),
+            Settle::Replace(next) => {
+                let queue = self.find_or_create(&next.envelope.queue);
+                let message = self.keep(queue, next.envelope, original.lineage);
+                self.accept(queue, message, next);
+            }
             Settle::DeadLetter(reason) => {
-                let envelope = Arc::clone(&original.envelope);
-                let detail = Detail::reason(reason.clone());
-                self.record(EventKind::DeadLettered, Arc::clone(&envelope), detail);
-                let dead_letters = &mut self.queues[held.queue].dead_letters;
-                dead_letters.push(DeadLetter { envelope, reason });
+                let detail = Detail::reason(reason.to_owned());
+                self.record(EventKind::DeadLettered, &original.envelope, detail);
+                self.queues[held.queue].dead_letters.push(DeadLetter {
+                    envelope: self.store.share(&original.envelope),
+                    reason: reason.to_owned(),
+                });
             }
         }
     }
@@ -154,40 +157,39 @@ impl State {
         if self.settings.requeue_on_drop {
             return self.give_back(held, Detail::reason(reason));
         }
-        let queue = held.queue;
-        let envelope = self.finish(held).envelope;
-        self.queues[queue].abandoned.push(Arc::clone(&envelope));
-        self.record(EventKind::Abandoned, envelope, Detail::reason(reason));
+        let message = held.message();
+        (self.queues[held.queue].abandoned).add(&message.envelope, &mut self.store);
+        self.record(
+            EventKind::Abandoned,
+            &message.envelope,
+            Detail::reason(reason),
+        );
+        self.watches.count_finished(message);
+        self.retire(held);
     }
 
     pub(super) fn give_back(&mut self, held: Held, why: Option<Box<Detail>>) {
+        self.watches.count_comeback(held.message(), &self.store);
         let queue = held.queue;
         let placed = self.free_slot(held);
-        self.watches.count_comeback(&placed.message);
         self.put_back(queue, placed, why);
         self.dispatch(queue);
     }
 
-    /// Takes a message out of its queue, with nothing to follow from it.
-    fn finish(&mut self, held: Held) -> Message {
-        let message = self.retire(held);
-        self.watches.count_finished(message.lineage);
-        message
-    }
-
-    fn retire(&mut self, held: Held) -> Message {
+    /// Takes a message out of its queue for good.
+    fn retire(&mut self, held: Held) {
         let queue = held.queue;
         let placed = self.free_slot(held);
+        self.store.release(placed.message.envelope);
         self.load.message_left(&mut self.queues[queue]);
         self.dispatch(queue);
-        placed.message
     }
 
     fn free_slot(&mut self, held: Held) -> Placed {
         if let Some(consumer) = self.consumers.get_mut(held.consumer) {
             let turns = &mut self.queues[held.queue].turns;
-            consumer.release(held.consumer, held.message.permit, turns);
+            consumer.release(held.consumer, held.in_flight.permit, turns);
         }
-        held.message.placed
+        held.in_flight.placed
     }
 }

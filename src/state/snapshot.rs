@@ -1,7 +1,6 @@
 //! A copy of all that a failure report may mention, so that it can be worded outside the lock.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Event, Purpose, QueueStats, Scheduled, State};
@@ -35,7 +34,7 @@ pub(crate) struct QueueSnapshot {
 }
 
 pub(crate) struct LongestHeld {
-    pub envelope: Arc<Envelope>,
+    pub envelope: Envelope,
     pub duration: Duration,
 }
 
@@ -48,21 +47,18 @@ impl State {
     pub fn snapshot(&self) -> Snapshot {
         let mut queues: Vec<_> = (self.queues.iter())
             .map(|queue| QueueSnapshot {
-                name: String::new(),
+                name: queue.name.to_string(),
                 stats: queue.stats(),
                 held: 0,
                 longest_held: None,
                 never_polled: 0,
                 no_longer_polled: 0,
                 next_due: queue.waiting.iter().next().map(|(due, waiting)| NextDue {
-                    scheduled: waiting.describe(due, self.now),
+                    scheduled: waiting.describe(due, self.now, &self.store),
                     purpose: waiting.purpose,
                 }),
             })
             .collect();
-        for (name, &id) in &self.queue_ids {
-            queues[id].name.clone_from(name);
-        }
 
         let mut oldest_first: Vec<_> = self.held.values().collect();
         oldest_first.sort_by_key(|held| held.since);
@@ -70,7 +66,7 @@ impl State {
             let queue = &mut queues[held.queue];
             queue.held += 1;
             queue.longest_held.get_or_insert_with(|| LongestHeld {
-                envelope: Arc::clone(&held.message.placed.message.envelope),
+                envelope: self.store.envelope(&held.message().envelope),
                 duration: self.now - held.since,
             });
         }
@@ -93,7 +89,7 @@ impl State {
             queues,
             unfired_faults: self.faults.unfired(),
             seeds: self.faults.seeds(),
-            latest_events: self.history.latest(LATEST_EVENTS),
+            latest_events: self.latest_events(LATEST_EVENTS),
             total_events: self.history.total(),
         }
     }

@@ -4,12 +4,16 @@ use std::task::Waker;
 use std::time::Duration;
 
 use super::*;
-use crate::QueueConfig;
+use crate::{Envelope, QueueConfig};
 
 const SECOND: Duration = Duration::from_secs(1);
 
 fn publish(state: &mut State, envelope: Envelope, delay: Option<Duration>) {
-    let submission = Submission::new(envelope, delay, Purpose::Publish);
+    let submission = Submission {
+        envelope: &envelope,
+        delay,
+        purpose: Purpose::Publish,
+    };
     state.publish(submission).unwrap();
 }
 
@@ -36,7 +40,11 @@ fn a_backoff_runs_to_its_end_by_jumping_from_deadline_to_deadline() {
         let handout = take(&mut state, consumer).unwrap();
         tried_at.push(state.now().as_secs());
         let next = handout.envelope.next_attempt();
-        let retry = Submission::new(next, Some(SECOND * attempt), Purpose::Retry);
+        let retry = Submission {
+            envelope: &next,
+            delay: Some(SECOND * attempt),
+            purpose: Purpose::Retry,
+        };
         state
             .settle(handout.ticket, Settle::Replace(retry))
             .unwrap();
@@ -104,4 +112,51 @@ fn a_change_is_news_once_and_only_while_something_waits() {
     state.end_watch(watch);
     publish(&mut state, Envelope::new("q", ""), None);
     assert!(!state.take_news());
+}
+
+#[test]
+fn however_a_message_ends_its_envelope_is_freed_unless_it_is_a_dead_letter() {
+    let mut state = State::new(Settings {
+        history_limit: Some(0),
+        ..Settings::default()
+    });
+    let job = Envelope::new("q", "");
+    let later = Submission {
+        envelope: &job,
+        delay: Some(SECOND),
+        purpose: Purpose::Retry,
+    };
+    for op in [Op::Publish, Op::Ack, Op::Retry, Op::DeadLetter, Op::Requeue] {
+        state.inject(Fault::on(op));
+        state.inject(Fault::on(op).after_effect());
+    }
+    state.inject(Fault::on(Op::Retry).before_ack());
+    for _ in 0..20 {
+        let _ = state.publish(Submission {
+            delay: None,
+            ..later
+        });
+    }
+
+    let consumer = consume(&mut state, "q", 0);
+    for settle in [
+        Settle::Ack,
+        Settle::Requeue,
+        Settle::Replace(later),
+        Settle::DeadLetter(""),
+    ] {
+        for _ in 0..4 {
+            let ticket = take(&mut state, consumer).unwrap().ticket;
+            let _ = state.settle(ticket, settle);
+        }
+    }
+    while let Some(handout) = take(&mut state, consumer) {
+        state.drop_delivery(handout.ticket);
+    }
+    state.close();
+    state.advance_to(SECOND);
+
+    let stats = state.queue("q").unwrap().stats();
+    assert!(stats.abandoned > 0 && stats.dropped > 0 && stats.dead_lettered > 0);
+    assert_eq!(state.store.len(), stats.dead_lettered);
 }

@@ -1,10 +1,10 @@
 //! What the state machine notes on behalf of the waits in progress.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use slotmap::SlotMap;
 
+use super::store::Store;
 use super::{Lineage, Message, State};
 use crate::Envelope;
 
@@ -19,7 +19,7 @@ slotmap::new_key_type! {
 #[derive(Clone)]
 pub(crate) struct Comebacks {
     pub count: usize,
-    pub latest: Arc<Envelope>,
+    pub latest: Envelope,
 }
 
 #[derive(Default)]
@@ -44,12 +44,12 @@ impl Watches {
         self.changed = true;
     }
 
-    pub fn count_comeback(&mut self, message: &Message) {
+    pub fn count_comeback(&mut self, message: &Message, store: &Store) {
         for watch in self.watches.values_mut() {
             let earlier = watch.unfinished.get(&message.lineage);
             let comebacks = Comebacks {
                 count: earlier.map_or(0, |earlier| earlier.count) + 1,
-                latest: Arc::clone(&message.envelope),
+                latest: store.envelope(&message.envelope),
             };
             if comebacks.count == RUNAWAY_COMEBACKS {
                 watch.runaway.get_or_insert_with(|| comebacks.clone());
@@ -59,9 +59,9 @@ impl Watches {
     }
 
     #[inline]
-    pub fn count_finished(&mut self, lineage: Lineage) {
+    pub fn count_finished(&mut self, message: &Message) {
         for watch in self.watches.values_mut() {
-            watch.unfinished.remove(&lineage);
+            watch.unfinished.remove(&message.lineage);
             watch.finished += 1;
         }
     }
