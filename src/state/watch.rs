@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use slotmap::SlotMap;
+use slotmap::DenseSlotMap;
 
 use super::store::Store;
 use super::{Lineage, Message, State};
@@ -31,7 +31,7 @@ struct Watch {
 
 #[derive(Default)]
 pub(super) struct Watches {
-    watches: SlotMap<WatchId, Watch>,
+    watches: DenseSlotMap<WatchId, Watch>,
     changed: bool,
 }
 
