@@ -1,0 +1,179 @@
+//! The contract of [`Backend`], as tests that any implementation can run.
+//!
+//! Implement [`Harness`], and [`tests!`] gives one test for each [`Case`]. The cases need no
+//! particular executor.
+//!
+//! ```
+//! use std::time::Duration;
+//! use membroker::conformance::Harness;
+//! use membroker::{Backend, Envelope, MemoryBackend, Result, async_trait};
+//!
+//! struct Mine(MemoryBackend);
+//!
+//! #[async_trait]
+//! impl Harness for Mine {
+//!     fn backend(&self) -> &dyn Backend {
+//!         &self.0
+//!     }
+//!     async fn pass_time(&self, duration: Duration) {
+//!         self.0.advance(duration);
+//!     }
+//!     async fn dead_letters(&self, queue: &str) -> Result<Vec<(Envelope, String)>> {
+//!         Ok(self.0.dead_letters(queue))
+//!     }
+//! }
+//!
+//! membroker::conformance::tests!(#[tokio::test] Mine(MemoryBackend::new()));
+//! # fn main() {}
+//! ```
+
+mod cases;
+mod macros;
+mod probe;
+
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+#[doc(hidden)]
+pub use self::macros::run_as_test;
+use self::probe::{Checked, Probe, Stop};
+#[doc(inline)]
+pub use crate::__conformance_tests as tests;
+use crate::text::Span;
+use crate::timeout::within;
+use crate::{Backend, Envelope, Result};
+
+/// A backend under test, with the few things that [`Backend`] cannot do to it.
+///
+/// Each case needs a fresh harness, because it may close the backend. Cases use queue names of
+/// their own, so harnesses can share a broker and run in parallel.
+#[async_trait]
+pub trait Harness: Send + Sync {
+    /// The backend: open, and the same one on every call.
+    fn backend(&self) -> &dyn Backend;
+
+    /// Lets `duration` go by on the backend's clock: sleep, or advance a virtual one.
+    async fn pass_time(&self, duration: Duration);
+
+    /// The dead letters of `queue`, oldest first, each with its reason.
+    async fn dead_letters(&self, queue: &str) -> Result<Vec<(Envelope, String)>>;
+
+    /// Breaks the backend's connection, leaving the broker reachable for a new one.
+    ///
+    /// Without this, the cases about a lost connection are skipped. With it, pass `with_cuts` to
+    /// [`tests!`].
+    async fn cut_connection(&self) -> Cut {
+        Cut::Unsupported
+    }
+
+    /// Removes the queues that a case has named, and their dead letters. It is called after a
+    /// failure too. Some may never have been created, and the backend may be closed.
+    async fn clean_up(&self, queues: &[String]) {
+        let _ = queues;
+    }
+
+    /// The real time that a case waits for one call or one delivery: 10 seconds unless overridden.
+    /// A whole case gets twelve times as long.
+    fn patience(&self) -> Duration {
+        Duration::from_secs(10)
+    }
+}
+
+/// What [`Harness::cut_connection`] did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cut {
+    /// The connection is broken.
+    Made,
+    /// This harness cannot break it.
+    Unsupported,
+}
+
+/// How a [`Case`] ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[must_use = "a case reports a failure here, and does not panic"]
+pub enum Outcome {
+    /// The backend did as the contract says.
+    Passed,
+    /// The harness lacks something that the case needs. The text says what.
+    Skipped(String),
+    /// The backend broke the contract. The text gives the rule, what was expected and what came.
+    Failed(String),
+}
+
+/// One check of one rule. [`tests!`] is the usual way to run them; this is for a runner of your own.
+///
+/// ```
+/// use membroker::conformance::{Case, Harness, Outcome};
+///
+/// async fn report<H: Harness>(fresh: impl Fn() -> H) {
+///     for case in Case::all() {
+///         let outcome: Outcome = case.run(&fresh()).await;
+///         println!("{}: {outcome:?}", case.name());
+///     }
+/// }
+/// ```
+pub struct Case {
+    name: &'static str,
+    rule: &'static str,
+    check: for<'a> fn(&'a Probe<'a>) -> BoxFuture<'a, Checked>,
+}
+
+impl Case {
+    /// Every case. Later releases may add to them.
+    pub fn all() -> &'static [Case] {
+        cases::ALL
+    }
+
+    /// The name of the test that [`tests!`] makes for it.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Runs the case on a fresh harness, then cleans up.
+    ///
+    /// A panic, or a future that is not ready in time, is a failure. Only code that blocks its
+    /// thread can keep this from returning.
+    pub async fn run(&self, harness: &dyn Harness) -> Outcome {
+        let probe = Probe::new(harness);
+        let limit = harness.patience().saturating_mul(12);
+        let checked = guarded(limit, "the case", (self.check)(&probe)).await;
+        let cleaned = guarded(limit, "`clean_up`", async {
+            harness.clean_up(&probe.queues()).await;
+            Ok(())
+        });
+        match checked.and(cleaned.await) {
+            Ok(()) => Outcome::Passed,
+            Err(Stop::NeedsCut) => Outcome::Skipped("the harness cannot cut the connection".into()),
+            Err(Stop::Mismatch { expected, came }) => Outcome::Failed(format!(
+                "{} failed\n    rule: {}\nexpected: {expected}\n    came: {came}",
+                self.name, self.rule
+            )),
+        }
+    }
+}
+
+async fn guarded(limit: Duration, what: &str, work: impl Future<Output = Checked>) -> Checked {
+    let came = match within(limit, AssertUnwindSafe(work).catch_unwind()).await {
+        Some(Ok(checked)) => return checked,
+        Some(Err(panic)) => {
+            let text = (panic.downcast_ref::<String>().map(String::as_str))
+                .or_else(|| panic.downcast_ref::<&str>().copied());
+            format!("a panic: {}", text.unwrap_or("(no message)"))
+        }
+        None => format!("no end after {}", Span(limit)),
+    };
+    Err(Stop::mismatch(format!("{what} to finish"), came))
+}
+
+impl fmt::Debug for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Case").field(&self.name).finish()
+    }
+}

@@ -1,0 +1,252 @@
+//! Addresses, secrets, and brokers that go away.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt};
+use membroker::{Backend, Delivery, Error, RabbitMqBackend, Result, Uuid};
+use tokio::sync::watch;
+
+use crate::proxy::{Mode, Proxy};
+use crate::support::*;
+
+/// Longer than any healthy request, even on a busy machine.
+const IMPATIENT: &str = "connection_timeout=3000";
+
+/// A proxy that hangs up on everyone, so it needs no broker.
+fn dead_broker() -> Proxy {
+    let proxy = start_proxy();
+    proxy.set(Mode::Refuse);
+    proxy
+}
+
+#[tokio::test]
+async fn a_bad_uri_is_refused_without_showing_the_password() {
+    let proxy = dead_broker();
+    for (uri, problem) in [
+        ("amqps://user:hunter2@HOST", "TLS"),
+        ("AMQPS://user:hunter2@HOST", "TLS"),
+        ("user:hunter2@HOST", "must start with"),
+        ("http://user:hunter2@HOST", "malformed"),
+        ("amqp://user:hunter2@HOST?heartbeat=often", "malformed"),
+        ("amqp://user:1/hunter2@HOST", "percent-encode"),
+        (
+            "amqp://user:1?auth_mechanism=hunter2@HOST",
+            "percent-encode",
+        ),
+    ] {
+        let uri = uri.replace("HOST", &proxy.address.to_string());
+        let error = RabbitMqBackend::connect(&uri).await.unwrap_err();
+        assert!(
+            matches!(&error, Error::Invalid(text) if text.contains(problem)),
+            "{error}"
+        );
+        assert!(!format!("{error} {error:?}").contains("hunter2"));
+    }
+}
+
+#[tokio::test]
+async fn connecting_to_a_dead_broker_names_the_address() {
+    let proxy = dead_broker();
+    let error = in_time(RabbitMqBackend::connect(&url_through(&proxy, "")))
+        .await
+        .unwrap_err();
+    assert!(
+        error
+            .to_string()
+            .contains(&format!("cannot connect to RabbitMQ at {}", proxy.address))
+    );
+}
+
+#[derive(Clone, Default)]
+struct Log(Arc<Mutex<Vec<u8>>>);
+
+impl Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn the_password_is_in_no_error_debug_text_or_log() {
+    // Global, because lapin logs from threads of its own.
+    let log = Log::default();
+    let writer = log.clone();
+    let subscriber = tracing_subscriber::fmt().with_writer(move || writer.clone());
+    let subscriber = subscriber.with_env_filter("trace").with_filter_reloading();
+    let filter = subscriber.reload_handle();
+    subscriber.init();
+
+    let proxy = start_proxy();
+    let uri = format!("amqp://nobody:hunter2@{}", proxy.address);
+    let error = RabbitMqBackend::connect(&uri).await.unwrap_err();
+    filter.reload("off").unwrap();
+    assert!(error.to_string().contains("REFUSED"), "{error}");
+
+    let log = String::from_utf8(log.0.lock().unwrap().clone()).unwrap();
+    assert!(log.contains("lapin::io_loop"));
+    let as_numbers = format!("{:?}", b"hunter2").replace(['[', ']'], "");
+    for text in [log, format!("{error} {error:?}")] {
+        assert!(!text.contains("hunter2") && !text.contains(&as_numbers));
+    }
+    let password = url()
+        .parse::<lapin::uri::AMQPUri>()
+        .unwrap()
+        .authority
+        .userinfo
+        .password;
+    assert!(!format!("{:#?}", connect().await).contains(&password));
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn calls_give_disconnected_while_the_broker_is_away_and_work_when_it_is_back() {
+    let (backend, proxy) = connect_through_proxy("").await;
+    let queue = Queue::declared(&backend).await;
+    let (_stream, delivery) = queue.take_one(&backend).await;
+    proxy.set(Mode::Refuse);
+    proxy.cut();
+    // Straight after the cut, when the client may not know of it yet.
+    assert!(matches!(delivery.ack().await, Err(Error::Disconnected)));
+    assert!(matches!(
+        backend.publish(&queue.job(""), None).await,
+        Err(Error::Disconnected)
+    ));
+
+    proxy.set(Mode::Forward);
+    let mut stream = backend.consume(&queue.config()).await.unwrap();
+    assert!(next(&mut stream).await.redelivered());
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn no_call_waits_for_ever_on_a_silent_broker() {
+    let (backend, proxy) = connect_through_proxy(IMPATIENT).await;
+    let queue = Queue::declared(&backend).await;
+    let (mut stream, delivery) = queue.take_one(&backend).await;
+    proxy.set(Mode::Silent);
+
+    let (job, url) = (queue.job(""), url_through(&proxy, IMPATIENT));
+    let publishes = futures::future::join_all((0..200).map(|_| backend.publish(&job, None)));
+    let all = async { futures::join!(delivery.ack(), publishes, RabbitMqBackend::connect(&url)) };
+    let (ack, publishes, connect) = in_time(all).await;
+    assert!(
+        publishes
+            .iter()
+            .chain([&ack])
+            .all(|outcome| matches!(outcome, Err(Error::Disconnected)))
+    );
+    assert!(connect.unwrap_err().to_string().contains("no answer in 3s"));
+    assert!(matches!(
+        in_time(stream.next()).await,
+        Some(Err(Error::Disconnected))
+    ));
+
+    proxy.set(Mode::Forward);
+    backend.publish(&job, None).await.unwrap();
+    proxy.set(Mode::Silent);
+    in_time(backend.close()).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn missed_heartbeats_end_a_stream_that_only_waits() {
+    let (backend, proxy) = connect_through_proxy("heartbeat=1").await;
+    let queue = Queue::declared(&backend).await;
+    let mut stream = backend.consume(&queue.config()).await.unwrap();
+    proxy.set(Mode::Silent);
+    assert!(matches!(
+        in_time(stream.next()).await,
+        Some(Err(Error::Disconnected))
+    ));
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_blocked_broker_gives_an_error_that_says_so() {
+    let (backend, proxy) = connect_through_proxy(IMPATIENT).await;
+    let queue = Queue::declared(&backend).await;
+    proxy.block();
+    let error = in_time(backend.publish(&queue.job(""), None))
+        .await
+        .unwrap_err();
+    assert!(error.to_string().contains("blocked"), "{error}");
+}
+
+const JOBS: usize = 10_000;
+
+/// Retries every third job once.
+async fn handle(job: Box<dyn Delivery>, finished: &watch::Sender<BTreeSet<Uuid>>) -> Result<()> {
+    let (id, attempt) = (job.envelope().id, job.envelope().attempt);
+    if id.as_u128() % 3 == 0 && attempt == 1 {
+        return job.retry_after(Duration::from_millis(20)).await;
+    }
+    finished.send_modify(|finished| _ = finished.insert(id));
+    job.ack().await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs RabbitMQ"]
+async fn every_confirmed_job_is_finished_through_repeated_cuts() {
+    let (backend, proxy) = connect_through_proxy("").await;
+    let queue = Queue::declared(&backend).await;
+    let finished = watch::Sender::new(BTreeSet::new());
+    let only_disconnected = |outcome| {
+        assert!(
+            matches!(outcome, Ok(()) | Err(Error::Disconnected)),
+            "{outcome:?}"
+        )
+    };
+
+    let publish = futures::stream::iter(0..JOBS).for_each_concurrent(32, |number| {
+        let (backend, mut job) = (&backend, queue.job(""));
+        job.id = Uuid::from_u128(number as u128);
+        async move {
+            while let outcome @ Err(_) = backend.publish(&job, None).await {
+                only_disconnected(outcome);
+            }
+        }
+    });
+    let work = async {
+        loop {
+            let session = async {
+                let jobs = backend.consume(&queue.config().with_prefetch(32)).await?;
+                jobs.try_for_each_concurrent(None, |job| handle(job, &finished))
+                    .await
+            };
+            only_disconnected(session.await);
+        }
+    };
+    let cut = async {
+        let mut progress = finished.subscribe();
+        for count in (400..JOBS).step_by(400) {
+            in_time(progress.wait_for(|finished| finished.len() >= count))
+                .await
+                .map(drop)
+                .unwrap();
+            proxy.cut();
+        }
+        in_time(progress.wait_for(|finished| finished.len() == JOBS))
+            .await
+            .map(drop)
+            .unwrap();
+    };
+    tokio::select! {
+        _ = futures::future::join(publish, cut) => {}
+        () = work => {}
+    }
+    assert!(
+        finished
+            .borrow()
+            .iter()
+            .map(Uuid::as_u128)
+            .eq(0..JOBS as u128)
+    );
+}

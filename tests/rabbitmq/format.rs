@@ -1,0 +1,230 @@
+//! Version 1 of the message format and the topology, as another client sees and writes them.
+//! What users have left in a broker depends on these values: add tests here, and change none.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use lapin::options::{BasicGetOptions, ExchangeDeclareOptions, QueueDeclareOptions};
+use lapin::types::AMQPValue::{self, Boolean, FieldArray, LongInt, LongLongInt};
+use lapin::types::FieldTable;
+use lapin::{BasicProperties, ExchangeKind};
+use membroker::{Backend, Envelope, Error, Uuid};
+
+use crate::support::*;
+
+const ID: &str = "0e7a3c52-6f0b-4d5e-9a41-2b8c7d1f3e60";
+
+fn text(value: &str) -> AMQPValue {
+    AMQPValue::LongString(value.into())
+}
+
+fn table(entries: &[(&str, AMQPValue)]) -> FieldTable {
+    let entries = entries
+        .iter()
+        .map(|(name, value)| ((*name).into(), value.clone()));
+    BTreeMap::from_iter(entries).into()
+}
+
+fn sample(queue: &Queue) -> Envelope {
+    let mut job = queue
+        .job("body")
+        .with_priority(4)
+        .with_header("tenant", "7")
+        .with_header("CC", "ada");
+    (job.id, job.attempt, job.deferrals) = (ID.parse().unwrap(), 3, 2);
+    job
+}
+
+fn sample_properties(more: &[(&str, AMQPValue)]) -> BasicProperties {
+    let headers = [
+        ("membroker-format", LongLongInt(1)),
+        ("membroker-attempt", LongLongInt(3)),
+        ("membroker-deferrals", LongLongInt(2)),
+        (
+            "membroker-headers",
+            FieldArray(vec![text("CC"), text("ada")].into()),
+        ),
+        ("tenant", text("7")),
+    ];
+    let properties = BasicProperties::default()
+        .with_message_id(ID.into())
+        .with_priority(4);
+    properties
+        .with_delivery_mode(2)
+        .with_headers(table(&[&headers, more].concat()))
+}
+
+async fn send(exchange: &str, queue: &str, properties: BasicProperties) {
+    let channel = other_client().await;
+    channel.confirm_select(Default::default()).await.unwrap();
+    let sent = channel.basic_publish(
+        exchange.into(),
+        queue.into(),
+        Default::default(),
+        b"body",
+        properties,
+    );
+    assert!(sent.await.unwrap().await.unwrap().is_ack());
+}
+
+async fn get(queue: &str) -> lapin::message::Delivery {
+    let channel = other_client().await;
+    let message = channel
+        .basic_get(queue.into(), BasicGetOptions { no_ack: true })
+        .await;
+    message.unwrap().unwrap().delivery
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn messages_and_dead_letters_are_written_and_read_in_version_1() {
+    let backend = connect().await;
+    let queue = Queue::declared(&backend).await;
+    backend.publish(&sample(&queue), None).await.unwrap();
+    let written = get(&queue.0).await;
+    assert_eq!(
+        (&written.data[..], written.properties),
+        (&b"body"[..], sample_properties(&[]))
+    );
+
+    send("", &queue.0, sample_properties(&[])).await;
+    let delivery = next(&mut backend.consume(&queue.config()).await.unwrap()).await;
+    assert_eq!(delivery.envelope(), &sample(&queue));
+
+    delivery.dead_letter("why").await.unwrap();
+    let dead_queue = format!("membroker.dead.{}", queue.0);
+    let dead_letter = sample_properties(&[("membroker-reason", text("why"))]);
+    assert_eq!(get(&dead_queue).await.properties, dead_letter);
+    send("", &dead_queue, dead_letter).await;
+    assert_eq!(
+        backend.dead_letters(&queue.0).await.unwrap(),
+        [(sample(&queue), "why".into())]
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn the_topology_is_version_1_and_carries_a_message_that_another_client_delays() {
+    let backend = connect().await;
+    let queue = Queue::declared(&backend).await;
+    let mut stream = backend.consume(&queue.config()).await.unwrap();
+    backend
+        .defer(&queue.job(""), Duration::from_millis(1))
+        .await
+        .unwrap();
+    next(&mut stream).await.ack().await.unwrap();
+
+    // The broker refuses a declaration that differs from what it has.
+    let channel = other_client().await;
+    let same_queue = async |name: &str, arguments: &[(&str, AMQPValue)]| {
+        for options in [
+            QueueDeclareOptions::durable().passive(),
+            QueueDeclareOptions::durable(),
+        ] {
+            channel
+                .queue_declare(name.into(), options, table(arguments))
+                .await
+                .unwrap();
+        }
+    };
+    same_queue(&queue.0, &[("x-max-priority", LongInt(10))]).await;
+    let mut below = "membroker.delay.v1.exit".to_owned();
+    same_queue(
+        &below,
+        &[
+            ("x-message-ttl", LongInt(0)),
+            ("x-dead-letter-exchange", text("")),
+        ],
+    )
+    .await;
+    for n in 0..35 {
+        let name = format!("membroker.delay.v1.{n:02}");
+        same_queue(
+            &name,
+            &[
+                ("x-message-ttl", LongLongInt(1 << n)),
+                ("x-dead-letter-exchange", text(&below)),
+            ],
+        )
+        .await;
+        let durable = ExchangeDeclareOptions {
+            durable: true,
+            ..Default::default()
+        };
+        let arguments = table(&[("alternate-exchange", text(&below))]);
+        channel
+            .exchange_declare(
+                name.as_str().into(),
+                ExchangeKind::Headers,
+                durable,
+                arguments,
+            )
+            .await
+            .unwrap();
+        below = name;
+    }
+
+    let stops = [
+        ("membroker-delay-7", Boolean(true)),
+        ("membroker-delay-6", Boolean(true)),
+    ];
+    let start = std::time::Instant::now();
+    send("membroker.delay.v1.07", &queue.0, sample_properties(&stops)).await;
+    assert_eq!(next(&mut stream).await.envelope(), &sample(&queue));
+    assert!(start.elapsed() >= Duration::from_millis(128 + 64));
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_plain_message_from_another_client_is_delivered_with_defaults() {
+    let backend = connect().await;
+    let queue = Queue::declared(&backend).await;
+    let mut stream = backend.consume(&queue.config()).await.unwrap();
+    let mut expected = queue.job("body");
+
+    send("", &queue.0, BasicProperties::default()).await;
+    let bare = next(&mut stream).await;
+    expected.id = bare.envelope().id;
+    assert_eq!(bare.envelope(), &expected);
+
+    let headers = table(&[
+        ("x-request-id", text("r1")),
+        ("count", LongInt(-5)),
+        ("nested", AMQPValue::FieldTable(table(&[]))),
+        ("membroker-attempt", LongInt(-1)),
+    ]);
+    let properties = BasicProperties::default().with_message_id("order-17".into());
+    send("", &queue.0, properties.with_headers(headers)).await;
+    expected.id = Uuid::new_v5(&Uuid::NAMESPACE_OID, b"order-17");
+    let expected = expected
+        .with_header("x-request-id", "r1")
+        .with_header("count", "-5");
+    assert_eq!(next(&mut stream).await.envelope(), &expected);
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn the_largest_escaped_headers_fit_a_frame_and_larger_foreign_ones_are_not_lost() {
+    let backend = connect().await;
+    let queue = Queue::declared(&backend).await;
+    let mut stream = backend.consume(&queue.config()).await.unwrap();
+    let ascii = |n: u32| char::from_u32(1 + n % 127).unwrap();
+    let names = (0..7_281).map(|n| format!("\0{}{}", ascii(n), ascii(n / 127)));
+    let crowded = names.fold(queue.job(""), |job, name| job.with_header(name, ""));
+    backend
+        .defer(&crowded, Duration::from_millis(255))
+        .await
+        .unwrap();
+    let delivery = next(&mut stream).await;
+    assert!(delivery.envelope() == &crowded);
+    delivery.dead_letter(&"r".repeat(5_000)).await.unwrap();
+
+    let huge = table(&[("huge", text(&"x".repeat(130_000)))]);
+    send("", &queue.0, BasicProperties::default().with_headers(huge)).await;
+    let outcome = next(&mut stream)
+        .await
+        .dead_letter(&"r".repeat(5_000))
+        .await;
+    assert!(matches!(outcome, Err(Error::Invalid(text)) if text.contains("frame_max")));
+    assert!(next(&mut stream).await.redelivered());
+}
