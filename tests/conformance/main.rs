@@ -71,7 +71,7 @@ suite!(strict_on_async_std, default().strict().manual_clock(), Advance, #[async_
 /// All cases at once, so that their real sleeps overlap.
 async fn passes_in_real_time(pass_time: fn() -> PassTime) {
     let run = async |case: &Case| case.run(&memory(default().strict(), pass_time())).await;
-    for outcome in futures::future::join_all(Case::all().iter().map(|case| run(case))).await {
+    for outcome in futures::future::join_all(Case::all().iter().map(run)).await {
         assert_eq!(outcome, Outcome::Passed);
     }
 }
