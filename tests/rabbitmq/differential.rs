@@ -93,14 +93,6 @@ impl Run {
         self.queue().job(&step.to_string()).with_priority(priority)
     }
 
-    fn delay(&mut self) -> Duration {
-        if self.rng.u8(..4) == 0 {
-            DELAY
-        } else {
-            Duration::ZERO
-        }
-    }
-
     /// Equal delays keep their order, so once a marker is through, so is what was sent before it.
     async fn let_pass(&self, delay: Duration) {
         if !delay.is_zero() {
@@ -114,7 +106,12 @@ impl Run {
     async fn step(&mut self, step: usize) {
         match self.rng.u8(..100) {
             0..25 => {
-                let (job, delay) = (self.job(step), self.delay());
+                let job = self.job(step);
+                let delay = if self.rng.u8(..4) == 0 {
+                    DELAY
+                } else {
+                    Duration::ZERO
+                };
                 println!(
                     "{step}: publish at {} after {delay:?} to {}",
                     job.priority, job.queue
@@ -213,16 +210,19 @@ impl Run {
             return self.deliveries.push(twins);
         }
         let Twins { fake, real } = twins;
-        let (choice, successor, delay) = (self.rng.u8(..9), self.job(step), self.delay());
+        let (choice, successor) = (self.rng.u8(..9), self.job(step));
+        // On its own queue, a successor's release would race the ack that follows its publish.
+        let elsewhere = successor.queue != fake.envelope().queue;
+        let delay = if elsewhere { DELAY } else { Duration::ZERO };
         println!(
             "{step}: settle {:?} in way {choice}",
             fake.envelope().payload
         );
         let settle = async |delivery: Box<dyn Delivery>| match choice {
             0 | 1 => delivery.requeue().await,
-            2 => delivery.retry(successor.clone(), Duration::ZERO).await,
+            2 => delivery.retry(successor.clone(), delay).await,
             3 => delivery.retry_after(Duration::ZERO).await,
-            4 => delivery.defer_for(delay).await,
+            4 => delivery.defer_for(Duration::ZERO).await,
             5 => delivery.dead_letter("no").await,
             6 => Ok(()),
             _ => delivery.ack().await,
