@@ -85,18 +85,32 @@ pub(super) struct Record {
 
 impl Record {
     fn to_event(&self, store: &Store) -> Event {
-        let (delay, reason) = match self.detail.as_deref() {
-            Some(Detail::Delay(delay)) => (Some(*delay), None),
-            Some(Detail::Reason(reason)) => (None, Some(reason.to_string())),
-            None => (None, None),
-        };
-        Event {
-            at: self.at,
-            kind: self.kind,
-            envelope: store.envelope(&self.envelope),
-            delay,
-            reason,
-        }
+        event(
+            self.at,
+            self.kind,
+            store.envelope(&self.envelope),
+            self.detail.as_deref(),
+        )
+    }
+}
+
+pub(super) fn event(
+    at: Duration,
+    kind: EventKind,
+    envelope: Envelope,
+    detail: Option<&Detail>,
+) -> Event {
+    let (delay, reason) = match detail {
+        Some(Detail::Delay(delay)) => (Some(*delay), None),
+        Some(Detail::Reason(reason)) => (None, Some(reason.to_string())),
+        None => (None, None),
+    };
+    Event {
+        at,
+        kind,
+        envelope,
+        delay,
+        reason,
     }
 }
 

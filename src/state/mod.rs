@@ -23,7 +23,7 @@ mod store;
 mod tests;
 mod watch;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::task::Waker;
 use std::time::Duration;
 
@@ -77,6 +77,8 @@ pub(crate) struct State {
     outages: usize,
     queues: Vec<Queue>,
     queue_ids: BTreeMap<String, QueueId>,
+    /// The first few names that calls were refused for, to help explain a stuck test.
+    refused_names: BTreeSet<String>,
     /// Live consumers only: closing or losing the connection removes them all.
     consumers: SlotMap<ConsumerId, Consumer>,
     /// Deliveries that a stream has yielded and nobody has settled.

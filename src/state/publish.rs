@@ -51,7 +51,7 @@ impl State {
     }
 
     /// Checks all that can stop a submission, faults aside. Gives its queue, if that exists yet.
-    pub(super) fn admit(&self, submission: Submission<'_>) -> Result<Option<QueueId>> {
+    pub(super) fn admit(&mut self, submission: Submission<'_>) -> Result<Option<QueueId>> {
         submission.envelope.validate()?;
         if self.settings.strict {
             submission.delay.map_or(Ok(()), validate_broker_delay)?;

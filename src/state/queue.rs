@@ -12,6 +12,8 @@ use super::{ConsumerId, QueueStats, State};
 use crate::text::QueueName;
 use crate::{Error, QueueConfig, Result};
 
+const REFUSED_NAMES_KEPT: usize = 8;
+
 /// An index into `State::queues`. Queues are never removed.
 pub(super) type QueueId = usize;
 
@@ -162,9 +164,14 @@ impl State {
     }
 
     /// The queue a call names, or `None` if the call may create it.
-    pub(super) fn look_up(&self, name: &str) -> Result<Option<QueueId>> {
+    pub(super) fn look_up(&mut self, name: &str) -> Result<Option<QueueId>> {
         match self.queue_ids.get(name) {
-            None if self.settings.strict => Err(Error::UnknownQueue(name.to_owned())),
+            None if self.settings.strict => {
+                if self.refused_names.len() < REFUSED_NAMES_KEPT {
+                    self.refused_names.insert(name.to_owned());
+                }
+                Err(Error::UnknownQueue(name.to_owned()))
+            }
             found => Ok(found.copied()),
         }
     }

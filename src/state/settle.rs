@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::backlog::Placed;
 use super::consume::InFlight;
 use super::fault::{Mode, Op};
-use super::history::Detail;
+use super::history::{Detail, event};
 use super::queue::{DeadLetter, QueueId};
 use super::{ConsumerId, EventKind, Message, Purpose, State, Submission};
 use crate::{Error, Result};
@@ -125,7 +125,7 @@ impl State {
                 queue.acked.add(&original.envelope, &mut self.store);
                 self.send_on(&held, settle);
                 self.record(kind, &original.envelope, Detail::delay(next.delay));
-                self.watches.count_comeback(original, &self.store);
+                self.count_comeback(original, kind, None);
             }
         }
         self.retire(held);
@@ -169,11 +169,16 @@ impl State {
     }
 
     pub(super) fn give_back(&mut self, held: Held, why: Option<Box<Detail>>) {
-        self.watches.count_comeback(held.message(), &self.store);
+        self.count_comeback(held.message(), EventKind::Requeued, why.as_deref());
         let queue = held.queue;
         let placed = self.free_slot(held);
         self.put_back(queue, placed, why);
         self.dispatch(queue);
+    }
+
+    fn count_comeback(&mut self, message: &Message, kind: EventKind, why: Option<&Detail>) {
+        let latest = || event(self.now, kind, self.store.envelope(&message.envelope), why);
+        self.watches.count_comeback(message, latest);
     }
 
     /// Takes a message out of its queue for good.

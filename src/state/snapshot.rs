@@ -14,6 +14,7 @@ pub(crate) struct Snapshot {
     pub in_outage: bool,
     /// Sorted by name.
     pub queues: Vec<QueueSnapshot>,
+    pub refused_names: Vec<String>,
     pub unfired_faults: Vec<Fault>,
     pub seeds: Vec<u64>,
     pub latest_events: Vec<Event>,
@@ -87,6 +88,7 @@ impl State {
             closed: self.closed,
             in_outage: self.outages > 0,
             queues,
+            refused_names: self.refused_names.iter().cloned().collect(),
             unfired_faults: self.faults.unfired(),
             seeds: self.faults.seeds(),
             latest_events: self.latest_events(LATEST_EVENTS),

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use slotmap::DenseSlotMap;
 
-use super::store::Store;
-use super::{Lineage, Message, State};
-use crate::Envelope;
+use super::{Event, Lineage, Message, State};
 
 /// A wait gives up on a message that has come back this often.
 const RUNAWAY_COMEBACKS: usize = 10_000;
@@ -19,7 +17,8 @@ slotmap::new_key_type! {
 #[derive(Clone)]
 pub(crate) struct Comebacks {
     pub count: usize,
-    pub latest: Envelope,
+    /// How it came back last.
+    pub latest: Event,
 }
 
 #[derive(Default)]
@@ -44,12 +43,12 @@ impl Watches {
         self.changed = true;
     }
 
-    pub fn count_comeback(&mut self, message: &Message, store: &Store) {
+    pub fn count_comeback(&mut self, message: &Message, latest: impl Fn() -> Event) {
         for watch in self.watches.values_mut() {
             let earlier = watch.unfinished.get(&message.lineage);
             let comebacks = Comebacks {
                 count: earlier.map_or(0, |earlier| earlier.count) + 1,
-                latest: store.envelope(&message.envelope),
+                latest: latest(),
             };
             if comebacks.count == RUNAWAY_COMEBACKS {
                 watch.runaway.get_or_insert_with(|| comebacks.clone());

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use membroker::{Backend, Envelope, Fault, MemoryBackend, Op, Uuid};
+use membroker::{Backend, Delivery, Envelope, Fault, MemoryBackend, Op, QueueConfig, Uuid};
 
 use crate::support::*;
 
@@ -47,9 +47,9 @@ async fn stuck_has_the_counts_the_cause_and_an_aligned_timeline() {
     let stuck = backend.wait_idle().await.unwrap_err();
     let expected = r#"wait_idle gave up after 5ms of real time.
 
-  queue  consumers  pending  in flight  delayed  deferred  acked  dead
-  audit          0        1          0        0         0      0     0
-  q              1        0          0        0         0      1     1
+  queue  consumers  pending  in flight  delayed  deferred  acked  succeeded  dead
+  audit          0        1          0        0         0      0          0     0
+  q              1        0          0        0         0      1          0     1
 
 Likely cause: 1 pending on `audit`, which has no consumer.
 Start a worker, see whether it has ended or panicked, or wait on other queues only.
@@ -377,4 +377,55 @@ async fn an_event_displays_as_one_line() {
         ["250µs", "250ms", "1s", "1m", "1d1.5s"].map(held)
     );
     assert_eq!(lines[5], "00:00:00.000  published      q  abcd0001 #1");
+}
+
+#[tokio::test]
+async fn a_runaway_is_explained_by_the_way_it_comes_back() {
+    let handlers: [(fn(Box<dyn Delivery>) -> _, _); 4] = [
+        (
+            |job| job.defer_for(Duration::ZERO),
+            "times.\nThat looks like endless deferral",
+        ),
+        (
+            |job| job.requeue(),
+            "times.\nIts handler requeues it without end",
+        ),
+        (
+            |_| Box::pin(async { Ok(()) }),
+            "times (dropped unsettled).\nA delivery is put back",
+        ),
+        (
+            |job| job.retry(Envelope::new("typo", ""), SECOND),
+            "times (queue `typo` has not been declared).\n",
+        ),
+    ];
+    for (handle, explanation) in handlers {
+        let backend = manual()
+            .strict()
+            .history_limit(0)
+            .wait_timeout(Duration::MAX)
+            .build();
+        declare(&backend, "q").await;
+        publish(&backend, &["a"]).await;
+        let mut stream = consume(&backend, 1).await;
+        let worker = tokio::spawn(async move {
+            loop {
+                let _ = handle(next(&mut stream).await).await;
+            }
+        });
+        let text = in_time(why_not_idle(&backend)).await;
+        worker.abort();
+        assert_mentions(&text, &[explanation]);
+        assert!(!text.contains("Also:"), "{text}");
+    }
+}
+
+#[tokio::test]
+async fn the_first_few_queues_that_were_refused_as_undeclared_are_named() {
+    let backend = manual().strict().build();
+    for name in "abcdefghi".chars() {
+        assert!(backend.consume(&QueueConfig::new(name)).await.is_err());
+    }
+    let note = "was not declared: `a`, `b`, `c`, `d`, `e`, `f`, `g`, `h`.\n";
+    assert_mentions(format!("{backend:#?}"), &[note]);
 }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::{Ending, Goal, Wait};
-use crate::Envelope;
 use crate::state::{Comebacks, Purpose, QueueSnapshot, Snapshot};
 use crate::text::{QueueName, Span, counted, excerpt};
+use crate::{Envelope, EventKind};
 
 const CAUSES_SHOWN: usize = 4;
 /// Fewer comebacks than this in a whole wait look like ordinary backoff.
@@ -57,6 +57,10 @@ pub(super) fn explain(wait: &Wait<'_>, ending: Option<&Ending>, snapshot: &Snaps
 }
 
 fn find(wait: &Wait<'_>, ending: Option<&Ending>, snapshot: &Snapshot) -> Vec<Cause> {
+    // With a job going round so fast, where the others stand at this instant means nothing.
+    if let Some(runaway @ Ending::Runaway(_)) = ending {
+        return Vec::from_iter(endless(runaway));
+    }
     // A manual clock does not jump while a queue with a consumer is busy, awaited or not.
     let waits_for_jump = wait.manual_clock && wait.goal == Goal::Drained;
     let mut causes = Vec::new();
@@ -111,15 +115,26 @@ fn endless(ending: &Ending) -> Option<Cause> {
             (most_comebacks.as_ref()).filter(|most| most.count >= SUSPICIOUS_COMEBACKS)?
         }
     };
-    Some(Cause::new(
-        Kind::Endless,
-        format!(
-            "{} on {} has come back {count} times",
-            job(latest),
-            QueueName(&latest.queue)
-        ),
-        "That looks like an endless retry. Dead-letter a job after so many attempts.",
-    ))
+    let advice = match (latest.kind, &latest.reason) {
+        (EventKind::Retried, _) => {
+            "That looks like an endless retry. Dead-letter a job after so many attempts."
+        }
+        (EventKind::Deferred, _) => {
+            "That looks like endless deferral. Dead-letter a job after so many `deferrals`."
+        }
+        (_, None) => "Its handler requeues it without end. Use `retry`, which counts attempts.",
+        (_, Some(_)) => {
+            "A delivery is put back whenever it is dropped unsettled, or its settle fails."
+        }
+    };
+    let why = (latest.reason.as_ref()).map(|reason| format!(" ({})", excerpt(reason, 300)));
+    let fact = format!(
+        "{} on {} has come back {count} times{}",
+        job(&latest.envelope),
+        QueueName(&latest.envelope.queue),
+        why.unwrap_or_default()
+    );
+    Some(Cause::new(Kind::Endless, fact, advice))
 }
 
 fn no_consumer(queue: &QueueSnapshot) -> Option<Cause> {
@@ -166,7 +181,8 @@ fn not_settled(queue: &QueueSnapshot) -> Option<Cause> {
             job(&longest.envelope),
             QueueName(&queue.name)
         ),
-        "Its handler is blocked, or the test holds it. If the work is only slow, raise `wait_timeout`.",
+        "The test holds it, or its handler is blocked or asleep: only paused tokio skips \
+         sleeps.\nIf the work is merely slow, raise `wait_timeout`.",
     ))
 }
 

@@ -10,34 +10,41 @@ const QUEUES_SHOWN: usize = 20;
 struct Count {
     heading: &'static str,
     read: fn(&QueueStats) -> usize,
-    shown: Shown,
+    /// The column is left out unless this holds for some queue.
+    matters: fn(&QueueStats) -> bool,
 }
 
-#[derive(PartialEq)]
-enum Shown {
-    Always,
-    UnlessAllZero,
-}
-
-const COUNTS: [Count; 9] = {
-    use Shown::{Always, UnlessAllZero};
-    const fn count(heading: &'static str, read: fn(&QueueStats) -> usize, shown: Shown) -> Count {
+const COUNTS: [Count; 10] = {
+    const fn always(heading: &'static str, read: fn(&QueueStats) -> usize) -> Count {
         Count {
             heading,
             read,
-            shown,
+            matters: |_| true,
         }
     }
     [
-        count("consumers", |stats| stats.consumers, Always),
-        count("pending", |stats| stats.pending, Always),
-        count("in flight", |stats| stats.in_flight, Always),
-        count("delayed", |stats| stats.delayed, Always),
-        count("deferred", |stats| stats.deferred, Always),
-        count("acked", |stats| stats.acked, Always),
-        count("dead", |stats| stats.dead_lettered, Always),
-        count("abandoned", |stats| stats.abandoned, UnlessAllZero),
-        count("dropped", |stats| stats.dropped, UnlessAllZero),
+        always("consumers", |stats| stats.consumers),
+        always("pending", |stats| stats.pending),
+        always("in flight", |stats| stats.in_flight),
+        always("delayed", |stats| stats.delayed),
+        always("deferred", |stats| stats.deferred),
+        always("acked", |stats| stats.acked),
+        Count {
+            heading: "succeeded",
+            read: |stats| stats.succeeded,
+            matters: |stats| stats.succeeded != stats.acked,
+        },
+        always("dead", |stats| stats.dead_lettered),
+        Count {
+            heading: "abandoned",
+            read: |stats| stats.abandoned,
+            matters: |stats| stats.abandoned > 0,
+        },
+        Count {
+            heading: "dropped",
+            read: |stats| stats.dropped,
+            matters: |stats| stats.dropped > 0,
+        },
     ]
 };
 
@@ -59,14 +66,13 @@ pub(super) fn counts(queues: &[QueueSnapshot]) -> String {
 
     let mut numbers = vec![String::new(); shown.len() + 1];
     for count in &COUNTS {
-        let values: Vec<_> = shown
-            .iter()
-            .map(|queue| (count.read)(&queue.stats))
-            .collect();
-        if count.shown == Shown::UnlessAllZero && values.iter().all(|&value| value == 0) {
+        if !shown.iter().any(|queue| (count.matters)(&queue.stats)) {
             continue;
         }
-        let cells = column(count.heading, values.iter().map(usize::to_string));
+        let values = shown
+            .iter()
+            .map(|queue| (count.read)(&queue.stats).to_string());
+        let cells = column(count.heading, values);
         let width = widest(&cells);
         for (line, cell) in numbers.iter_mut().zip(cells) {
             *line += &format!("  {cell:>width$}");

@@ -153,29 +153,31 @@ fn assemble(headline: String, causes: String, snapshot: &Snapshot) -> String {
         headline,
         layout::counts(&snapshot.queues),
         causes,
-        sabotage(snapshot),
+        circumstances(snapshot),
         layout::timeline(&snapshot.latest_events, snapshot.total_events),
     ];
     let sections: Vec<_> = sections.into_iter().filter(|s| !s.is_empty()).collect();
     sections.join("\n\n")
 }
 
-/// What the test itself has done to the broker.
-fn sabotage(snapshot: &Snapshot) -> String {
+/// What else bears on the run: calls that were refused, and what the test has done to the broker.
+fn circumstances(snapshot: &Snapshot) -> String {
     let mut lines = Vec::new();
+    if !snapshot.refused_names.is_empty() {
+        let names = list(snapshot.refused_names.iter().map(|name| QueueName(name)));
+        lines.push(format!(
+            "Calls failed because their queue was not declared: {names}."
+        ));
+    }
     if snapshot.in_outage {
         lines.push("An outage is in force.".to_owned());
     }
-    let unfired = snapshot.unfired_faults.iter().map(Fault::describe);
+    let unfired = abridge(snapshot.unfired_faults.iter().map(Fault::describe));
     lines.extend(
         unfired
-            .take(LISTED)
+            .iter()
             .map(|fault| format!("Fault that never fired: {fault}.")),
     );
-    if snapshot.unfired_faults.len() > LISTED {
-        let more = snapshot.unfired_faults.len() - LISTED;
-        lines.push(format!("And {more} more that never fired."));
-    }
     if !snapshot.seeds.is_empty() {
         let plural = if snapshot.seeds.len() == 1 { "" } else { "s" };
         lines.push(format!(
@@ -187,10 +189,14 @@ fn sabotage(snapshot: &Snapshot) -> String {
 }
 
 fn list(items: impl ExactSizeIterator<Item = impl fmt::Display>) -> String {
+    abridge(items).join(", ")
+}
+
+fn abridge(items: impl ExactSizeIterator<Item = impl fmt::Display>) -> Vec<String> {
     let more = items.len().saturating_sub(LISTED);
     let mut shown: Vec<_> = items.take(LISTED).map(|item| item.to_string()).collect();
     if more > 0 {
         shown.push(format!("and {more} more"));
     }
-    shown.join(", ")
+    shown
 }
