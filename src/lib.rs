@@ -71,8 +71,6 @@ mod rabbitmq;
 pub mod runtime;
 mod state;
 mod text;
-#[cfg(any(feature = "conformance", feature = "rabbitmq"))]
-mod timeout;
 
 #[doc(no_inline)]
 pub use async_trait::async_trait;

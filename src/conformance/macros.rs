@@ -75,6 +75,7 @@ macro_rules! __conformance_cases {
                 prefetch::a_prefetch_of_zero_is_unlimited,
                 prefetch::however_a_delivery_ends_its_slot_is_freed,
                 dispatch::a_consumer_is_served_without_polling,
+                dispatch::a_waiting_consumer_is_woken,
                 dispatch::consumers_take_turns,
                 dispatch::a_consumer_that_regains_room_goes_last,
                 putting_back::requeued_messages_regain_their_places,

@@ -41,11 +41,10 @@ use futures::future::BoxFuture;
 
 #[doc(hidden)]
 pub use self::macros::run_as_test;
-use self::probe::{Checked, Probe, Stop};
+use self::probe::{Checked, Probe, Stop, within};
 #[doc(inline)]
 pub use crate::__conformance_tests as tests;
 use crate::text::Span;
-use crate::timeout::within;
 use crate::{Backend, Envelope, Result};
 
 /// A backend under test, with the few things that [`Backend`] cannot do to it.

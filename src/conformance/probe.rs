@@ -1,14 +1,16 @@
 //! What cases are written in: calls that cannot hang, and checks that say what they expected.
 
 use std::fmt::Debug;
+use std::pin::pin;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use futures::future::{Either, select};
 use futures::{FutureExt, StreamExt};
+use futures_timer::Delay;
 
 use super::Harness;
 use crate::text::{Span, excerpt};
-use crate::timeout::within;
 use crate::{Backend, Delivery, DeliveryStream, Envelope, Error, QueueConfig, Result, Uuid};
 
 pub(super) const SHORT_DELAY: Duration = Duration::from_millis(300);
@@ -33,6 +35,15 @@ impl Stop {
 pub(super) type Checked<T = ()> = Result<T, Stop>;
 pub(super) type Job = Box<dyn Delivery>;
 type Item = Option<Result<Job>>;
+
+/// The output of `work`, or `None` after `limit` of real time. The limit is checked first, so that
+/// its wake-up cannot rescue a backend that has lost its own.
+pub(super) async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+    match select(Delay::new(limit), pin!(work)).await {
+        Either::Left(_) => None,
+        Either::Right((output, _)) => Some(output),
+    }
+}
 
 pub(super) fn same<T: PartialEq + Debug>(what: &str, expected: T, came: T) -> Checked {
     if expected == came {
@@ -219,11 +230,14 @@ impl<'a> Probe<'a> {
 
     /// Expects nothing to come. A slow machine can hide a fault here, but cannot make one up.
     pub async fn is_quiet(&self, stream: &mut DeliveryStream) -> Checked {
-        self.pause().await;
-        match stream.next().now_or_never() {
-            Some(item) => Err(Stop::mismatch("no further delivery", describe(&item))),
-            None => Ok(()),
+        // Several polls, for a stream that only starts to fetch when it is polled.
+        for _ in 0..5 {
+            if let Some(item) = stream.next().now_or_never() {
+                return Err(Stop::mismatch("no further delivery", describe(&item)));
+            }
+            self.harness.pass_time(PAUSE / 4).await;
         }
+        Ok(())
     }
 
     /// Waits for a message that was given `SHORT_DELAY` by a call that began at `asked`.

@@ -58,8 +58,8 @@ enum Kind {
     Chosen,
     Adopted(RuntimeId),
     Fallback,
-    /// The fallback, after a paused runtime has died. The real time that goes by before the next
-    /// tokio runtime is adopted is not counted, so that virtual time stays exact across the two.
+    /// The fallback, after a paused runtime has died. If the next runtime is paused too, the real
+    /// time since the last call is not counted, so that virtual time stays exact across the two.
     Interlude,
 }
 
@@ -135,10 +135,11 @@ impl Clock {
         }
     }
 
-    /// Whether a call from here ends an interlude, whose real time must then not be read.
+    /// Whether this call is from a paused runtime and ends an interlude, which is then not read.
     pub fn ends_interlude(&self, sample: &Sample) -> bool {
         matches!(&self.source, Some(source) if source.kind == Kind::Interlude)
-            && matches!(sample, Sample::Tokio(_, caller) if self.is_fit(caller))
+            && matches!(sample, Sample::Tokio(..))
+            && is_paused(&*ambient::adapter())
     }
 
     /// Changes to the caller's tokio runtime, unless delays tie the clock to another. Says whether
@@ -151,15 +152,11 @@ impl Clock {
             Kind::Adopted(id) => id == *caller || next_deadline.is_some(),
             Kind::Chosen | Kind::Fallback | Kind::Interlude => false,
         };
-        if stay || !self.is_fit(caller) {
+        if stay || self.unfit == Some(*caller) {
             return false;
         }
         self.follow(Kind::Adopted(*caller), ambient::adapter(), *instant);
         true
-    }
-
-    fn is_fit(&self, caller: &RuntimeId) -> bool {
-        self.unfit != Some(*caller)
     }
 
     /// Leaves a runtime that can no longer run the timer. False if there is nowhere else to go.

@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 use futures::Stream;
 
 use super::Shared;
-use super::budget::CALLS_PER_YIELD;
+use super::budget::{CALLS_PER_YIELD, YIELDS_PER_STOP};
 use super::delivery::MemoryDelivery;
 use crate::state::{ConsumerId, Next, Redelivery};
 use crate::{Delivery, Error, Result};
@@ -16,6 +16,8 @@ pub(super) struct MemoryStream {
     consumer: Option<ConsumerId>,
     /// Since the last yield to the executor. Only redeliveries can come without end.
     redeliveries: u32,
+    /// Since the last delivery.
+    yields: u32,
 }
 
 impl MemoryStream {
@@ -24,6 +26,7 @@ impl MemoryStream {
             shared: Arc::clone(shared),
             consumer,
             redeliveries: 0,
+            yields: 0,
         }
     }
 }
@@ -35,7 +38,8 @@ impl Stream for MemoryStream {
         let Some(consumer) = self.consumer else {
             return Poll::Ready(None);
         };
-        let redelivery = if self.redeliveries < CALLS_PER_YIELD {
+        let redelivery = if self.redeliveries < CALLS_PER_YIELD && !self.shared.budget.is_stopped()
+        {
             Redelivery::Take
         } else {
             Redelivery::Postpone
@@ -43,6 +47,8 @@ impl Stream for MemoryStream {
         match (self.shared).call(|state| state.next(consumer, cx.waker(), redelivery)) {
             Next::Delivery(handout) => {
                 self.redeliveries += u32::from(handout.redelivered);
+                self.yields = 0;
+                self.shared.budget.count_delivery();
                 let delivery = MemoryDelivery::new(&self.shared, handout);
                 Poll::Ready(Some(Ok(Box::new(delivery))))
             }
@@ -52,6 +58,10 @@ impl Stream for MemoryStream {
             }
             Next::Postponed => {
                 self.redeliveries = 0;
+                self.yields += 1;
+                if self.yields >= YIELDS_PER_STOP {
+                    self.shared.budget.end_stop();
+                }
                 cx.waker().wake_by_ref();
                 Poll::Pending
             }

@@ -2,18 +2,19 @@
 
 use std::cmp::Reverse;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 
 use futures::{FutureExt, Stream, StreamExt};
+use lapin::message::Delivery as Message;
 use lapin::options::{
     BasicAckOptions, BasicCancelOptions, BasicConsumeOptions, BasicNackOptions, BasicQosOptions,
 };
 use lapin::types::FieldTable;
-use lapin::{Channel, Consumer};
+use lapin::{Channel, Consumer, ErrorKind};
 
 use super::delivery::RabbitMqDelivery;
-use super::link::Link;
+use super::link::{Link, lock};
 use super::topology::unknown_if_missing;
 use crate::{Delivery, DeliveryStream, Error, QueueConfig, Result};
 
@@ -23,6 +24,8 @@ pub(super) struct Subscription {
     pub link: Arc<Link>,
     pub config: QueueConfig,
     channel: Channel,
+    /// The tags of deliveries that were dropped unsettled, until a chore puts them back.
+    dropped: Mutex<Vec<u64>>,
 }
 
 impl Subscription {
@@ -50,6 +53,20 @@ impl Subscription {
             self.link.ask(self.channel.basic_nack(tag, options)).await?;
         }
         self.confirm().await
+    }
+
+    /// One chore serves all that are dropped before it runs, since later calls wait for it.
+    pub fn put_back_soon(self: &Arc<Self>, tag: u64) {
+        let mut dropped = lock(&self.dropped);
+        dropped.push(tag);
+        if dropped.len() == 1 {
+            let this = Arc::clone(self);
+            self.link.start_chore(async move {
+                let tags = std::mem::take(&mut *lock(&this.dropped));
+                // It fails only if the channel is gone, which puts them back too.
+                let _ = this.put_back(&tags).await;
+            });
+        }
     }
 
     /// An ack gets no answer, so one sent into a dead connection would look like a success. A
@@ -89,11 +106,25 @@ impl Subscription {
     }
 }
 
+/// Lapin closes a dropped channel by itself, but not if a `consume` on it was cancelled: that
+/// consumer would go on taking messages that nobody reads.
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        if self.check().is_ok() {
+            let (link, channel) = (Arc::clone(&self.link), self.channel.clone());
+            self.link.start_chore(async move {
+                let _ = link.close_channel(&channel).await;
+            });
+        }
+    }
+}
+
 pub(super) async fn start(link: Arc<Link>, config: &QueueConfig) -> Result<DeliveryStream> {
     config.validate()?;
     let subscription = Subscription {
         channel: link.open_channel().await?,
         config: config.clone(),
+        dropped: Mutex::default(),
         link,
     };
     subscription.set_prefetch().await?;
@@ -119,40 +150,65 @@ struct Open {
     subscription: Arc<Subscription>,
 }
 
+impl Open {
+    /// An error here is the stream's last item.
+    fn poll_message(&mut self, cx: &mut Context<'_>) -> Poll<Result<Message>> {
+        let subscription = &self.subscription;
+        loop {
+            let polled = self.consumer.poll_next_unpin(cx);
+            let error = match (polled, subscription.check()) {
+                (Poll::Pending, Ok(())) => return Poll::Pending,
+                (Poll::Ready(Some(Ok(message))), Ok(())) => return Poll::Ready(Ok(message)),
+                // The broker has put this one back already. The cause may be behind it.
+                (Poll::Ready(Some(Ok(_))), Err(_)) => continue,
+                (Poll::Ready(Some(Err(error))), _) => last_error(&subscription.link, error),
+                // On an open channel, the broker cancels a consumer when its queue is deleted.
+                (Poll::Ready(None), Ok(())) => {
+                    Error::UnknownQueue(subscription.config.name.clone())
+                }
+                (Poll::Ready(None) | Poll::Pending, Err(error)) => error,
+            };
+            return Poll::Ready(Err(error));
+        }
+    }
+}
+
+fn last_error(link: &Link, error: lapin::Error) -> Error {
+    let unreadable = matches!(error.kind(), ErrorKind::ParsingError(_));
+    // For its effect: a link that is lost must be known to be before the next call.
+    link.explain(error);
+    if !unreadable {
+        return Error::Disconnected;
+    }
+    // Not `Disconnected`, since the same message will come first on the next connection too.
+    Error::backend(
+        "the connection ended on a frame that cannot be read: look for a message from another \
+         client with a header name or a property, such as correlation_id, that is not UTF-8",
+    )
+}
+
 impl Stream for RabbitMqStream {
     type Item = Result<Box<dyn Delivery>>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let Some(Open {
-            consumer,
-            subscription,
-        }) = &mut self.0
-        else {
+        let Some(open) = &mut self.0 else {
             return Poll::Ready(None);
         };
-        let link = &subscription.link;
-        // Checked first: what lapin still has buffered from a dead channel was put back already.
-        let error = if link.backend_is_closed() || subscription.check().is_err() {
-            Error::Disconnected
-        } else {
-            match ready!(consumer.poll_next_unpin(cx)) {
-                Some(Ok(message)) => {
-                    let delivery = RabbitMqDelivery::new(Arc::clone(subscription), message);
-                    return Poll::Ready(Some(Ok(Box::new(delivery))));
-                }
-                Some(Err(error)) => {
-                    // For its effect: a link that is lost must be known to be before the next call.
-                    link.explain(error);
-                    Error::Disconnected
-                }
-                // With the channel still open, the broker cancels a consumer if its queue is deleted.
-                None => (subscription.check().err())
-                    .unwrap_or_else(|| Error::UnknownQueue(subscription.config.name.clone())),
+        let polled = open.poll_message(cx);
+        if open.subscription.link.backend_is_closed() {
+            self.0 = None;
+            return Poll::Ready(None);
+        }
+        Poll::Ready(Some(match ready!(polled) {
+            Ok(message) => Ok(Box::new(RabbitMqDelivery::new(
+                Arc::clone(&open.subscription),
+                message,
+            ))),
+            Err(error) => {
+                self.0 = None;
+                Err(error)
             }
-        };
-        let last_item = (!link.backend_is_closed()).then_some(Err(error));
-        self.0 = None;
-        Poll::Ready(last_item)
+        }))
     }
 }
 

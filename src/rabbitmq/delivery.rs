@@ -90,11 +90,7 @@ impl Delivery for RabbitMqDelivery {
 impl Drop for RabbitMqDelivery {
     fn drop(&mut self) {
         if !self.settled && self.subscription.check().is_ok() {
-            let (subscription, tag) = (Arc::clone(&self.subscription), self.tag);
-            self.subscription.link.start_chore(async move {
-                // It fails only if the channel is gone, which puts the message back too.
-                let _ = subscription.put_back(&[tag]).await;
-            });
+            self.subscription.put_back_soon(self.tag);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! One connection, from its opening to its loss. No request on it waits for ever.
 
 use std::net::{Shutdown, TcpStream};
+use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
@@ -10,7 +11,8 @@ use async_rs::traits::{Executor, Reactor};
 use async_rs::{AGERuntime, Runtime};
 use futures::FutureExt;
 use futures::channel::oneshot;
-use futures::future::Shared;
+use futures::future::{Either, Shared, select};
+use futures_timer::Delay;
 use lapin::options::ConfirmSelectOptions;
 use lapin::protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError};
 use lapin::uri::AMQPUri;
@@ -18,7 +20,6 @@ use lapin::{AsyncTcpStream, Channel, Connection, ConnectionProperties, ErrorKind
 
 use super::address::Address;
 use crate::text::Span;
-use crate::timeout::within;
 use crate::{Error, Result};
 
 /// The most publishes in progress at once. Each has a channel to itself, because lapin can attach
@@ -87,7 +88,16 @@ fn executor() -> AGERuntime {
     Runtime::async_global_executor()
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+/// The output of `work`, or `None` after `limit`. An answer that is there counts, however late the
+/// caller comes for it.
+pub(super) async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+    match select(pin!(work), Delay::new(limit)).await {
+        Either::Left((output, _)) => Some(output),
+        Either::Right(_) => None,
+    }
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -131,7 +141,7 @@ impl Link {
         }))
     }
 
-    pub fn is_up(&self) -> bool {
+    fn is_up(&self) -> bool {
         self.end.get().is_none() && self.connection.status().connected()
     }
 

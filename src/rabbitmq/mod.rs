@@ -18,8 +18,7 @@ use async_lock::Mutex;
 use async_trait::async_trait;
 
 use self::address::Address;
-use self::link::{Link, Unreachable};
-use crate::timeout::within;
+use self::link::{Link, Unreachable, within};
 use crate::{Backend, DeliveryStream, Envelope, Error, QueueConfig, Result};
 
 /// The [`Backend`] contract on a real RabbitMQ, from any executor.
@@ -108,10 +107,14 @@ impl RabbitMqBackend {
             .await
             .ok_or(Error::Disconnected)?;
         check_open()?;
-        if !current.is_up() {
+        if current.check().is_err() {
             *current = Link::open(address, closed)
                 .await
                 .map_err(Unreachable::on_reconnect)?;
+        }
+        if closed.load(Ordering::SeqCst) {
+            // A `close` came during the reconnection, and may not be waiting for it any more.
+            current.close().await;
         }
         let link = Arc::clone(&current);
         drop(current);

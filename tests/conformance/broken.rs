@@ -84,6 +84,12 @@ fn each_flaw_fails_a_case_that_passes_without_it() {
             "a_consumer_gets_no_more",
             "the delivery `c`",
         ),
+        (
+            IgnoresPrefetchAndYields,
+            "a_consumer_gets_no_more",
+            "the delivery `c`",
+        ),
+        (NeverWakes, "a_waiting_consumer", "nothing in 200ms"),
         (DispatchesLazily, "a_consumer_is_served", r#"["a"]"#),
         (
             RequeuesAtTheBack,

@@ -2,6 +2,7 @@
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU8, Ordering};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt, TryStreamExt};
@@ -19,7 +20,9 @@ pub enum Flaw {
     ReleasesEarly,
     DelaysBlockEachOther,
     IgnoresPrefetch,
+    IgnoresPrefetchAndYields,
     DispatchesLazily,
+    NeverWakes,
     RequeuesAtTheBack,
     ForgetsRedelivery,
     LosesUnreadMessages,
@@ -98,6 +101,19 @@ impl Backend for Flawed {
         let (flaw, backend, queue) = (self.flaw, self.inner.clone(), queue.clone());
         let stream = match flaw {
             Flaw::IgnoresPrefetch => backend.consume(&queue.with_prefetch(0)).await?,
+            Flaw::IgnoresPrefetchAndYields => {
+                let stream = backend.consume(&queue.with_prefetch(0)).await?;
+                stream
+                    .then(|item| smol::future::yield_now().map(|()| item))
+                    .boxed()
+            }
+            Flaw::NeverWakes => {
+                let mut stream = backend.consume(&queue).await?;
+                let deaf = move |_: &mut Context<'_>| {
+                    stream.poll_next_unpin(&mut Context::from_waker(Waker::noop()))
+                };
+                futures::stream::poll_fn(deaf).boxed()
+            }
             Flaw::DispatchesLazily => {
                 let backend = backend.clone();
                 let open = async move { backend.consume(&queue).await };
@@ -136,10 +152,7 @@ impl Backend for Flawed {
 struct DrainOnDrop(DeliveryStream);
 
 impl DrainOnDrop {
-    fn poll(
-        &mut self,
-        cx: &mut std::task::Context<'_>,
-    ) -> std::task::Poll<Option<Result<Box<dyn Delivery>>>> {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Box<dyn Delivery>>>> {
         self.0.poll_next_unpin(cx)
     }
 }

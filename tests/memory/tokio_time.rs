@@ -86,13 +86,20 @@ fn a_delay_keeps_its_remaining_time_when_its_paused_runtime_is_dropped() {
 }
 
 #[test]
-fn a_delay_keeps_running_between_two_real_runtimes() {
-    let backend = MemoryBackend::new();
-    let runtime = || Builder::new_current_thread().enable_time().build().unwrap();
-    runtime().block_on(publish_after(&backend, "a", HOUR));
-    thread::sleep(20 * MILLI);
-    let due_in = runtime().block_on(async { backend.scheduled("q")[0].due_in });
-    assert!(due_in <= HOUR - 20 * MILLI, "{due_in:?}");
+fn real_time_counts_between_two_runtimes_unless_both_are_paused() {
+    let real = || Builder::new_current_thread().enable_time().build().unwrap();
+    for (first, second) in [
+        (real(), real()),
+        (paused_runtime(), real()),
+        (real(), paused_runtime()),
+    ] {
+        let backend = MemoryBackend::new();
+        first.block_on(publish_after(&backend, "a", HOUR));
+        drop(first);
+        thread::sleep(20 * MILLI);
+        let due_in = second.block_on(async { backend.scheduled("q")[0].due_in });
+        assert!(due_in <= HOUR - 20 * MILLI, "{due_in:?}");
+    }
 }
 
 #[test]

@@ -173,11 +173,23 @@ async fn missed_heartbeats_end_a_stream_that_only_waits() {
 async fn a_blocked_broker_gives_an_error_that_says_so() {
     let (backend, proxy) = connect_through_proxy(IMPATIENT).await;
     let queue = Queue::declared(&backend).await;
-    proxy.block();
+    proxy.block(b"low");
     let error = in_time(backend.publish(&queue.job(""), None))
         .await
         .unwrap_err();
     assert!(error.to_string().contains("blocked"), "{error}");
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_frame_with_text_that_is_not_utf8_gives_an_error_that_says_so() {
+    let (backend, proxy) = connect_through_proxy("").await;
+    let queue = Queue::declared(&backend).await;
+    let mut stream = backend.consume(&queue.config()).await.unwrap();
+    let (item, ()) =
+        tokio::join!(biased; in_time(stream.next()), async { proxy.block(b"\xff\xfe\xfd") });
+    assert!(item.unwrap().unwrap_err().to_string().contains("not UTF-8"));
+    assert!(stream.next().await.is_none());
 }
 
 const JOBS: usize = 10_000;

@@ -76,11 +76,11 @@ impl Proxy {
     }
 
     /// Does what a broker does in a resource alarm: says `connection.blocked`, and stops listening.
-    pub fn block(&self) {
-        const BLOCKED: &[u8] = b"\x01\0\0\0\0\0\x08\0\x0a\0\x3c\x03low\xce";
+    pub fn block(&self, reason: &[u8; 3]) {
+        let frame = [b"\x01\0\0\0\0\0\x08\0\x0a\0\x3c\x03", &reason[..], b"\xce"].concat();
         self.set(Mode::Silent);
         for connection in &mut self.shared.lock().unwrap().connections {
-            connection.client.write_all(BLOCKED).unwrap();
+            connection.client.write_all(&frame).unwrap();
         }
     }
 }

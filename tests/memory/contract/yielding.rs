@@ -1,7 +1,7 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt};
 use membroker::{Backend, MemoryBackend, QueueConfig};
 
 use crate::support::*;
@@ -62,5 +62,45 @@ on_every_executor! {
             assert!(matches!(settle.now_or_never(), Some(Ok(()))));
         }
         assert_eq!(turns_before_a_yield(async || backend.close().await.unwrap()), 1_000);
+    }
+
+    async fn a_loop_inside_for_each_concurrent_or_over_merged_streams_yields_too() {
+        for way in ["retry", "requeue", "publish"] {
+            for jobs in [1, 3, 200] {
+                let backend = MemoryBackend::builder().history_limit(0).build();
+                let idle = backend.consume(&QueueConfig::new("idle")).await.unwrap();
+                let streams = [consume(&backend, 0).await, consume(&backend, 0).await, idle];
+                publish(&backend, &vec!["a"; jobs]).await;
+
+                let deliveries = futures::stream::select_all(streams).take(10_000);
+                let worker = deliveries.map(Result::unwrap).for_each_concurrent(None, |job| async {
+                    match way {
+                        "retry" => job.retry_after(Duration::ZERO).await.unwrap(),
+                        "requeue" => job.requeue().await.unwrap(),
+                        _ => {
+                            publish(&backend, &["a"]).await;
+                            job.ack().await.unwrap();
+                        }
+                    }
+                });
+                assert!(worker.now_or_never().is_none(), "{jobs} jobs by {way} never yielded");
+            }
+        }
+    }
+
+    async fn a_long_run_of_deliveries_holds_up_calls_only_briefly() {
+        for cancel in [false, true] {
+            let backend = MemoryBackend::builder().history_limit(0).build();
+            publish(&backend, &["a"; 4_097]).await;
+            let mut stream = consume(&backend, 0).await;
+            assert_eq!(ready(&mut stream).len(), 4_097);
+
+            let mut call = Box::pin(declare(&backend, "q"));
+            let polls = if cancel { 1 } else { 32 };
+            assert!((0..polls).all(|_| (&mut call).now_or_never().is_none()));
+            assert!(cancel || (&mut call).now_or_never().is_some());
+            drop(call);
+            assert!(declare(&backend, "q").now_or_never().is_some());
+        }
     }
 }
