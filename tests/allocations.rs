@@ -49,14 +49,20 @@ async fn memory_is_flat_with_a_history_limit() {
     assert_eq!(late, early);
 }
 
-async fn memory_is_flat_while_consumers_come_and_go() {
+async fn memory_is_flat_while_consumers_and_waits_come_and_go() {
     let backend = MemoryBackend::new();
     let queue = QueueConfig::new("q");
     let _stays_open = backend.consume(&queue).await.unwrap();
-    drop(backend.consume(&queue).await.unwrap());
+    let come_and_go = async || {
+        drop(backend.consume(&queue).await.unwrap());
+        backend.wait_idle().await.unwrap();
+    };
+    for _ in 0..10 {
+        come_and_go().await;
+    }
     let early = live_bytes();
     for _ in 0..400_000 {
-        drop(backend.consume(&queue).await.unwrap());
+        come_and_go().await;
     }
     assert_eq!(live_bytes(), early);
 }
@@ -123,7 +129,7 @@ async fn a_dropped_backend_leaves_nothing() {
 async fn memory_use_is_bounded_and_given_back() {
     memory_is_flat_with_a_history_limit().await;
     timer_tasks_end().await;
-    memory_is_flat_while_consumers_come_and_go().await;
+    memory_is_flat_while_consumers_and_waits_come_and_go().await;
     a_pending_message_takes_at_most_400_bytes().await;
     a_dropped_backend_leaves_nothing().await;
 }

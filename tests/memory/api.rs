@@ -48,6 +48,14 @@ fn a_new_envelope_is_a_first_attempt_with_an_id_of_its_own() {
 }
 
 #[test]
+fn a_builder_shows_its_settings() {
+    assert_mentions(
+        format!("{:?}", manual().strict()),
+        &["Manual", "strict: true", "10s"],
+    );
+}
+
+#[test]
 fn with_payload_does_not_copy() {
     let payload = vec![7; 100];
     let address = payload.as_ptr();

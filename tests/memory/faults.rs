@@ -227,6 +227,17 @@ async fn a_seed_gives_the_same_faults_for_ever_until_they_are_cleared() {
     assert_eq!(publish_pattern(&backend, 20).await, ".".repeat(20));
 }
 
+#[tokio::test]
+async fn a_call_fails_exactly_when_its_roll_is_below_the_probability() {
+    const FIRST_ROLL_OF_SEED_42: u64 = 6_679_422_623_415_661;
+    for (above, pattern) in [(0, "."), (1, "x")] {
+        let probability = (FIRST_ROLL_OF_SEED_42 + above) as f64 / 2f64.powi(53);
+        let backend = manual().build();
+        backend.inject(Fault::on(Op::Publish).randomly(probability, 42));
+        assert_eq!(publish_pattern(&backend, 1).await, pattern);
+    }
+}
+
 #[test]
 fn a_fault_that_makes_no_sense_panics_and_says_why() {
     let on = Fault::on;

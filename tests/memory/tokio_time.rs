@@ -113,6 +113,9 @@ fn a_runtime_with_no_delay_outstanding_gives_way_to_the_next() {
     });
     assert_eq!(wait_in_a_paused_runtime(&backend, Some(HOUR)), HOUR);
     assert_eq!(backend.history().last().unwrap().at, HOUR + SECOND);
+
+    first.block_on(tokio::task::yield_now());
+    assert_eq!(first.metrics().num_alive_tasks(), 0, "its timer task ends");
 }
 
 #[tokio::test(start_paused = true)]
