@@ -12,6 +12,9 @@ use tokio::runtime::{Builder, Runtime};
 const SIZES: [usize; 2] = [100_000, 1_000_000];
 
 fn main() {
+    // glibc returns less memory to the kernel once it has seen a large block freed. Without this,
+    // whichever benchmark comes first pays for page faults that the others, and the floor, do not.
+    drop(divan::black_box(vec![0u8; 31 << 20]));
     divan::Divan::default()
         .sample_count(15)
         .sample_size(1)

@@ -70,6 +70,7 @@ async fn other_delays_are_named_too() {
 
     publish_after(&backend, "b", 2 * DAY).await;
     let stuck = backend.wait_until(|_| false).await.unwrap_err();
+    assert!(!stuck.to_string().contains("all work has ended"));
     assert_mentions(
         stuck,
         &[

@@ -172,3 +172,32 @@ async fn the_first_few_queues_that_were_refused_as_undeclared_are_named() {
     let note = "was not declared: `a`, `b`, `c`, `d`, `e`, `f`, `g`, `h`.\n";
     assert_mentions(format!("{backend:#?}"), &[note]);
 }
+
+#[tokio::test]
+async fn among_many_queues_those_with_work_left_are_shown_first() {
+    let backend = manual().history_limit(0).build();
+    for number in 0..20 {
+        declare(&backend, &format!("empty-{number:02}")).await;
+    }
+    let _in_flight = take_one(&backend).await;
+    backend
+        .defer(&Envelope::new("held", ""), HOUR)
+        .await
+        .unwrap();
+    backend
+        .publish(&Envelope::new("z".repeat(200), ""), None)
+        .await
+        .unwrap();
+
+    let text = format!("{backend:#?}");
+    let rows: Vec<_> = text.lines().skip(3).take(4).collect();
+    let names = rows
+        .iter()
+        .map(|row| row.split_whitespace().next().unwrap());
+    assert_eq!(
+        Vec::from_iter(names),
+        ["q", &format!("{}...", "z".repeat(32)), "held", "empty-00"]
+    );
+    assert_eq!(rows[0].len(), 100);
+    assert!(text.ends_with("Latest 0 of 4 events:"), "{text}");
+}
