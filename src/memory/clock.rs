@@ -145,7 +145,7 @@ impl Clock {
     /// Changes to the caller's tokio runtime, unless delays tie the clock to another. Says whether
     /// it did.
     pub fn adopt(&mut self, sample: &Sample, next_deadline: Option<Duration>) -> bool {
-        let (Some(source), Sample::Tokio(instant, caller)) = (&self.source, sample) else {
+        let (Some(source), Sample::Tokio(_, caller)) = (&self.source, sample) else {
             return false;
         };
         let stay = match source.kind {
@@ -155,7 +155,8 @@ impl Clock {
         if stay || self.unfit == Some(*caller) {
             return false;
         }
-        self.follow(Kind::Adopted(*caller), ambient::adapter(), *instant);
+        // Not the sample's time: what has passed since then is counted on the old clock already.
+        self.follow(Kind::Adopted(*caller), ambient::adapter(), ambient::now());
         true
     }
 
