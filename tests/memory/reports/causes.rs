@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use membroker::{Backend, Delivery, Envelope, MemoryBackend};
 
 use super::{impatient, known_job, why_not_idle};
@@ -209,7 +210,8 @@ async fn a_wait_that_runs_out_on_slow_work_says_how_much_was_done() {
 
 #[tokio::test]
 async fn a_runaway_is_explained_by_the_way_it_comes_back() {
-    let handlers: [(fn(Box<dyn Delivery>) -> _, _); 4] = [
+    type Handler = fn(Box<dyn Delivery>) -> BoxFuture<'static, membroker::Result<()>>;
+    let handlers: [(Handler, &str); 4] = [
         (
             |job| job.defer_for(Duration::ZERO),
             "times.\nThat looks like endless deferral",
