@@ -201,3 +201,15 @@ async fn among_many_queues_those_with_work_left_are_shown_first() {
     assert_eq!(rows[0].len(), 100);
     assert!(text.ends_with("Latest 0 of 4 events:"), "{text}");
 }
+
+#[tokio::test]
+async fn messages_dropped_after_close_get_a_column() {
+    let backend = manual().build();
+    publish_after(&backend, "a", HOUR).await;
+    backend.close().await.unwrap();
+    backend.advance(HOUR);
+    assert_mentions(
+        format!("{backend:#?}"),
+        &["dead  dropped\n", "0        1\n"],
+    );
+}
