@@ -90,7 +90,8 @@ impl Clock {
     #[inline]
     pub fn accept(&mut self, sample: &Sample) -> bool {
         let Some(source) = &self.source else {
-            return false;
+            // A manual clock has nothing to catch up with. Any other has yet to start.
+            return matches!(sample, Sample::None);
         };
         match (source.kind, sample) {
             (Kind::Adopted(id), Sample::Tokio(instant, caller)) if id == *caller => {

@@ -112,7 +112,6 @@ struct TimerTask {
 enum Order {
     SleepUntil(Instant),
     Park,
-    AskAgain,
     Stop,
 }
 
@@ -121,17 +120,18 @@ impl TimerTask {
         loop {
             let mut rearmed = self.rearm.listen();
             let mut order = self.order();
-            while let Order::SleepUntil(alarm) = order {
-                let nap = alarm.saturating_duration_since(self.runtime.now());
-                order = match select(&mut rearmed, self.runtime.sleep(nap)).await {
-                    Either::Left(_) => Order::AskAgain,
-                    Either::Right(_) => self.ring(),
+            // Until it is notified, the task follows the orders of its own rings.
+            loop {
+                let alarm = match order {
+                    Order::Stop => return,
+                    Order::Park => break rearmed.await,
+                    Order::SleepUntil(alarm) => alarm,
                 };
-            }
-            match order {
-                Order::Stop => return,
-                Order::Park => rearmed.await,
-                Order::AskAgain | Order::SleepUntil(_) => {}
+                let nap = alarm.saturating_duration_since(self.runtime.now());
+                match select(&mut rearmed, self.runtime.sleep(nap)).await {
+                    Either::Left(_) => break,
+                    Either::Right(_) => order = self.ring(),
+                }
             }
         }
     }

@@ -13,6 +13,7 @@ use lapin::protocol::AMQPSoftError;
 use lapin::types::{AMQPValue, FieldTable};
 
 use super::link::{Link, is_refusal};
+use super::wire::string;
 use crate::text::QueueName;
 use crate::{Error, QueueConfig, Result};
 
@@ -53,13 +54,9 @@ fn table<const N: usize>(entries: [(&str, AMQPValue); N]) -> FieldTable {
     table
 }
 
-fn text(value: &str) -> AMQPValue {
-    AMQPValue::LongString(value.into())
-}
-
 async fn declare(link: &Link, name: &str, mut arguments: FieldTable) -> Result<()> {
     // A vhost's default type may be one with other priorities and another order of redelivery.
-    arguments.insert("x-queue-type".into(), text("classic"));
+    arguments.insert("x-queue-type".into(), string("classic"));
     let borrowed = link.borrow_channel().await?;
     let options = QueueDeclareOptions::durable();
     link.ask(
@@ -134,9 +131,9 @@ pub(super) async fn declare_ladder(link: &Link) -> Result<()> {
         let rung = Rung {
             name: &rung(n),
             kind: ExchangeKind::Headers,
-            exchange_arguments: table([("alternate-exchange", text(&below))]),
+            exchange_arguments: table([("alternate-exchange", string(&below))]),
             binding: table([
-                ("x-match", text("all")),
+                ("x-match", string("all")),
                 (&stop_header(n), AMQPValue::Boolean(true)),
             ]),
             hold_millis: 1 << n,
@@ -161,7 +158,7 @@ impl Rung<'_> {
     async fn declare(self, link: &Link) -> Result<()> {
         let expiry = table([
             ("x-message-ttl", AMQPValue::LongLongInt(self.hold_millis)),
-            ("x-dead-letter-exchange", text(self.below)),
+            ("x-dead-letter-exchange", string(self.below)),
         ]);
         declare(link, self.name, expiry).await?;
 

@@ -28,7 +28,7 @@ fn needs_escape(name: &str) -> bool {
         || name.contains('\0')
 }
 
-fn string(text: &str) -> AMQPValue {
+pub(super) fn string(text: &str) -> AMQPValue {
     AMQPValue::LongString(text.into())
 }
 
