@@ -26,7 +26,8 @@ const HEADER_OVERHEAD_BYTES: usize = 6;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Envelope {
-    /// Names the job. Retries and deferrals keep it, so it serves as an idempotency key.
+    /// Names the job. Retries and deferrals keep it, but [`new`](Self::new) makes another each
+    /// time: a follow-up job should get its id from [`derive_id`](Self::derive_id).
     pub id: Uuid,
     /// The queue it goes to.
     pub queue: String,
@@ -54,6 +55,36 @@ impl Envelope {
             priority: 0,
             headers: BTreeMap::new(),
         }
+    }
+
+    /// Sets [`id`](Self::id).
+    ///
+    /// ```
+    /// use membroker::{Envelope, Uuid};
+    ///
+    /// let order = Uuid::from_u128(42);
+    /// assert_eq!(Envelope::new("orders", "pay").with_id(order).id, order);
+    /// ```
+    #[must_use]
+    pub fn with_id(mut self, id: Uuid) -> Self {
+        self.id = id;
+        self
+    }
+
+    /// An id for a job that follows from this one. It depends on this job's id and on `name`
+    /// alone, so a handler that runs twice sends two copies of one job, and not two jobs.
+    ///
+    /// It is a version 5 UUID, with this job's id as the namespace.
+    ///
+    /// ```
+    /// use membroker::Envelope;
+    ///
+    /// let order = Envelope::new("orders", "42");
+    /// let receipt = Envelope::new("emails", "receipt").with_id(order.derive_id("receipt"));
+    /// assert_eq!(receipt.id, order.next_attempt().derive_id("receipt"));
+    /// ```
+    pub fn derive_id(&self, name: &str) -> Uuid {
+        Uuid::new_v5(&self.id, name.as_bytes())
     }
 
     /// Sets [`priority`](Self::priority).
@@ -105,6 +136,12 @@ impl Envelope {
     /// payload is over 16 MiB, a header name is not 1 to 255 bytes long, or the headers are over
     /// 64 KiB, counting name + value + 6 bytes for each.
     pub fn validate(&self) -> Result<()> {
+        self.validate_apart_from(&BTreeMap::new())
+    }
+
+    /// [`validate`](Self::validate) for a retry or a deferral. Headers that the job was `delivered`
+    /// with do not count, or a job that is at the limit could be neither marked nor retried.
+    pub(crate) fn validate_apart_from(&self, delivered: &BTreeMap<String, String>) -> Result<()> {
         queue::validate_name(&self.queue)?;
         if self.payload.len() > MAX_PAYLOAD_BYTES {
             return Err(Error::Invalid(format!(
@@ -114,6 +151,9 @@ impl Envelope {
         }
         let mut total = 0;
         for (name, value) in &self.headers {
+            if delivered.get(name) == Some(value) {
+                continue;
+            }
             if name.is_empty() || name.len() > MAX_HEADER_NAME_BYTES {
                 return Err(Error::Invalid(format!(
                     "header name `{}` is {} bytes long; the limit is 1 to {MAX_HEADER_NAME_BYTES} bytes",

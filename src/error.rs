@@ -40,4 +40,17 @@ impl Error {
     pub fn backend(source: impl Into<BoxedError>) -> Self {
         Self::Backend(source.into())
     }
+
+    /// Whether the same call may work later: true for [`Disconnected`](Self::Disconnected) and
+    /// [`Backend`](Self::Backend). Pause before you try again.
+    ///
+    /// ```
+    /// use membroker::Error;
+    ///
+    /// assert!(Error::Disconnected.is_transient());
+    /// assert!(!Error::ShutDown.is_transient());
+    /// ```
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Disconnected | Self::Backend(_))
+    }
 }

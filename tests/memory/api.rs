@@ -48,6 +48,29 @@ fn a_new_envelope_is_a_first_attempt_with_an_id_of_its_own() {
 }
 
 #[test]
+fn a_derived_id_is_version_5_with_the_jobs_id_as_its_namespace() {
+    // The example in the appendix of RFC 9562.
+    let parent = job("a").with_id(Uuid::NAMESPACE_DNS);
+    let derived = parent.derive_id("www.example.com");
+    assert_eq!(derived.to_string(), "2ed6657d-e927-568b-95e1-2665a8aea6a2");
+    assert_ne!(parent.derive_id("other"), derived);
+}
+
+#[test]
+fn only_a_lost_connection_and_a_backends_own_error_are_transient() {
+    let errors = [
+        Error::Disconnected,
+        Error::backend("disk full"),
+        Error::ShutDown,
+        Error::UnknownQueue("q".into()),
+        Error::Invalid("too long".into()),
+        Error::Codec("not JSON".into()),
+    ];
+    let transient = errors.map(|error| error.is_transient());
+    assert_eq!(transient, [true, true, false, false, false, false]);
+}
+
+#[test]
 fn a_builder_shows_its_settings() {
     assert_mentions(
         format!("{:?}", manual().strict()),
