@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::text::{Span, excerpt};
+use crate::text::{QueueName, Span, excerpt};
 use crate::{Error, Result};
 
 pub(crate) const MAX_NAME_BYTES: usize = 200;
@@ -27,6 +27,8 @@ pub struct QueueConfig {
     /// The highest priority that RabbitMQ and a [strict](crate::MemoryBackendBuilder::strict)
     /// backend tell apart. Higher ones sort as this one.
     pub max_priority: u8,
+    /// Whether RabbitMQ keeps copies of it on several nodes. See [`replicated`](Self::replicated()).
+    pub replicated: bool,
 }
 
 impl QueueConfig {
@@ -36,6 +38,7 @@ impl QueueConfig {
             name: name.into(),
             prefetch: 16,
             max_priority: 10,
+            replicated: false,
         }
     }
 
@@ -53,6 +56,22 @@ impl QueueConfig {
         self
     }
 
+    /// Makes it a quorum queue on RabbitMQ, which survives the loss of a node.
+    ///
+    /// Such a queue has no priorities, so this sets [`max_priority`](Self::max_priority) to 0.
+    /// RabbitMQ and a [strict](crate::MemoryBackendBuilder::strict) backend refuse to declare it
+    /// with any other, and refuse to change whether an existing queue is replicated.
+    ///
+    /// ```
+    /// let payments = membroker::QueueConfig::new("payments").replicated();
+    /// assert_eq!((payments.replicated, payments.max_priority), (true, 0));
+    /// ```
+    #[must_use]
+    pub fn replicated(mut self) -> Self {
+        self.replicated = true;
+        self.with_max_priority(0)
+    }
+
     /// Checks the name against the limits that all backends share.
     ///
     /// # Errors
@@ -62,6 +81,18 @@ impl QueueConfig {
     pub fn validate(&self) -> Result<()> {
         validate_name(&self.name)
     }
+}
+
+/// What RabbitMQ, and so a strict backend, asks of a queue's settings.
+pub(crate) fn validate_broker_settings(config: &QueueConfig) -> Result<()> {
+    if config.replicated && config.max_priority != 0 {
+        return Err(Error::Invalid(format!(
+            "queue {} is replicated, so its max_priority must be 0, but is {}",
+            QueueName(&config.name),
+            config.max_priority
+        )));
+    }
+    Ok(())
 }
 
 pub(crate) fn validate_name(name: &str) -> Result<()> {

@@ -148,17 +148,22 @@ impl State {
     fn check_same_priorities(&self, configs: &[QueueConfig]) -> Result<()> {
         let mut in_this_call = BTreeMap::new();
         for config in configs {
+            crate::queue::validate_broker_settings(config)?;
             let first = self.queue(&config.name).and_then(|queue| queue.config());
             let first = *in_this_call
                 .entry(&config.name)
-                .or_insert(first.unwrap_or(config).max_priority);
-            if first != config.max_priority {
-                return Err(Error::Invalid(format!(
-                    "queue {} has max_priority {first}, and cannot be declared again with {}",
-                    QueueName(&config.name),
-                    config.max_priority
-                )));
-            }
+                .or_insert(first.unwrap_or(config));
+            let conflict = match (first.replicated, config.replicated) {
+                (true, false) => "is replicated, and cannot be declared again without".to_owned(),
+                (false, true) => "is not replicated, and cannot be declared again as such".into(),
+                _ if first.max_priority == config.max_priority => continue,
+                _ => format!(
+                    "has max_priority {}, and cannot be declared again with {}",
+                    first.max_priority, config.max_priority
+                ),
+            };
+            let name = QueueName(&config.name);
+            return Err(Error::Invalid(format!("queue {name} {conflict}")));
         }
         Ok(())
     }

@@ -183,3 +183,32 @@ async fn after_close_consume_and_ack_are_refused_and_the_message_is_put_back() {
     assert!(matches!(delivery.ack().await, Err(Error::ShutDown)));
     assert_eq!((backend.pending("q"), backend.stats("q").acked), (1, 0));
 }
+
+#[tokio::test]
+async fn a_replicated_queue_has_no_priorities_and_cannot_change_its_kind() {
+    let (strict, lenient) = (manual().strict().build(), manual().build());
+    let plain = |name| QueueConfig::new(name).with_max_priority(0);
+    let first = [plain("plain"), plain("q").replicated()];
+    let refused = [
+        (plain("plain").replicated(), "is not replicated"),
+        (plain("q"), "`q` is replicated, and"),
+        (
+            plain("new").replicated().with_max_priority(3),
+            "must be 0, but is 3",
+        ),
+    ];
+    strict.declare(&first).await.unwrap();
+    lenient.declare(&first).await.unwrap();
+    for (config, why) in refused {
+        let config = [config];
+        let error = strict.declare(&config).await.unwrap_err();
+        assert!(matches!(error, Error::Invalid(_)));
+        assert_mentions(error, &[why]);
+        lenient.declare(&config).await.unwrap();
+    }
+
+    publish(&strict, &["first"]).await;
+    let urgent = job("second").with_priority(9);
+    strict.publish(&urgent, None).await.unwrap();
+    assert_eq!(texts(strict.peek("q")), ["first", "second"]);
+}
