@@ -57,6 +57,7 @@
 //! With none of them, delays run on a thread: see [`runtime`].
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+mod admin;
 mod backend;
 #[cfg(feature = "conformance")]
 #[cfg_attr(docsrs, doc(cfg(feature = "conformance")))]
@@ -79,6 +80,7 @@ pub use bytes::Bytes;
 #[doc(no_inline)]
 pub use uuid::Uuid;
 
+pub use crate::admin::{Admin, Depth, Select};
 pub use crate::backend::{Backend, Delivery, DeliveryStream};
 pub use crate::envelope::Envelope;
 pub use crate::error::{BoxedError, Error, Result};
