@@ -72,6 +72,7 @@ mod rabbitmq;
 pub mod runtime;
 mod state;
 mod text;
+mod time;
 
 #[doc(no_inline)]
 pub use async_trait::async_trait;
@@ -84,7 +85,7 @@ pub use crate::admin::{Admin, Depth, Select};
 pub use crate::backend::{Backend, Delivery, DeliveryStream};
 pub use crate::envelope::Envelope;
 pub use crate::error::{BoxedError, Error, Result};
-pub use crate::memory::{MemoryBackend, MemoryBackendBuilder, Outage, Stuck};
+pub use crate::memory::{Connection, MemoryBackend, MemoryBackendBuilder, Outage, Stuck};
 pub use crate::producer::Producer;
 pub use crate::queue::QueueConfig;
 #[cfg(feature = "rabbitmq")]

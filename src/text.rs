@@ -3,6 +3,9 @@
 use std::fmt::{self, Write};
 use std::time::Duration;
 
+/// Tables and timelines are cut to this many characters.
+pub(crate) const LINE_WIDTH: usize = 100;
+
 /// Escapes `bytes` so they cannot disturb a terminal, and cuts them to `width` characters.
 pub(crate) fn excerpt(bytes: impl AsRef<[u8]>, width: usize) -> String {
     const ELLIPSIS: &str = "...";
@@ -77,6 +80,11 @@ impl fmt::Display for Span {
         }
         Ok(())
     }
+}
+
+pub(crate) fn widest<'a>(cells: impl IntoIterator<Item = &'a String>) -> usize {
+    let widths = cells.into_iter().map(|cell| cell.chars().count());
+    widths.max().unwrap_or(0)
 }
 
 /// `1 consumer`, `2 consumers`.

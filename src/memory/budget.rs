@@ -6,12 +6,17 @@
 //! feed a loop keeps yielding, until the combinator has run out of things to do and yields too.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::task::Poll;
 
-pub(super) const CALLS_PER_YIELD: u32 = 128;
+use crate::runtime::yield_now;
+use crate::state::Redelivery;
+
+/// As in tokio: often enough to be fair, and too seldom to show in a benchmark.
+const CALLS_PER_YIELD: u32 = 128;
+/// A millisecond or two of work, so time-outs stay punctual and stops cost about 1%.
 const DELIVERIES_PER_STOP: u32 = 4_096;
-/// A stop ends when one call has yielded this often.
-pub(super) const YIELDS_PER_STOP: u32 = 32;
+/// A combinator returns to its executor once a poll of its stream and of two futures has brought
+/// nothing. This leaves room for several that are nested.
+const YIELDS_PER_STOP: u32 = 32;
 
 /// One per backend rather than per thread, so that no test's yields depend on an earlier test.
 ///
@@ -20,34 +25,53 @@ pub(super) const YIELDS_PER_STOP: u32 = 32;
 pub(super) struct Budget {
     calls: AtomicU32,
     deliveries: AtomicU32,
+    /// By all calls together since the last delivery, so that a stop costs no more when thousands
+    /// of calls are caught in it.
+    stop_yields: AtomicU32,
+}
+
+#[inline]
+fn increment(count: &AtomicU32) -> u32 {
+    let next = count.load(Relaxed).wrapping_add(1);
+    count.store(next, Relaxed);
+    next
 }
 
 impl Budget {
-    pub async fn spend(&self) {
-        let calls = (self.calls.load(Relaxed) + 1) % CALLS_PER_YIELD;
-        self.calls.store(calls, Relaxed);
-        if calls == 0 {
-            yield_now().await;
-        }
-        if self.is_stopped() {
-            let _even_if_cancelled = EndStopOnDrop(self);
-            for _ in 0..YIELDS_PER_STOP {
+    /// Counts a call. Most need not wait, and get `None`.
+    #[inline]
+    pub fn spend(&self) -> Option<impl Future<Output = ()>> {
+        let is_turn_over = increment(&self.calls) % CALLS_PER_YIELD == 0;
+        (is_turn_over || self.is_stopped()).then_some(async move {
+            if is_turn_over {
                 yield_now().await;
             }
-        }
+            let _even_if_cancelled = self.is_stopped().then(|| EndStopOnDrop(self));
+            for _ in 0..YIELDS_PER_STOP {
+                if !self.is_stopped() {
+                    break;
+                }
+                yield_now().await;
+                self.count_stop_yield();
+            }
+        })
     }
 
-    pub fn count_delivery(&self) {
-        let deliveries = self.deliveries.load(Relaxed).saturating_add(1);
-        self.deliveries.store(deliveries, Relaxed);
-    }
-
-    pub fn is_stopped(&self) -> bool {
+    #[inline]
+    fn is_stopped(&self) -> bool {
         self.deliveries.load(Relaxed) >= DELIVERIES_PER_STOP
     }
 
-    pub fn end_stop(&self) {
-        self.deliveries.store(0, Relaxed);
+    fn count_stop_yield(&self) {
+        if increment(&self.stop_yields) >= YIELDS_PER_STOP {
+            self.end_stop();
+        }
+    }
+
+    fn end_stop(&self) {
+        if self.is_stopped() {
+            self.deliveries.store(0, Relaxed);
+        }
     }
 }
 
@@ -59,14 +83,38 @@ impl Drop for EndStopOnDrop<'_> {
     }
 }
 
-pub(super) async fn yield_now() {
-    let mut yielded = false;
-    std::future::poll_fn(|cx| {
-        if std::mem::replace(&mut yielded, true) {
-            return Poll::Ready(());
+/// A stream's share. It yields only before a redelivery, since only those can come without end.
+#[derive(Default)]
+pub(super) struct StreamBudget {
+    /// Since it last yielded.
+    redeliveries: u32,
+    /// Since its last delivery.
+    yields: u32,
+}
+
+impl StreamBudget {
+    #[inline]
+    pub fn redelivery(&self, budget: &Budget) -> Redelivery {
+        if self.redeliveries < CALLS_PER_YIELD && !budget.is_stopped() {
+            Redelivery::Take
+        } else {
+            Redelivery::Postpone
         }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
+    }
+
+    #[inline]
+    pub fn count_delivery(&mut self, budget: &Budget, redelivered: bool) {
+        self.redeliveries += u32::from(redelivered);
+        self.yields = 0;
+        increment(&budget.deliveries);
+        budget.stop_yields.store(0, Relaxed);
+    }
+
+    pub fn count_yield(&mut self, budget: &Budget) {
+        self.redeliveries = 0;
+        self.yields += 1;
+        if self.yields >= YIELDS_PER_STOP {
+            budget.end_stop();
+        }
+    }
 }

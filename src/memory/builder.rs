@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::clock::Timing;
+use super::timing::Timing;
 use super::{MemoryBackend, Shared};
 use crate::runtime::Runtime;
 use crate::state::Settings;
@@ -15,8 +15,9 @@ use crate::state::Settings;
 #[must_use = "a builder does nothing until `build` is called"]
 pub struct MemoryBackendBuilder {
     settings: Settings,
-    timing: Timing,
+    pub(super) timing: Timing,
     wait_timeout: Duration,
+    report_on_panic: bool,
 }
 
 impl Default for MemoryBackendBuilder {
@@ -25,6 +26,7 @@ impl Default for MemoryBackendBuilder {
             settings: Settings::default(),
             timing: Timing::Automatic,
             wait_timeout: Duration::from_secs(10),
+            report_on_panic: false,
         }
     }
 }
@@ -34,7 +36,7 @@ impl MemoryBackendBuilder {
     /// With [`manual_clock`](Self::manual_clock) the adapter is not used.
     pub fn runtime(mut self, adapter: impl Runtime) -> Self {
         if !self.timing.is_manual() {
-            self.timing = Timing::Chosen(Arc::new(adapter));
+            self.timing = Timing::chosen(adapter);
         }
         self
     }
@@ -77,17 +79,32 @@ impl MemoryBackendBuilder {
         self
     }
 
-    /// How long, in real time, a wait lasts before it gives [`Stuck`](crate::Stuck). The default
+    /// How long, in real time, a wait lasts without progress before it gives
+    /// [`Stuck`](crate::Stuck). Progress is a new low in the work left on its queues. The default
     /// is 10 seconds.
     pub fn wait_timeout(mut self, timeout: Duration) -> Self {
         self.wait_timeout = timeout;
         self
     }
 
+    /// Prints the counts and the timeline to standard error when a handle is dropped in a panic,
+    /// so that a failed assertion comes with what the broker saw. This happens once at most.
+    ///
+    /// ```should_panic
+    /// let backend = membroker::MemoryBackend::builder().report_on_panic().build();
+    /// assert_eq!(backend.stats("emails").succeeded, 1);
+    /// ```
+    pub fn report_on_panic(mut self) -> Self {
+        self.report_on_panic = true;
+        self
+    }
+
     /// Makes the backend. This needs no runtime, and starts no task or thread.
     pub fn build(self) -> MemoryBackend {
+        let mut shared = Shared::new(self.settings, self.timing, self.wait_timeout);
+        shared.report_on_panic = self.report_on_panic.into();
         MemoryBackend {
-            shared: Arc::new(Shared::new(self.settings, self.timing, self.wait_timeout)),
+            shared: Arc::new(shared),
         }
     }
 }

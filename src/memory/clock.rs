@@ -1,197 +1,112 @@
 //! The backend's one clock, which follows one runtime at a time and survives a change of runtime.
+//!
+//! This is behind the lock, so it never calls a runtime. Readings are taken outside and passed in.
 
-use std::fmt;
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use crate::runtime::ambient::{self, RuntimeId};
-use crate::runtime::{self, Runtime};
+use crate::runtime::Runtime;
+use crate::runtime::ambient::{Reading, RuntimeId};
+use crate::state::register;
 
-/// Where the builder said that time comes from.
-#[derive(Clone)]
-pub(super) enum Timing {
-    Automatic,
-    Chosen(Arc<dyn Runtime>),
-    Manual,
-}
-
-impl Timing {
-    pub fn is_manual(&self) -> bool {
-        matches!(self, Self::Manual)
-    }
-
-    /// Reads the clock that the backend most likely follows. This is done before taking the lock,
-    /// which keeps users' adapters out of it and makes it much less contended.
-    #[inline]
-    pub fn sample(&self) -> Sample {
-        match self {
-            Self::Manual => Sample::None,
-            Self::Chosen(adapter) => Sample::Chosen(adapter.now()),
-            Self::Automatic => match ambient::id() {
-                Some(id) => Sample::Tokio(ambient::now(), id),
-                None => Sample::Real(Instant::now()),
-            },
-        }
-    }
-}
-
-impl fmt::Debug for Timing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Automatic => "Automatic",
-            Self::Chosen(_) => "Chosen",
-            Self::Manual => "Manual",
-        })
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Sample {
-    None,
-    Chosen(Instant),
-    Tokio(Instant, RuntimeId),
-    Real(Instant),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
-    Chosen,
-    Adopted(RuntimeId),
-    Fallback,
-    /// The fallback, after a paused runtime has died. If the next runtime is paused too, the real
+/// The runtime that the clock follows. A timer task belongs to one of these, and ends with it.
+pub(super) struct Followed {
+    pub id: RuntimeId,
+    pub runtime: Arc<dyn Runtime>,
+    /// The runtime's time when the clock began to follow it.
+    pub origin: Instant,
+    /// It stands in for a paused runtime that has died. If the next runtime is paused too, the real
     /// time since the last call is not counted, so that virtual time stays exact across the two.
-    Interlude,
+    pub replaces_paused: bool,
 }
 
-struct Source {
-    kind: Kind,
-    runtime: Arc<dyn Runtime>,
-    /// The runtime's reading at the moment the clock began to follow it.
-    origin: Instant,
+/// What the timer task of the followed runtime has been told.
+#[derive(Default)]
+struct Timer {
+    started: bool,
+    /// When to wake, counted from the runtime's origin.
+    alarm: Option<Duration>,
+    waker: Option<Waker>,
 }
 
-/// `now` is `base` plus the time that the source has run since its origin.
+/// What is left of a runtime that the clock has left.
+pub(super) struct Former {
+    _dropped_outside_the_lock: Arc<Followed>,
+    pub timer_task: Option<Waker>,
+}
+
+/// What must be done about the timer task once the lock is released.
+pub(super) enum TimerWork {
+    Start(Arc<Followed>),
+    Wake(Waker),
+}
+
+/// What the timer task is to do.
+pub(super) struct TimerOrder {
+    pub alarm: Option<Instant>,
+    pub replaced_waker: Option<Waker>,
+}
+
+/// `now` is `base` plus the time that the followed runtime has run since its origin.
 #[derive(Default)]
 pub(super) struct Clock {
     /// `None` before the first call, and always on a manual clock.
-    source: Option<Source>,
+    followed: Option<Arc<Followed>>,
+    timer: Timer,
     base: Duration,
     now: Duration,
     /// The last runtime that the timer task died on. It would die there again.
     unfit: Option<RuntimeId>,
+    former: Vec<Former>,
 }
 
 impl Clock {
+    #[inline]
     pub fn now(&self) -> Duration {
         self.now
     }
 
-    /// Catches up, if the sample is from the source that the clock follows. This is the usual case.
+    pub fn followed(&self) -> Option<&Arc<Followed>> {
+        self.followed.as_ref()
+    }
+
+    pub fn follows(&self, runtime: Option<&Arc<Followed>>) -> bool {
+        self.followed().map(Arc::as_ptr) == runtime.map(Arc::as_ptr)
+    }
+
+    /// Catches up, if the reading is from the runtime that the clock follows, as it usually is.
     #[inline]
-    pub fn accept(&mut self, sample: &Sample) -> bool {
-        let Some(source) = &self.source else {
-            // A manual clock has nothing to catch up with. Any other has yet to start.
-            return matches!(sample, Sample::None);
-        };
-        match (source.kind, sample) {
-            (Kind::Adopted(id), Sample::Tokio(instant, caller)) if id == *caller => {
-                self.tick(*instant)
-            }
-            (Kind::Chosen, Sample::Chosen(instant))
-            | (Kind::Fallback | Kind::Interlude, Sample::Real(instant)) => self.tick(*instant),
-            _ => return false,
-        }
-        true
-    }
-
-    /// Catches up by asking the source. The first call starts the clock.
-    pub fn read(&mut self, timing: &Timing, sample: &Sample) {
-        match &self.source {
-            Some(source) => self.tick(source.runtime.now()),
-            None => self.start(timing, sample),
-        }
-    }
-
-    #[inline]
-    fn tick(&mut self, instant: Instant) {
-        if let Some(source) = &self.source {
-            let run = instant.saturating_duration_since(source.origin);
-            // A sample may be older than one that reached the lock first.
-            self.now = self.now.max(self.base.saturating_add(run));
-        }
-    }
-
-    fn start(&mut self, timing: &Timing, sample: &Sample) {
-        match (timing, sample) {
-            (Timing::Chosen(adapter), Sample::Chosen(instant)) => {
-                self.follow(Kind::Chosen, Arc::clone(adapter), *instant);
-            }
-            (_, Sample::Tokio(instant, caller)) => {
-                self.follow(Kind::Adopted(*caller), ambient::adapter(), *instant);
-            }
-            (_, Sample::Real(instant)) => {
-                self.follow(Kind::Fallback, runtime::fallback(), *instant)
-            }
-            _ => {}
-        }
-    }
-
-    /// Whether this call is from a paused runtime and ends an interlude, which is then not read.
-    pub fn ends_interlude(&self, sample: &Sample) -> bool {
-        matches!(&self.source, Some(source) if source.kind == Kind::Interlude)
-            && matches!(sample, Sample::Tokio(..))
-            && is_paused(&*ambient::adapter())
-    }
-
-    /// Changes to the caller's tokio runtime, unless delays tie the clock to another. Says whether
-    /// it did.
-    pub fn adopt(&mut self, sample: &Sample, next_deadline: Option<Duration>) -> bool {
-        let (Some(source), Sample::Tokio(_, caller)) = (&self.source, sample) else {
+    pub fn accept(&mut self, reading: Reading) -> bool {
+        let Some(followed) = self.followed.as_ref().filter(|f| f.id == reading.runtime) else {
             return false;
         };
-        let stay = match source.kind {
-            Kind::Adopted(id) => id == *caller || next_deadline.is_some(),
-            Kind::Chosen | Kind::Fallback | Kind::Interlude => false,
-        };
-        if stay || self.unfit == Some(*caller) {
-            return false;
-        }
-        // Not the sample's time: what has passed since then is counted on the old clock already.
-        self.follow(Kind::Adopted(*caller), ambient::adapter(), ambient::now());
+        let run = reading.now.saturating_duration_since(followed.origin);
+        // A reading may be older than one that reached the lock first.
+        self.now = self.now.max(self.base.saturating_add(run));
         true
     }
 
-    /// Leaves a runtime that can no longer run the timer. False if there is nowhere else to go.
-    pub fn fall_back(&mut self) -> bool {
-        let kind = match &self.source {
-            Some(Source {
-                kind: Kind::Chosen, ..
-            }) => Kind::Fallback,
-            Some(Source {
-                kind: Kind::Adopted(id),
-                runtime,
-                ..
-            }) => {
-                self.unfit = Some(*id);
-                if is_paused(&**runtime) {
-                    Kind::Interlude
-                } else {
-                    Kind::Fallback
-                }
-            }
-            _ => return false,
-        };
-        self.follow(kind, runtime::fallback(), Instant::now());
-        true
+    /// Whether a user's call from this runtime is a reason to follow it.
+    pub fn may_adopt(&self, runtime: RuntimeId) -> bool {
+        runtime != RuntimeId::Fallback && self.unfit != Some(runtime)
     }
 
-    fn follow(&mut self, kind: Kind, runtime: Arc<dyn Runtime>, origin: Instant) {
+    pub fn follow(&mut self, next: Followed) {
         self.base = self.now;
-        self.source = Some(Source {
-            kind,
-            runtime,
-            origin,
-        });
+        let timer = std::mem::take(&mut self.timer);
+        if let Some(former) = self.followed.replace(Arc::new(next)) {
+            self.former.push(Former {
+                _dropped_outside_the_lock: former,
+                timer_task: timer.waker,
+            });
+        }
+    }
+
+    /// Leaves a runtime that can no longer run the timer task, for good.
+    pub fn fall_back(&mut self, next: Followed) {
+        self.unfit = self.followed.as_ref().map(|followed| followed.id);
+        self.follow(next);
     }
 
     pub fn skip(&mut self, duration: Duration) {
@@ -199,23 +114,44 @@ impl Clock {
         self.now = self.now.saturating_add(duration);
     }
 
-    pub fn runtime(&self) -> Option<&Arc<dyn Runtime>> {
-        self.source.as_ref().map(|source| &source.runtime)
+    #[inline]
+    fn alarm_for(&self, deadline: Option<Duration>) -> Option<Duration> {
+        self.followed.as_ref()?;
+        Some(deadline?.saturating_sub(self.base))
     }
 
-    /// What the runtime's clock will read when this one reaches `deadline`.
-    pub fn instant_of(&self, deadline: Duration) -> Option<Instant> {
-        let origin = self.source.as_ref()?.origin;
-        origin.checked_add(deadline.saturating_sub(self.base))
+    /// Whether there is nothing to do once the lock is released.
+    #[inline]
+    pub fn is_set_for(&self, deadline: Option<Duration>) -> bool {
+        self.former.is_empty() && self.timer.alarm == self.alarm_for(deadline)
     }
-}
 
-/// Tokio does not tell, so see whether its clock stands still while the real one ticks.
-fn is_paused(runtime: &dyn Runtime) -> bool {
-    let before = runtime.now();
-    let real = Instant::now();
-    while Instant::now() == real {
-        std::hint::spin_loop();
+    pub fn set_alarm(&mut self, deadline: Option<Duration>) -> Option<TimerWork> {
+        let alarm = self.alarm_for(deadline);
+        if std::mem::replace(&mut self.timer.alarm, alarm) == alarm {
+            None
+        } else if std::mem::replace(&mut self.timer.started, true) {
+            self.timer.waker.take().map(TimerWork::Wake)
+        } else {
+            self.followed.clone().map(TimerWork::Start)
+        }
     }
-    runtime.now() == before
+
+    pub fn take_former(&mut self) -> Vec<Former> {
+        std::mem::take(&mut self.former)
+    }
+
+    /// For the timer task, which need not be woken for an alarm that it sets itself.
+    pub fn timer_order(&mut self, deadline: Option<Duration>, waker: &Waker) -> TimerOrder {
+        self.timer.alarm = self.alarm_for(deadline);
+        let origin = self.followed.as_ref().map(|followed| followed.origin);
+        TimerOrder {
+            alarm: (origin.zip(self.timer.alarm)).and_then(|(from, alarm)| from.checked_add(alarm)),
+            replaced_waker: register(&mut self.timer.waker, waker),
+        }
+    }
+
+    pub fn take_timer_waker(&mut self) -> Option<Waker> {
+        self.timer.waker.take()
+    }
 }

@@ -3,75 +3,108 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::Shared;
-use crate::state::{Handout, Purpose, Settle, Submission};
+use super::shared::Shared;
+use crate::state::{Delivered, Dropped, Mode, Purpose, Settle, Submission};
 use crate::{Delivery, Envelope, Result};
 
-pub(super) struct MemoryDelivery {
+pub(crate) struct MemoryDelivery {
     shared: Arc<Shared>,
-    handout: Handout,
+    delivered: Delivered,
     settled: bool,
 }
 
 impl MemoryDelivery {
-    pub fn new(shared: &Arc<Shared>, handout: Handout) -> Self {
+    #[inline]
+    pub(super) fn new(shared: &Arc<Shared>, delivered: Delivered) -> Self {
         Self {
             shared: Arc::clone(shared),
-            handout,
+            delivered,
             settled: false,
         }
     }
 
-    fn settle(&mut self, settle: Settle<'_>) -> Result<()> {
+    /// `fault` is for this call alone.
+    #[inline]
+    pub fn settle_now(&mut self, settle: Settle<'_>, fault: Option<Mode>) -> Result<()> {
         self.settled = true;
-        (self.shared).call(|state| state.settle(self.handout.ticket, settle))
+        (self.shared).call(|state| state.settle(&self.delivered, settle, fault))
     }
 
-    async fn replace(&mut self, next: Envelope, delay: Duration, purpose: Purpose) -> Result<()> {
-        self.shared.budget.spend().await;
-        self.settle(Settle::Replace(Submission {
-            envelope: &next,
-            delay: Some(delay),
-            purpose,
-        }))
+    /// A retry or a deferral. These can feed a loop, so they may yield first.
+    pub async fn replace(&mut self, next: Submission<'_>, fault: Option<Mode>) -> Result<()> {
+        let settle = Settle::Replace(next);
+        if let Some(turn) = self.shared.budget.spend() {
+            let mut if_cancelled = SettleOnDrop {
+                shared: &self.shared,
+                delivered: &self.delivered,
+                settle: Some(settle),
+                fault,
+            };
+            self.settled = true;
+            turn.await;
+            if_cancelled.settle = None;
+        }
+        self.settle_now(settle, fault)
+    }
+}
+
+/// The yield is the library's own doing, so a caller who gives up during it must not lose the job.
+struct SettleOnDrop<'a> {
+    shared: &'a Arc<Shared>,
+    delivered: &'a Delivered,
+    settle: Option<Settle<'a>>,
+    fault: Option<Mode>,
+}
+
+impl Drop for SettleOnDrop<'_> {
+    fn drop(&mut self) {
+        if let Some(settle) = self.settle {
+            let _nobody_to_tell = (self.shared)
+                .housekeep(|core| core.state.settle(self.delivered, settle, self.fault));
+        }
     }
 }
 
 #[async_trait]
 impl Delivery for MemoryDelivery {
     fn envelope(&self) -> &Envelope {
-        &self.handout.envelope
+        &self.delivered.envelope
     }
 
     fn redelivered(&self) -> bool {
-        self.handout.redelivered
+        self.delivered.redelivered
     }
 
     async fn ack(mut self: Box<Self>) -> Result<()> {
-        self.settle(Settle::Ack)
+        self.settle_now(Settle::Ack, None)
     }
 
     async fn retry(mut self: Box<Self>, next: Envelope, delay: Duration) -> Result<()> {
-        self.replace(next, delay, Purpose::Retry).await
+        (self.replace(Submission::after(&next, delay, Purpose::Retry), None)).await
     }
 
     async fn defer(mut self: Box<Self>, next: Envelope, delay: Duration) -> Result<()> {
-        self.replace(next, delay, Purpose::Deferral).await
+        (self.replace(Submission::after(&next, delay, Purpose::Deferral), None)).await
     }
 
     async fn dead_letter(mut self: Box<Self>, reason: &str) -> Result<()> {
-        self.settle(Settle::DeadLetter(reason))
+        self.settle_now(Settle::DeadLetter(reason), None)
     }
 
     async fn requeue(mut self: Box<Self>) -> Result<()> {
-        self.settle(Settle::Requeue)
+        self.settle_now(Settle::Requeue, None)
     }
 }
 
 impl Drop for MemoryDelivery {
+    #[inline]
     fn drop(&mut self) {
         if !self.settled {
-            (self.shared).housekeep(|core| core.state.drop_delivery(self.handout.ticket));
+            let dropped = match std::thread::panicking() {
+                true => Dropped::InPanic,
+                false => Dropped::Normally,
+            };
+            (self.shared).housekeep(|core| core.state.drop_delivery(self.delivered.tag, dropped));
         }
     }
 }

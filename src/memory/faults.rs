@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{MemoryBackend, Shared};
+use super::{MemoryBackend, Shared, report};
 use crate::Fault;
 use crate::state::State;
 
@@ -21,7 +21,30 @@ impl MemoryBackend {
         self.shared.call(State::clear_faults);
     }
 
-    /// Cuts the connection, until the returned guard is dropped.
+    /// Checks that every armed fault has fired at least once. A fault that never fires, say for a
+    /// misspelt queue, lets a test pass without testing anything.
+    ///
+    /// Call it before [`clear_faults`](Self::clear_faults), which forgets the faults.
+    ///
+    /// ```should_panic
+    /// use membroker::{Fault, MemoryBackend, Op};
+    ///
+    /// let backend = MemoryBackend::new();
+    /// backend.inject(Fault::on(Op::Ack).queue("chrage"));
+    /// backend.assert_faults_fired();
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If any has not. The message names each of them.
+    #[track_caller]
+    pub fn assert_faults_fired(&self) {
+        if !self.shared.call(|state| state.unfired_faults()).is_empty() {
+            panic!("{}", report::unfired_faults(self.snapshot()));
+        }
+    }
+
+    /// Cuts every connection, until the returned guard is dropped.
     ///
     /// Each stream yields one [`Disconnected`](crate::Error::Disconnected) and ends. All that was
     /// in flight is put back, and settling it gives `Disconnected`, even afterwards. Meanwhile

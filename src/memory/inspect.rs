@@ -1,5 +1,5 @@
 use super::{MemoryBackend, report};
-use crate::state::QueueView;
+use crate::state::{Listed, Mark, QueueView};
 use crate::{Envelope, Event, QueueConfig, QueueStats, Scheduled};
 
 /// # Inspection
@@ -45,7 +45,7 @@ impl MemoryBackend {
     /// What `Backend::publish` and `Backend::defer` accepted, in order. Retries are not listed.
     #[track_caller]
     pub fn published(&self, queue: &str) -> Vec<Envelope> {
-        self.inspect(queue, |queue| queue.published())
+        self.inspect(queue, |queue| queue.list(Listed::Published))
     }
 
     /// What was settled with `ack`, `retry` or `defer`, in order and as it was delivered.
@@ -53,25 +53,27 @@ impl MemoryBackend {
     /// A job that was retried twice is here three times. See also [`succeeded`](Self::succeeded).
     #[track_caller]
     pub fn acked(&self, queue: &str) -> Vec<Envelope> {
-        self.inspect(queue, |queue| queue.acked())
+        self.inspect(queue, |queue| queue.list(Listed::Acked))
     }
 
     /// What was settled with a plain `ack`, in order.
+    ///
+    /// Like the other lists, this copies every envelope. To count them, use [`stats`](Self::stats).
     #[track_caller]
     pub fn succeeded(&self, queue: &str) -> Vec<Envelope> {
-        self.inspect(queue, |queue| queue.succeeded())
+        self.inspect(queue, |queue| queue.list(Listed::Succeeded))
     }
 
     /// The dead letters, in order, each with its reason.
     #[track_caller]
     pub fn dead_letters(&self, queue: &str) -> Vec<(Envelope, String)> {
-        self.inspect(queue, |queue| queue.dead_letters())
+        self.inspect(queue, |queue| queue.dead_letters(usize::MAX))
     }
 
     /// What was dropped unsettled, or refused with `ShutDown`, and not put back.
     #[track_caller]
     pub fn abandoned(&self, queue: &str) -> Vec<Envelope> {
-        self.inspect(queue, |queue| queue.abandoned())
+        self.inspect(queue, |queue| queue.list(Listed::Abandoned))
     }
 
     /// The pending messages, in the order in which they would be delivered.
@@ -122,7 +124,7 @@ impl MemoryBackend {
     fn inspect<R: Default>(&self, name: &str, read: impl FnOnce(QueueView<'_>) -> R) -> R {
         let outcome = self.shared.call(|state| match state.queue(name) {
             Some(queue) => Ok(read(queue)),
-            None if state.is_strict() => Err(Box::new(state.snapshot())),
+            None if state.is_strict() => Err(Box::new(state.snapshot(Mark::END))),
             None => Ok(R::default()),
         });
         match outcome {

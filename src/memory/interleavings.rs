@@ -2,6 +2,7 @@
 //! is shuttle's, so tasks can change places at every lock and unlock. A lost wake-up leaves all of
 //! them blocked, which shuttle reports as a deadlock, with the schedule to replay it.
 
+use std::cell::Cell;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -11,8 +12,12 @@ use shuttle::future::{block_on, spawn};
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shuttle::{Config, Runner};
 
+use super::timing::{Locator, Timing};
 use crate::runtime::Runtime;
-use crate::{Backend, Envelope, Error, MemoryBackend, MemoryBackendBuilder, QueueConfig};
+use crate::runtime::ambient::{Reading, RuntimeId};
+use crate::{
+    Backend, Envelope, Error, EventKind, MemoryBackend, MemoryBackendBuilder, QueueConfig,
+};
 
 const SEED: u64 = 1;
 const SCHEDULES: usize = 1_000;
@@ -55,9 +60,60 @@ impl Runtime for Scheduled {
     }
 }
 
+impl Scheduled {
+    fn new() -> Self {
+        Self(Arc::new(Mutex::new(Instant::now())))
+    }
+}
+
+/// A runtime that has shut down: its clock stands still, and it drops what is spawned on it.
+struct Dead(Instant);
+
+impl Runtime for Dead {
+    fn now(&self) -> Instant {
+        self.0
+    }
+
+    fn sleep(&self, _: Duration) -> BoxFuture<'static, ()> {
+        Box::pin(std::future::pending())
+    }
+
+    fn spawn(&self, task: BoxFuture<'static, ()>) {
+        shuttle::thread::spawn(|| drop(task));
+    }
+}
+
+shuttle::thread_local! {
+    /// Which of the `Runtimes` the task is in.
+    static CURRENT: Cell<usize> = Cell::new(0);
+}
+
+/// The first is the fallback.
+struct Runtimes(Vec<Arc<dyn Runtime>>);
+
+impl Locator for Runtimes {
+    fn read(&self) -> Reading {
+        let runtime = match CURRENT.with(Cell::get) {
+            0 => RuntimeId::Fallback,
+            index => RuntimeId::Own(index as u64),
+        };
+        let now = self.adapter().now();
+        Reading { runtime, now }
+    }
+
+    fn adapter(&self) -> Arc<dyn Runtime> {
+        Arc::clone(&self.0[CURRENT.with(Cell::get)])
+    }
+
+    fn fallback(&self) -> Arc<dyn Runtime> {
+        Arc::clone(&self.0[0])
+    }
+}
+
 fn builder() -> MemoryBackendBuilder {
-    let runtime = Scheduled(Arc::new(Mutex::new(Instant::now())));
-    let builder = MemoryBackend::builder().runtime(runtime).requeue_on_drop();
+    let builder = MemoryBackend::builder()
+        .runtime(Scheduled::new())
+        .requeue_on_drop();
     builder.wait_timeout(Duration::MAX)
 }
 
@@ -137,6 +193,35 @@ fn a_drain_on_a_manual_clock_ends_with_every_job_done_whenever_a_stream_is_dropp
         drain_two_jobs(builder().manual_clock().build(), |backend| {
             drop(block_on(backend.consume(&QueueConfig::new("q"))));
         })
+    });
+}
+
+#[test]
+fn every_delay_ends_and_none_early_however_the_runtime_changes() {
+    explore(|| async {
+        let mut builder = builder();
+        builder.timing = Timing::Chosen(Arc::new(Runtimes(vec![
+            Arc::new(Scheduled::new()),
+            Arc::new(Scheduled::new()),
+            Arc::new(Dead(Instant::now())),
+        ])));
+        let backend = builder.build();
+        let publishers = [0, 1, 2].map(|runtime| {
+            let backend = backend.clone();
+            spawn(async move {
+                CURRENT.with(|current| current.set(runtime));
+                publish(backend, Some(MINUTE)).await;
+            })
+        });
+        for publisher in publishers {
+            publisher.await.unwrap();
+        }
+        backend.wait_until(|b| b.pending("q") == 3).await.unwrap();
+
+        let history = backend.history();
+        let times = |kind| history.iter().filter(move |e| e.kind == kind).map(|e| e.at);
+        let due = times(EventKind::Published).map(|at| at + MINUTE);
+        assert!(due.eq(times(EventKind::Released)), "{backend:#?}");
     });
 }
 

@@ -2,33 +2,37 @@
 
 mod budget;
 mod builder;
+mod calls;
 mod clock;
+mod connection;
 mod delivery;
 mod faults;
 mod inspect;
 #[cfg(test)]
 mod interleavings;
+mod patience;
 mod report;
 mod shared;
 mod stream;
+mod sync;
 mod timer;
-#[cfg(feature = "tracing")]
+mod timing;
 mod trace;
 mod wait;
 
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use async_trait::async_trait;
-
 pub use self::builder::MemoryBackendBuilder;
+use self::calls::{Calls, implement_backend};
+pub use self::connection::Connection;
 pub use self::faults::Outage;
 pub use self::report::Stuck;
 use self::shared::Shared;
-use self::stream::MemoryStream;
-use crate::state::{Purpose, State, Submission};
-use crate::{Backend, DeliveryStream, Envelope, QueueConfig, Result};
+use crate::state::{ClientId, Mark, Snapshot};
 
 /// A broker in memory, with the means to wait on it, look inside it, and make it fail.
 ///
@@ -39,6 +43,9 @@ use crate::{Backend, DeliveryStream, Envelope, QueueConfig, Result};
 /// [`pending`](Self::pending) to [`in_flight`](crate::QueueStats::in_flight), whether or not its
 /// stream is being polled. So `pending == 0` does not mean that the work is done:
 /// [`wait_idle`](Self::wait_idle) does.
+///
+/// Every call is cancel safe. One that is dropped unfinished has had no effect, except that a
+/// settle which has been polled is carried out all the same.
 ///
 /// ```
 /// use futures::StreamExt;
@@ -101,19 +108,15 @@ impl MemoryBackend {
         (self.shared).call_with_clock(|core| core.skip(duration.min(LONGEST_STEP)));
     }
 
-    async fn submit(
-        &self,
-        envelope: &Envelope,
-        delay: Option<Duration>,
-        purpose: Purpose,
-    ) -> Result<()> {
-        self.shared.budget.spend().await;
-        let submission = Submission {
-            envelope,
-            delay,
-            purpose,
-        };
-        self.shared.call(|state| state.publish(submission))
+    fn calls(&self) -> Calls<'_> {
+        Calls {
+            shared: &self.shared,
+            caller: ClientId::BACKEND.into(),
+        }
+    }
+
+    fn snapshot(&self) -> Snapshot {
+        self.shared.housekeep(|core| core.state.snapshot(Mark::END))
     }
 }
 
@@ -123,38 +126,22 @@ impl Default for MemoryBackend {
     }
 }
 
-#[async_trait]
-impl Backend for MemoryBackend {
-    async fn declare(&self, queues: &[QueueConfig]) -> Result<()> {
-        self.shared.budget.spend().await;
-        self.shared.call(|state| state.declare(queues))
-    }
+implement_backend!(MemoryBackend);
 
-    async fn publish(&self, envelope: &Envelope, delay: Option<Duration>) -> Result<()> {
-        self.submit(envelope, delay, Purpose::Publish).await
-    }
-
-    async fn defer(&self, envelope: &Envelope, delay: Duration) -> Result<()> {
-        self.submit(envelope, Some(delay), Purpose::Deferral).await
-    }
-
-    async fn consume(&self, queue: &QueueConfig) -> Result<DeliveryStream> {
-        self.shared.budget.spend().await;
-        let consumer = self.shared.call(|state| state.consume(queue))?;
-        Ok(Box::pin(MemoryStream::new(&self.shared, consumer)))
-    }
-
-    async fn close(&self) -> Result<()> {
-        self.shared.call(State::close);
-        Ok(())
+impl Drop for MemoryBackend {
+    fn drop(&mut self) {
+        if std::thread::panicking() && self.shared.report_on_panic.swap(false, Relaxed) {
+            // Printing can panic, and a second panic would abort the process.
+            let _ = catch_unwind(AssertUnwindSafe(|| eprintln!("{self:#?}")));
+        }
     }
 }
 
 impl fmt::Debug for MemoryBackend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let snapshot = self.shared.observe(State::snapshot);
+        let snapshot = self.snapshot();
         if f.alternate() {
-            return f.write_str(&report::overview(&snapshot, self.shared.timing.is_manual()));
+            return f.write_str(&report::overview(&snapshot));
         }
         let queues: Vec<_> = snapshot.queues.iter().map(|queue| &queue.name).collect();
         f.debug_struct("MemoryBackend")

@@ -1,65 +1,53 @@
 //! The one path that every call takes: lock, release what is due, apply the change, unlock, wake.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, PoisonError};
-#[cfg(not(test))]
-use std::sync::{Mutex, MutexGuard};
+use std::task::Waker;
 use std::time::Duration;
 
-use event_listener::Event;
-// The library's own unit tests let shuttle choose who gets the lock.
-#[cfg(test)]
-use shuttle::sync::{Mutex, MutexGuard};
-
 use super::budget::Budget;
-use super::clock::{Clock, Sample, Timing};
-use super::timer::Timer;
+use super::clock::{Clock, Followed, TimerWork};
+use super::sync::{Mutex, MutexGuard};
+use super::timer;
+use super::timing::{Locator, Timing};
+use super::trace::{Trace, Tracing};
+use crate::runtime::ambient::{Reading, RuntimeId, is_paused};
 use crate::state::{Settings, State};
-
-const BACK_OFF_SPINS: u32 = 1_024;
 
 pub(super) struct Shared {
     core: Mutex<Core>,
     pub timing: Timing,
     pub wait_timeout: Duration,
     pub budget: Budget,
-    /// Wakes the waits.
-    pub changed: Event,
-    /// Wakes the timer task, which holds this but only a weak reference to the rest.
-    pub rearm: Arc<Event>,
+    /// Whether a panic is still to be reported.
+    pub report_on_panic: AtomicBool,
 }
 
 /// All that the lock guards.
 pub(super) struct Core {
     pub state: State,
     pub clock: Clock,
-    pub timer: Timer,
 }
 
 impl Core {
+    #[inline]
+    fn release_due(&mut self, tracing: Tracing) {
+        tracing.begin(&mut self.state);
+        self.state.advance_to(self.clock.now());
+    }
+
     pub fn skip(&mut self, duration: Duration) {
         self.clock.skip(duration);
         self.state.advance_to(self.clock.now());
         self.state.note_change();
     }
-
-    /// Catches up for a call that comes from somewhere other than the runtime the clock follows.
-    #[cold]
-    fn meet(&mut self, caller: Caller, timing: &Timing, sample: &Sample) {
-        let may_adopt = caller == Caller::User;
-        if !(may_adopt && self.clock.ends_interlude(sample)) {
-            self.clock.read(timing, sample);
-            self.state.advance_to(self.clock.now());
-        }
-        if may_adopt && self.clock.adopt(sample, self.state.next_deadline()) {
-            self.timer.disown_task();
-        }
-    }
 }
 
 /// Only a user's call says which runtime the backend is meant to be on. A drop or a timer may run
 /// on any, even one that is shutting down.
-#[derive(PartialEq)]
-enum Caller {
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
     User,
     Housekeeping,
 }
@@ -70,95 +58,150 @@ impl Shared {
             core: Mutex::new(Core {
                 state: State::new(settings),
                 clock: Clock::default(),
-                timer: Timer::default(),
             }),
             timing,
             wait_timeout,
             budget: Budget::default(),
-            changed: Event::new(),
-            rearm: Arc::default(),
+            report_on_panic: AtomicBool::new(false),
         }
     }
 
+    #[inline]
     pub fn call<R>(self: &Arc<Self>, change: impl FnOnce(&mut State) -> R) -> R {
-        self.run(Caller::User, |core| change(&mut core.state))
+        self.run(Origin::User, |core| change(&mut core.state))
     }
 
     pub fn call_with_clock<R>(self: &Arc<Self>, change: impl FnOnce(&mut Core) -> R) -> R {
-        self.run(Caller::User, change)
+        self.run(Origin::User, change)
     }
 
-    /// For a `Drop` or the timer task.
+    /// For a `Drop`, the timer task, or `Debug`: these never move the backend to another runtime.
     pub fn housekeep<R>(self: &Arc<Self>, change: impl FnOnce(&mut Core) -> R) -> R {
-        self.run(Caller::Housekeeping, change)
+        self.run(Origin::Housekeeping, change)
     }
 
-    /// For `Debug`, so that printing a backend never moves it to another runtime.
-    pub fn observe<R>(self: &Arc<Self>, read: impl FnOnce(&State) -> R) -> R {
-        self.housekeep(|core| read(&core.state))
-    }
-
+    /// For what neither depends on the time nor wakes anyone.
+    #[inline]
     pub fn lock(&self) -> MutexGuard<'_, Core> {
-        if let Ok(guard) = self.core.try_lock() {
-            return guard;
-        }
-        // Two busy threads that take turns call by call spend their time passing the state between
-        // their caches. Standing back for some microseconds lets the other get a run of calls done.
-        for _ in 0..BACK_OFF_SPINS {
-            std::hint::spin_loop();
-        }
         // A drop must get through even if something has panicked while it held the lock.
         self.core.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     #[inline]
-    fn run<R>(self: &Arc<Self>, caller: Caller, change: impl FnOnce(&mut Core) -> R) -> R {
-        let mut core = self.lock_and_release_due(caller);
+    fn run<R>(self: &Arc<Self>, origin: Origin, change: impl FnOnce(&mut Core) -> R) -> R {
+        let mut core = self.lock_and_release_due(origin);
         let result = change(&mut core);
-        if !(core.state.is_quiet() && core.timer.is_at_rest()) {
+        let Core { state, clock } = &*core;
+        if state.may_wake() || Trace::is_open(state) || !clock.is_set_for(state.next_deadline()) {
             self.unlock_and_wake(core);
         }
         result
     }
 
-    fn lock_and_release_due(&self, caller: Caller) -> MutexGuard<'_, Core> {
-        let sample = self.timing.sample();
-        let mut guard = self.lock();
-        let core = &mut *guard;
-        if core.clock.accept(&sample) {
-            core.state.advance_to(core.clock.now());
-        } else {
-            core.meet(caller, &self.timing, &sample);
+    /// The clock is read before the lock is taken, which keeps users' adapters out of it and makes
+    /// it much less contended.
+    fn lock_and_release_due(&self, origin: Origin) -> MutexGuard<'_, Core> {
+        let tracing = Tracing::now();
+        let Some(locator) = self.timing.locator() else {
+            let mut core = self.lock();
+            core.release_due(tracing);
+            return core;
+        };
+        let reading = locator.read();
+        let mut core = self.lock();
+        if !core.clock.accept(reading) {
+            return self.meet(core, locator, reading.runtime, origin, tracing);
         }
-        guard
+        core.release_due(tracing);
+        core
+    }
+
+    /// Catches up for the first call, or one from a runtime that the clock does not follow, and
+    /// changes to that runtime if it may.
+    #[cold]
+    fn meet<'a>(
+        &'a self,
+        mut core: MutexGuard<'a, Core>,
+        locator: &dyn Locator,
+        caller: RuntimeId,
+        origin: Origin,
+        tracing: Tracing,
+    ) -> MutexGuard<'a, Core> {
+        loop {
+            let followed = core.clock.followed().cloned();
+            let adoptable = followed.as_ref().is_none_or(|followed| {
+                origin == Origin::User && followed.id != caller && core.clock.may_adopt(caller)
+            });
+            drop(core);
+
+            let next = adoptable.then(|| locator.adapter());
+            let both_paused =
+                |f: &Followed| f.replaces_paused && next.as_deref().is_some_and(is_paused);
+            let reading = (followed.as_deref().filter(|f| !both_paused(f))).map(|f| Reading {
+                runtime: f.id,
+                now: f.runtime.now(),
+            });
+            // Read second, so that no moment is counted on both clocks.
+            let next = next.map(|runtime| Followed {
+                id: caller,
+                origin: runtime.now(),
+                runtime,
+                replaces_paused: false,
+            });
+
+            core = self.lock();
+            if !core.clock.follows(followed.as_ref()) {
+                drop(core);
+                drop((followed, next));
+                core = self.lock();
+                continue;
+            }
+            if let Some(reading) = reading {
+                core.clock.accept(reading);
+            }
+            core.release_due(tracing);
+            // Delays tie the clock to a runtime that it has adopted.
+            let tied = followed.is_some_and(|followed| followed.id != RuntimeId::Fallback)
+                && core.state.next_deadline().is_some();
+            if let Some(next) = next.filter(|_| !tied) {
+                core.clock.follow(next);
+            }
+            return core;
+        }
     }
 
     /// Wakers, spawns and subscribers may call back into the backend, so none runs under the lock.
     fn unlock_and_wake(self: &Arc<Self>, mut guard: MutexGuard<'_, Core>) {
         let core = &mut *guard;
-        let timer_work = core.timer.set(core.state.next_deadline(), &core.clock);
+        let timer_work = core.clock.set_alarm(core.state.next_deadline());
+        let former = core.clock.take_former();
         let wakers = core.state.take_wakers();
-        let news = core.state.take_news();
-        #[cfg(feature = "tracing")]
-        let events = core.state.take_untraced();
+        let trace = Trace::take(&mut core.state);
         drop(guard);
 
-        #[cfg(feature = "tracing")]
-        super::trace::emit(&events);
-        for waker in wakers {
-            waker.wake();
-        }
-        if news {
-            self.changed.notify(usize::MAX);
-        }
-        if let Some(work) = timer_work {
-            work.perform(self);
+        trace.emit();
+        wakers.for_each(wake);
+        former
+            .into_iter()
+            .filter_map(|former| former.timer_task)
+            .for_each(wake);
+        match timer_work {
+            Some(TimerWork::Start(followed)) => timer::start(self, followed),
+            Some(TimerWork::Wake(waker)) => wake(waker),
+            None => {}
         }
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.rearm.notify(usize::MAX);
+        let core = self.core.get_mut().unwrap_or_else(PoisonError::into_inner);
+        core.clock.take_timer_waker().into_iter().for_each(wake);
     }
+}
+
+/// A waker's panic is its own task's trouble. It must not cost the others their wake-ups, nor end
+/// the call that happened to run it.
+fn wake(waker: Waker) {
+    let _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
 }

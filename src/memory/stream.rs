@@ -4,29 +4,52 @@ use std::task::{Context, Poll};
 
 use futures::Stream;
 
-use super::Shared;
-use super::budget::{CALLS_PER_YIELD, YIELDS_PER_STOP};
+use super::budget::StreamBudget;
 use super::delivery::MemoryDelivery;
-use crate::state::{ConsumerId, Next, Redelivery};
-use crate::{Delivery, Error, Result};
+use super::shared::Shared;
+use crate::state::{ConsumerId, Next};
+use crate::{Delivery, Result};
 
-pub(super) struct MemoryStream {
+pub(crate) struct MemoryStream {
     shared: Arc<Shared>,
     /// `None` once the stream has ended.
     consumer: Option<ConsumerId>,
-    /// Since the last yield to the executor. Only redeliveries can come without end.
-    redeliveries: u32,
-    /// Since the last delivery.
-    yields: u32,
+    budget: StreamBudget,
 }
 
 impl MemoryStream {
-    pub fn new(shared: &Arc<Shared>, consumer: Option<ConsumerId>) -> Self {
+    pub(super) fn new(shared: &Arc<Shared>, consumer: Option<ConsumerId>) -> Self {
         Self {
             shared: Arc::clone(shared),
             consumer,
-            redeliveries: 0,
-            yields: 0,
+            budget: StreamBudget::default(),
+        }
+    }
+
+    #[inline]
+    pub fn poll_delivery(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<MemoryDelivery>>> {
+        let Some(consumer) = self.consumer else {
+            return Poll::Ready(None);
+        };
+        let redelivery = self.budget.redelivery(&self.shared.budget);
+        match (self.shared).call(|state| state.next(consumer, cx.waker(), redelivery)) {
+            Next::Delivery(delivered) => {
+                (self.budget).count_delivery(&self.shared.budget, delivered.redelivered);
+                Poll::Ready(Some(Ok(MemoryDelivery::new(&self.shared, delivered))))
+            }
+            Next::Empty { replaced } => {
+                drop(replaced);
+                Poll::Pending
+            }
+            Next::Postponed => {
+                self.budget.count_yield(&self.shared.budget);
+                cx.waker().wake_by_ref();
+                Poll::Pending
+            }
+            Next::End(error) => {
+                self.consumer = None;
+                Poll::Ready(error.map(Err))
+            }
         }
     }
 }
@@ -35,45 +58,8 @@ impl Stream for MemoryStream {
     type Item = Result<Box<dyn Delivery>>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let Some(consumer) = self.consumer else {
-            return Poll::Ready(None);
-        };
-        let redelivery = if self.redeliveries < CALLS_PER_YIELD && !self.shared.budget.is_stopped()
-        {
-            Redelivery::Take
-        } else {
-            Redelivery::Postpone
-        };
-        match (self.shared).call(|state| state.next(consumer, cx.waker(), redelivery)) {
-            Next::Delivery(handout) => {
-                self.redeliveries += u32::from(handout.redelivered);
-                self.yields = 0;
-                self.shared.budget.count_delivery();
-                let delivery = MemoryDelivery::new(&self.shared, handout);
-                Poll::Ready(Some(Ok(Box::new(delivery))))
-            }
-            Next::Empty { replaced } => {
-                drop(replaced);
-                Poll::Pending
-            }
-            Next::Postponed => {
-                self.redeliveries = 0;
-                self.yields += 1;
-                if self.yields >= YIELDS_PER_STOP {
-                    self.shared.budget.end_stop();
-                }
-                cx.waker().wake_by_ref();
-                Poll::Pending
-            }
-            Next::Disconnected => {
-                self.consumer = None;
-                Poll::Ready(Some(Err(Error::Disconnected)))
-            }
-            Next::Closed => {
-                self.consumer = None;
-                Poll::Ready(None)
-            }
-        }
+        self.poll_delivery(cx)
+            .map_ok(|delivery| Box::new(delivery) as _)
     }
 }
 

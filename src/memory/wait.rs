@@ -1,27 +1,29 @@
 //! Waiting for the backend to reach a condition.
 //!
-//! A wait listens for a change, then checks, then sleeps on the listener. A change is announced
-//! after it is made, so either the check sees it or the listener hears of it.
+//! A wait looks, and under the same lock puts itself down as asleep. The state machine wakes it
+//! when a change concerns it, so no change can fall between the look and the sleep.
 
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
-use futures::future::{Either, select};
-use futures_timer::Delay;
-
-use super::budget::yield_now;
-use super::report::{self, Ending, Goal, Wait};
-use super::shared::Core;
-use super::{MemoryBackend, Shared, Stuck};
-use crate::state::{Progress, Scope, WatchId};
+use super::patience::{Patience, Stall};
+use super::report::{self, Ending, Time, Wait};
+use super::shared::Shared;
+use super::{MemoryBackend, Stuck};
+use crate::runtime::ambient::{self, is_paused};
+use crate::runtime::yield_now;
+use crate::state::{Goal, Look, Mark, Scope, Survey, Target, WatchId};
 
 /// # Waits
 ///
-/// No wait can hang. Each gives [`Stuck`] after the
-/// [`wait_timeout`](super::MemoryBackendBuilder::wait_timeout) of real time, or as soon as one
-/// message has been retried, deferred or put back 10,000 times while it waited.
+/// No wait can hang. Each gives [`Stuck`] once the work left on its queues has reached no new low
+/// for the [`wait_timeout`](super::MemoryBackendBuilder::wait_timeout) of real time. It gives up
+/// sooner on a job of those queues that has been retried, deferred or put back 10,000 times while
+/// it waited, or put back 100 times by a panic.
 ///
 /// A wait knows only of messages that the backend has accepted, so publish before you wait.
-/// Dropping a wait's future is safe.
+/// Waits are cancel safe.
 impl MemoryBackend {
     /// Waits until no queue has anything pending or in flight. Scheduled messages may remain.
     ///
@@ -44,7 +46,7 @@ impl MemoryBackend {
     /// # Ok(()) }
     /// ```
     pub fn wait_idle(&self) -> impl Future<Output = Result<(), Stuck>> + Send + use<> {
-        self.clone().wait_for(Progress::Idle, Scope::All)
+        self.clone().wait_for(Goal::Idle, Scope::All)
     }
 
     /// Like [`wait_idle`](Self::wait_idle), for these queues, all at one instant.
@@ -57,7 +59,7 @@ impl MemoryBackend {
         &self,
         queues: &[&str],
     ) -> impl Future<Output = Result<(), Stuck>> + Send + use<> {
-        self.clone().wait_for(Progress::Idle, self.scope(queues))
+        self.clone().wait_for(Goal::Idle, self.scope(queues))
     }
 
     /// Waits until no queue has anything pending, in flight or scheduled.
@@ -66,7 +68,7 @@ impl MemoryBackend {
     /// whenever the awaited queues, and all queues with a consumer, are idle. Paused tokio jumps by
     /// itself. On a real clock the delays take their real time.
     pub fn wait_drained(&self) -> impl Future<Output = Result<(), Stuck>> + Send + use<> {
-        self.clone().wait_for(Progress::Drained, Scope::All)
+        self.clone().wait_for(self.drained(), Scope::All)
     }
 
     /// Like [`wait_drained`](Self::wait_drained), for these queues, all at one instant.
@@ -79,13 +81,14 @@ impl MemoryBackend {
         &self,
         queues: &[&str],
     ) -> impl Future<Output = Result<(), Stuck>> + Send + use<> {
-        self.clone().wait_for(Progress::Drained, self.scope(queues))
+        self.clone().wait_for(self.drained(), self.scope(queues))
     }
 
     /// Waits until `condition` is true. It does not move a manual clock.
     ///
     /// The condition is checked now and after changes to the backend, not after each one. So it
-    /// must read the backend, and stay true once it is true: write `>= 3`, not `== 3`.
+    /// must read the backend, and stay true once it is true: write `>= 3`, not `== 3`. Count with
+    /// [`stats`](Self::stats), since a list such as `succeeded` is copied whole at each check.
     ///
     /// ```
     /// # async fn example(backend: membroker::MemoryBackend) -> Result<(), membroker::Stuck> {
@@ -100,7 +103,7 @@ impl MemoryBackend {
         F: FnMut(&MemoryBackend) -> bool,
     {
         let backend = self.clone();
-        async move { (backend.wait(Goal::Condition, &Scope::All, || condition(&backend))).await }
+        async move { (backend.wait(Goal::Condition, Scope::All, || condition(&backend))).await }
     }
 
     #[track_caller]
@@ -112,75 +115,87 @@ impl MemoryBackend {
         Scope::Named(queues.iter().map(|&queue| queue.to_owned()).collect())
     }
 
-    async fn wait_for(self, target: Progress, scope: Scope) -> Result<(), Stuck> {
-        let may_jump = self.shared.timing.is_manual();
-        let check = |core: &mut Core| {
-            let progress = core.state.progress(&scope);
-            if progress >= target {
-                return true;
-            }
-            if may_jump && progress == Progress::Idle && core.state.consumers_are_idle() {
-                jump_to_next_deadline(core);
-            }
-            false
-        };
-        let goal = match target {
-            Progress::Drained => Goal::Drained,
-            Progress::Idle | Progress::Busy => Goal::Idle,
-        };
-        (self.wait(goal, &scope, || self.shared.call_with_clock(check))).await
+    fn drained(&self) -> Goal {
+        match self.shared.timing.is_manual() {
+            true => Goal::DrainedByJumps,
+            false => Goal::Drained,
+        }
+    }
+
+    async fn wait_for(self, goal: Goal, scope: Scope) -> Result<(), Stuck> {
+        self.wait(goal, scope, || false).await
     }
 
     async fn wait(
         &self,
         goal: Goal,
-        scope: &Scope,
-        mut reached: impl FnMut() -> bool,
+        scope: Scope,
+        mut condition: impl FnMut() -> bool,
     ) -> Result<(), Stuck> {
-        let shared = &self.shared;
-        shared.budget.spend().await;
-        let watch = Watch::begin(shared);
-        // Made on first need, because it starts the timer thread of `futures-timer`.
-        let mut timeout = None;
-        let mut timed_out = false;
+        if let Some(turn) = self.shared.budget.spend() {
+            turn.await;
+        }
+        let target = Arc::new(Target { goal, scope });
+        let watch = Watch::begin(&self.shared, Arc::clone(&target));
+        let mut patience = None;
+        let mut stall = None;
 
         let ending = loop {
-            let changed = shared.changed.listen();
-            if reached() {
+            let look = watch.look();
+            if matches!(look, Look::Reached) || condition() {
                 return Ok(());
             }
-            if let Some(comebacks) = shared.lock().state.runaway(watch.id) {
-                break Ending::Runaway(comebacks);
+            if let Look::Runaway(comebacks) = look {
+                break Ending::Runaway(*comebacks);
             }
-            if timed_out {
-                let state = &shared.lock().state;
+            if let Some(stall) = stall {
+                let most_comebacks = self.shared.lock().state.most_comebacks(watch.id);
                 break Ending::TimedOut {
-                    timeout: shared.wait_timeout,
-                    finished: state.finished(watch.id),
-                    most_comebacks: state.most_comebacks(watch.id),
+                    stall,
+                    most_comebacks,
                 };
             }
-            let timeout = timeout.get_or_insert_with(|| Delay::new(shared.wait_timeout));
-            timed_out = matches!(select(timeout, changed).await, Either::Left(_));
+            // Made on first need, because it starts the timer thread of `futures-timer`.
+            let patience = patience
+                .get_or_insert_with(|| Patience::new(self.shared.wait_timeout, watch.survey()));
+            stall = poll_fn(|cx| match patience.poll(cx, || watch.survey()) {
+                Poll::Ready(stall) => Poll::Ready(Some(stall)),
+                Poll::Pending => watch.poll_change(cx).map(|()| None),
+            })
+            .await;
             yield_now().await;
         };
-
-        let wait = Wait {
-            goal,
-            scope,
-            manual_clock: shared.timing.is_manual(),
-        };
-        Err(report::stuck(
-            &wait,
-            &ending,
-            &shared.call(|state| state.snapshot()),
-        ))
+        Err(self.stuck(&target, &ending))
     }
-}
 
-fn jump_to_next_deadline(core: &mut Core) {
-    if let Some(deadline) = core.state.next_deadline() {
-        core.skip(deadline - core.state.now());
+    fn stuck(&self, target: &Target, ending: &Ending) -> Stuck {
+        let stalled_before = match ending {
+            Ending::TimedOut {
+                stall: Stall { halfway, .. },
+                ..
+            } => *halfway,
+            Ending::Runaway(_) => Mark::END,
+        };
+        let snapshot = self.shared.call(|state| state.snapshot(stalled_before));
+        report::stuck(
+            &Wait {
+                target,
+                time: self.time(),
+            },
+            ending,
+            &snapshot,
+        )
+    }
+
+    fn time(&self) -> Time {
+        let followed = self.shared.lock().clock.followed().cloned();
+        match (followed, is_paused(&*ambient::adapter())) {
+            (None, true) => Time::ManualInPaused,
+            (None, false) => Time::Manual,
+            (Some(followed), _) if is_paused(&*followed.runtime) => Time::Paused,
+            (Some(_), true) => Time::RealInPaused,
+            (Some(_), false) => Time::Real,
+        }
     }
 }
 
@@ -191,14 +206,39 @@ struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    fn begin(shared: &'a Arc<Shared>) -> Self {
-        let id = shared.call(|state| state.begin_watch());
+    fn begin(shared: &'a Arc<Shared>, target: Arc<Target>) -> Self {
+        let id = shared.call(|state| state.begin_watch(target));
         Self { shared, id }
+    }
+
+    fn look(&self) -> Look {
+        self.shared.call_with_clock(|core| {
+            let look = core.state.look(self.id);
+            if let Look::Jump(duration) = look {
+                core.skip(duration);
+            }
+            look
+        })
+    }
+
+    fn survey(&self) -> Survey {
+        self.shared.lock().state.survey(self.id)
+    }
+
+    fn poll_change(&self, cx: &Context<'_>) -> Poll<()> {
+        let mut core = self.shared.lock();
+        if !core.state.is_asleep(self.id) {
+            return Poll::Ready(());
+        }
+        let replaced = core.state.register_watch(self.id, cx.waker());
+        drop(core);
+        drop(replaced);
+        Poll::Pending
     }
 }
 
 impl Drop for Watch<'_> {
     fn drop(&mut self) {
-        self.shared.lock().state.end_watch(self.id);
+        let _dropped_outside_the_lock = self.shared.lock().state.end_watch(self.id);
     }
 }

@@ -1,45 +1,67 @@
-//! The tokio runtime that a caller is in. Without the `tokio` feature there never is one, which
-//! keeps that feature out of the code that uses this.
-//!
-//! `now` and `adapter` are only for a caller to whom `id` has just given `Some`.
+//! The runtime that a caller is in.
 
-pub(crate) use imp::{RuntimeId, adapter, id, now};
+use std::sync::Arc;
+use std::time::Instant;
 
-#[cfg(feature = "tokio")]
-mod imp {
-    use std::sync::Arc;
-    use std::time::Instant;
+use super::Runtime;
 
-    use crate::runtime::{Runtime, Tokio};
+/// Tells runtimes apart.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RuntimeId {
+    /// None that can be detected, so the [`fallback`] serves.
+    Fallback,
+    #[cfg(feature = "tokio")]
+    Tokio(tokio::runtime::Id),
+    /// One that this library has numbered.
+    Own(u64),
+}
 
-    pub(crate) type RuntimeId = tokio::runtime::Id;
+/// A runtime, and the time on its clock.
+#[derive(Clone, Copy)]
+pub(crate) struct Reading {
+    pub runtime: RuntimeId,
+    pub now: Instant,
+}
 
-    #[inline]
-    pub(crate) fn id() -> Option<RuntimeId> {
-        Some(tokio::runtime::Handle::try_current().ok()?.id())
+#[inline]
+pub(crate) fn read() -> Reading {
+    #[cfg(feature = "tokio")]
+    if let Ok(handle) = tokio::runtime::Handle::try_current() {
+        return Reading {
+            runtime: RuntimeId::Tokio(handle.id()),
+            now: tokio::time::Instant::now().into_std(),
+        };
     }
-
-    #[inline]
-    pub(crate) fn now() -> Instant {
-        tokio::time::Instant::now().into_std()
-    }
-
-    pub(crate) fn adapter() -> Arc<dyn Runtime> {
-        Arc::new(Tokio::current())
+    Reading {
+        runtime: RuntimeId::Fallback,
+        now: Instant::now(),
     }
 }
 
-#[cfg(not(feature = "tokio"))]
-mod imp {
-    pub(crate) use crate::runtime::fallback as adapter;
-
-    pub(crate) type RuntimeId = u64;
-
-    pub(crate) fn id() -> Option<RuntimeId> {
-        None
+/// The adapter for the runtime that [`read`] names.
+pub(crate) fn adapter() -> Arc<dyn Runtime> {
+    #[cfg(feature = "tokio")]
+    if let Ok(handle) = tokio::runtime::Handle::try_current() {
+        return Arc::new(super::Tokio::from(handle));
     }
+    fallback()
+}
 
-    pub(crate) fn now() -> std::time::Instant {
-        std::time::Instant::now()
+/// The adapter that works anywhere. Its clock is `Instant::now`.
+pub(crate) fn fallback() -> Arc<dyn Runtime> {
+    #[cfg(feature = "async-std")]
+    return Arc::new(super::AsyncStd);
+    #[cfg(not(feature = "async-std"))]
+    return Arc::new(super::Portable);
+}
+
+/// Tokio does not tell, so see whether the clock stands still while the real one ticks. That takes
+/// one tick of the real clock, which is at most a microsecond.
+pub(crate) fn is_paused(runtime: &dyn Runtime) -> bool {
+    let before = runtime.now();
+    let real = Instant::now();
+    while Instant::now() == real {
+        std::hint::spin_loop();
     }
+    runtime.now() == before
 }

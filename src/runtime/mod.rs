@@ -4,7 +4,6 @@
 //! that feature is on, or else [`Portable`]. To choose one, pass it to
 //! [`runtime`](crate::MemoryBackendBuilder::runtime).
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
@@ -62,10 +61,15 @@ pub trait Runtime: Send + Sync + 'static {
     fn spawn(&self, task: BoxFuture<'static, ()>);
 }
 
-/// The adapter that works anywhere. Its clock is `Instant::now`.
-pub(crate) fn fallback() -> Arc<dyn Runtime> {
-    #[cfg(feature = "async-std")]
-    return Arc::new(AsyncStd);
-    #[cfg(not(feature = "async-std"))]
-    return Arc::new(Portable);
+/// Lets the executor run its other tasks.
+pub(crate) async fn yield_now() {
+    let mut yielded = false;
+    std::future::poll_fn(|cx| {
+        if std::mem::replace(&mut yielded, true) {
+            return std::task::Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        std::task::Poll::Pending
+    })
+    .await;
 }

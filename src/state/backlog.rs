@@ -2,22 +2,30 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::Message;
+use super::ids::MessageId;
 
 /// A message with its place in the order, which it keeps while in flight so that it can go back.
-pub(super) struct Placed {
-    pub message: Message,
+#[derive(Clone, Copy)]
+pub(super) struct Queued {
+    pub message: MessageId,
     pub redelivered: bool,
     rank: u8,
     arrival: u64,
+}
+
+impl Queued {
+    /// Sorts in the order in which messages joined their queue.
+    pub fn arrival(&self) -> u64 {
+        self.arrival
+    }
 }
 
 /// The messages of one rank.
 struct Level {
     rank: u8,
     /// By arrival. All of these were taken from the front of `fresh`, so they precede all of it.
-    returned: BTreeMap<u64, Placed>,
-    fresh: VecDeque<Placed>,
+    returned: BTreeMap<u64, Queued>,
+    fresh: VecDeque<Queued>,
 }
 
 #[derive(Default)]
@@ -36,21 +44,21 @@ impl Backlog {
 
     /// Adds `message` behind everything of its own rank or higher.
     #[inline]
-    pub fn insert(&mut self, message: Message, rank: u8) {
+    pub fn insert(&mut self, message: MessageId, rank: u8) {
         self.arrivals += 1;
-        let placed = Placed {
+        let queued = Queued {
             message,
             redelivered: false,
             rank,
             arrival: self.arrivals,
         };
-        self.make_room(rank).fresh.push_back(placed);
+        self.make_room(rank).fresh.push_back(queued);
     }
 
-    pub fn put_back(&mut self, mut placed: Placed) {
-        placed.redelivered = true;
-        let level = self.make_room(placed.rank);
-        level.returned.insert(placed.arrival, placed);
+    pub fn put_back(&mut self, mut queued: Queued) {
+        queued.redelivered = true;
+        let level = self.make_room(queued.rank);
+        level.returned.insert(queued.arrival, queued);
     }
 
     #[inline]
@@ -76,9 +84,9 @@ impl Backlog {
     }
 
     #[inline]
-    pub fn pop(&mut self) -> Option<Placed> {
+    pub fn pop(&mut self) -> Option<Queued> {
         let level = self.levels.last_mut()?;
-        let placed = if level.returned.is_empty() {
+        let queued = if level.returned.is_empty() {
             level.fresh.pop_front()?
         } else {
             level.returned.pop_first()?.1
@@ -87,12 +95,12 @@ impl Backlog {
         if level.returned.is_empty() && level.fresh.is_empty() && self.len > 0 {
             self.levels.pop();
         }
-        Some(placed)
+        Some(queued)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Message> {
+    pub fn iter(&self) -> impl Iterator<Item = MessageId> {
         (self.levels.iter().rev())
             .flat_map(|level| level.returned.values().chain(&level.fresh))
-            .map(|placed| &placed.message)
+            .map(|queued| queued.message)
     }
 }

@@ -1,9 +1,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::schedule::ENDLESS_DELAY;
 use crate::Envelope;
 use crate::text::{Span, excerpt};
+use crate::time::ENDLESS;
 
 /// One thing that happened to a message: an entry of [`history`](crate::MemoryBackend::history).
 ///
@@ -78,44 +78,41 @@ impl EventKind {
     }
 }
 
-/// An event as the cells of a timeline's row.
-pub(crate) type Columns = [String; 6];
+/// `01:30:00.250`.
+pub(crate) fn clock_time(at: Duration) -> String {
+    let seconds = at.as_secs();
+    let (hours, minutes, millis) = (seconds / 3_600, seconds / 60 % 60, at.subsec_millis());
+    format!("{hours:02}:{minutes:02}:{:02}.{millis:03}", seconds % 60)
+}
+
+/// The start of the id, and the attempt: `5c1f09ae #1`.
+pub(crate) fn job_label(envelope: &Envelope) -> String {
+    format!("{:08x} #{}", envelope.id.as_fields().0, envelope.attempt)
+}
 
 impl Event {
-    pub(crate) fn columns(&self) -> Columns {
-        let seconds = self.at.as_secs();
-        let time = format!(
-            "{:02}:{:02}:{:02}.{:03}",
-            seconds / 3_600,
-            seconds / 60 % 60,
-            seconds % 60,
-            self.at.subsec_millis()
-        );
-        let note = match (&self.reason, self.delay) {
+    /// The reason or the delay, for the end of a line.
+    pub(crate) fn note(&self) -> String {
+        match (&self.reason, self.delay) {
             (Some(reason), _) => excerpt(reason, 60),
-            (None, Some(delay)) if delay >= ENDLESS_DELAY => "never due".to_owned(),
+            (None, Some(delay)) if delay >= ENDLESS => "never due".to_owned(),
             (None, Some(delay)) => format!("after {}", Span(delay)),
             (None, None) => String::new(),
-        };
-        [
-            time,
-            self.kind.label().to_owned(),
-            excerpt(&self.envelope.queue, 16),
-            format!(
-                "{:08x} #{}",
-                self.envelope.id.as_fields().0,
-                self.envelope.attempt
-            ),
-            excerpt(&self.envelope.payload, 20),
-            note,
-        ]
+        }
     }
 }
 
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [time, kind, queue, job, payload, note] = self.columns();
-        let line = format!("{time}  {kind:13}  {queue}  {job}  {payload}  {note}");
+        let line = format!(
+            "{}  {:13}  {}  {}  {}  {}",
+            clock_time(self.at),
+            self.kind.label(),
+            excerpt(&self.envelope.queue, 40),
+            job_label(&self.envelope),
+            excerpt(&self.envelope.payload, 80),
+            self.note()
+        );
         f.write_str(line.trim_end())
     }
 }

@@ -29,7 +29,7 @@ pub enum Op {
 
 /// How much of a call takes effect before it fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Mode {
+pub(crate) enum Mode {
     NoEffect,
     BeforeAck,
     AfterEffect,
@@ -175,6 +175,10 @@ impl Fault {
         );
         self.chance = Some(Chance { probability, seed });
         self
+    }
+
+    pub(crate) fn queue_name(&self) -> Option<&str> {
+        self.queue.as_deref()
     }
 
     pub(crate) fn describe(&self) -> String {

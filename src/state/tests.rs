@@ -1,5 +1,6 @@
 //! The state machine alone: no runtime, no clock, nothing async.
 
+use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
@@ -9,44 +10,49 @@ use crate::{Envelope, QueueConfig};
 const SECOND: Duration = Duration::from_secs(1);
 
 fn publish(state: &mut State, envelope: Envelope, delay: Option<Duration>) {
-    let submission = Submission {
-        envelope: &envelope,
-        delay,
-        purpose: Purpose::Publish,
-    };
-    state.publish(submission).unwrap();
+    let submission = Submission::publish(&envelope, delay);
+    state.publish(ClientId::BACKEND.into(), submission).unwrap();
 }
 
 fn consume(state: &mut State, queue: &str, prefetch: u16) -> ConsumerId {
     let config = QueueConfig::new(queue).with_prefetch(prefetch);
-    state.consume(&config).unwrap().unwrap()
+    state
+        .consume(ClientId::BACKEND.into(), &config)
+        .unwrap()
+        .unwrap()
 }
 
-fn take(state: &mut State, consumer: ConsumerId) -> Option<Handout> {
+fn take(state: &mut State, consumer: ConsumerId) -> Option<Delivered> {
     match state.next(consumer, Waker::noop(), Redelivery::Take) {
-        Next::Delivery(handout) => Some(handout),
+        Next::Delivery(delivered) => Some(delivered),
         _ => None,
     }
 }
 
+fn woken(state: &mut State) -> usize {
+    let mut count = 0;
+    state.take_wakers().for_each(|_| count += 1);
+    count
+}
+
 #[test]
 fn a_backoff_runs_to_its_end_by_jumping_from_deadline_to_deadline() {
-    let mut state = State::default();
+    let mut state = State::new(Settings::default());
     let consumer = consume(&mut state, "q", 1);
     publish(&mut state, Envelope::new("q", "job"), None);
 
     let mut tried_at = Vec::new();
     for attempt in 1..=4 {
-        let handout = take(&mut state, consumer).unwrap();
+        let delivered = take(&mut state, consumer).unwrap();
         tried_at.push(state.now().as_secs());
-        let next = handout.envelope.next_attempt();
+        let next = delivered.envelope.next_attempt();
         let retry = Submission {
             envelope: &next,
             delay: Some(SECOND * attempt),
             purpose: Purpose::Retry,
         };
         state
-            .settle(handout.ticket, Settle::Replace(retry))
+            .settle(&delivered, Settle::Replace(retry), None)
             .unwrap();
         assert!(take(&mut state, consumer).is_none());
         state.advance_to(state.next_deadline().unwrap());
@@ -56,7 +62,7 @@ fn a_backoff_runs_to_its_end_by_jumping_from_deadline_to_deadline() {
 
 #[test]
 fn the_next_deadline_is_the_earliest_of_all_queues_and_ignores_endless_delays() {
-    let mut state = State::default();
+    let mut state = State::new(Settings::default());
     publish(&mut state, Envelope::new("a", ""), Some(Duration::MAX));
     assert_eq!(state.next_deadline(), None);
     for (queue, seconds) in [("a", 9), ("b", 7), ("a", 3), ("b", 8)] {
@@ -71,47 +77,49 @@ fn the_next_deadline_is_the_earliest_of_all_queues_and_ignores_endless_delays() 
 
 #[test]
 fn only_a_consumer_that_is_waiting_and_has_been_served_is_woken() {
-    let mut state = State::default();
+    let mut state = State::new(Settings::default());
     let served = consume(&mut state, "a", 2);
     let bystander = consume(&mut state, "b", 2);
     assert!(take(&mut state, served).is_none());
     assert!(take(&mut state, bystander).is_none());
 
     publish(&mut state, Envelope::new("a", ""), None);
-    assert_eq!(state.take_wakers().len(), 1);
+    assert_eq!(woken(&mut state), 1);
     publish(&mut state, Envelope::new("a", ""), None);
-    assert_eq!(state.take_wakers().len(), 0);
+    assert_eq!(woken(&mut state), 0);
 }
 
 #[test]
 fn nothing_of_a_consumer_remains_once_its_stream_and_deliveries_are_gone() {
-    let mut state = State::default();
+    let mut state = State::new(Settings::default());
     let consumer = consume(&mut state, "q", 5);
     publish(&mut state, Envelope::new("q", ""), None);
-    let handout = take(&mut state, consumer).unwrap();
+    let delivered = take(&mut state, consumer).unwrap();
 
     state.drop_stream(consumer);
-    state.drop_delivery(handout.ticket);
-    assert!(state.consumers.is_empty());
-    assert!(state.held.is_empty());
-    assert!(state.queues[0].turns.is_empty());
+    state.drop_delivery(delivered.tag, Dropped::Normally);
+    assert!(!state.has_consumers());
 }
 
 #[test]
-fn a_change_is_news_once_and_only_while_something_waits() {
-    let mut state = State::default();
-    publish(&mut state, Envelope::new("q", ""), None);
-    assert!(!state.take_news());
+fn a_wait_is_woken_only_by_the_change_that_it_waits_for() {
+    let mut state = State::new(Settings::default());
+    let consumer = consume(&mut state, "a", 0);
+    for queue in ["a", "a", "b"] {
+        publish(&mut state, Envelope::new(queue, ""), None);
+    }
+    for scope in [Scope::All, Scope::Named(["a".to_owned()].into())] {
+        let goal = Goal::Idle;
+        let watch = state.begin_watch(Arc::new(Target { goal, scope }));
+        assert!(matches!(state.look(watch), Look::Asleep));
+        state.register_watch(watch, Waker::noop());
+    }
 
-    let watch = state.begin_watch();
-    assert!(!state.take_news());
-    publish(&mut state, Envelope::new("q", ""), None);
-    assert!(state.take_news());
-    assert!(!state.take_news());
-
-    state.end_watch(watch);
-    publish(&mut state, Envelope::new("q", ""), None);
-    assert!(!state.take_news());
+    for expected in [0, 1] {
+        let delivered = take(&mut state, consumer).unwrap();
+        state.settle(&delivered, Settle::Ack, None).unwrap();
+        assert_eq!(woken(&mut state), expected);
+    }
 }
 
 #[test]
@@ -132,10 +140,7 @@ fn however_a_message_ends_its_envelope_is_freed_unless_it_is_a_dead_letter() {
     }
     state.inject(Fault::on(Op::Retry).before_ack());
     for _ in 0..20 {
-        let _ = state.publish(Submission {
-            delay: None,
-            ..later
-        });
+        let _ = state.publish(ClientId::BACKEND.into(), Submission::publish(&job, None));
     }
 
     let consumer = consume(&mut state, "q", 0);
@@ -146,17 +151,17 @@ fn however_a_message_ends_its_envelope_is_freed_unless_it_is_a_dead_letter() {
         Settle::DeadLetter(""),
     ] {
         for _ in 0..4 {
-            let ticket = take(&mut state, consumer).unwrap().ticket;
-            let _ = state.settle(ticket, settle);
+            let delivered = take(&mut state, consumer).unwrap();
+            let _ = state.settle(&delivered, settle, None);
         }
     }
-    while let Some(handout) = take(&mut state, consumer) {
-        state.drop_delivery(handout.ticket);
+    while let Some(delivered) = take(&mut state, consumer) {
+        state.drop_delivery(delivered.tag, Dropped::Normally);
     }
-    state.close();
+    state.close(ClientId::BACKEND);
     state.advance_to(SECOND);
 
     let stats = state.queue("q").unwrap().stats();
     assert!(stats.abandoned > 0 && stats.dropped > 0 && stats.dead_lettered > 0);
-    assert_eq!(state.store.len(), stats.dead_lettered);
+    assert_eq!(state.stored_envelopes(), stats.dead_lettered);
 }

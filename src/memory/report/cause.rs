@@ -2,14 +2,38 @@
 
 use std::time::Duration;
 
-use super::{Ending, Goal, Wait};
-use crate::state::{Comebacks, Purpose, QueueSnapshot, Snapshot};
+use crate::memory::patience::Stall;
+use crate::state::{Comebacks, Goal, NextDue, Purpose, QueueSnapshot, Snapshot, Target, job_label};
 use crate::text::{QueueName, Span, counted, excerpt};
 use crate::{Envelope, EventKind};
 
 const CAUSES_SHOWN: usize = 4;
 /// Fewer comebacks than this in a whole wait look like ordinary backoff.
 const SUSPICIOUS_COMEBACKS: usize = 25;
+
+/// Which clock the backend follows, and which the waiting code is on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::memory) enum Time {
+    Real,
+    Paused,
+    Manual,
+    ManualInPaused,
+    RealInPaused,
+}
+
+pub(in crate::memory) struct Wait<'a> {
+    pub target: &'a Target,
+    pub time: Time,
+}
+
+/// Why a wait gave up.
+pub(in crate::memory) enum Ending {
+    Runaway(Comebacks),
+    TimedOut {
+        stall: Stall,
+        most_comebacks: Option<Comebacks>,
+    },
+}
 
 /// In order of blame: an earlier kind tends to bring about the later ones.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,7 +44,9 @@ enum Kind {
     NoConsumer,
     NotPolled,
     NotSettled,
+    Succession,
     NotDue,
+    Slow,
     NothingLeft,
 }
 
@@ -61,26 +87,35 @@ fn find(wait: &Wait<'_>, ending: Option<&Ending>, snapshot: &Snapshot) -> Vec<Ca
     if let Some(runaway @ Ending::Runaway(_)) = ending {
         return Vec::from_iter(endless(runaway));
     }
-    // A manual clock does not jump while a queue with a consumer is busy, awaited or not.
-    let waits_for_jump = wait.manual_clock && wait.goal == Goal::Drained;
-    let mut causes = Vec::new();
+    let Target { goal, scope } = wait.target;
+    let mut causes = Vec::from_iter(ending.and_then(endless));
+    causes.extend(ending.and_then(succession));
+    // While jobs go round there is always one that is not due yet, and that is not the trouble.
+    let goes_round = !causes.is_empty();
+    let mut working = None;
     for queue in &snapshot.queues {
-        let awaited = wait.scope.includes(&queue.name);
-        if awaited || (waits_for_jump && queue.stats.consumers > 0) {
+        let awaited = scope.includes(&queue.name);
+        // A manual clock does not jump while a queue with a consumer is busy, awaited or not.
+        if awaited || (*goal == Goal::DrainedByJumps && queue.stats.consumers > 0) {
             causes.extend(no_consumer(queue));
             causes.extend(not_polled(queue));
-            causes.extend(not_settled(queue));
+            causes.extend(not_settled(queue, wait.time));
+            working = working.or((queue.stats.in_flight > 0).then_some(queue));
         }
-        if awaited && wait.goal != Goal::Idle {
-            causes.extend(not_due(queue, wait.manual_clock));
+        let is_never_due = |next: &NextDue| next.scheduled.due_in == Duration::MAX;
+        let matters = !goes_round || queue.next_due.as_ref().is_some_and(is_never_due);
+        if awaited && *goal != Goal::Idle && matters {
+            causes.extend(not_due(queue, wait.time));
         }
     }
-    causes.extend(ending.and_then(endless));
+    if causes.is_empty() {
+        causes.extend(working.map(slow));
+    }
 
     if causes.is_empty() && ending.is_none() {
         return causes;
     }
-    if causes.is_empty() && wait.goal == Goal::Condition {
+    if causes.is_empty() && *goal == Goal::Condition {
         causes.push(Cause::new(
             Kind::NothingLeft,
             "all work has ended, and the condition is still false",
@@ -104,17 +139,33 @@ fn find(wait: &Wait<'_>, ending: Option<&Ending>, snapshot: &Snapshot) -> Vec<Ca
 }
 
 fn job(envelope: &Envelope) -> String {
-    let (id, payload) = (envelope.id.as_fields().0, excerpt(&envelope.payload, 20));
-    format!("{id:08x} #{} ({payload})", envelope.attempt)
+    format!(
+        "{} ({})",
+        job_label(envelope),
+        excerpt(&envelope.payload, 40)
+    )
 }
 
 fn endless(ending: &Ending) -> Option<Cause> {
-    let Comebacks { count, latest } = match ending {
+    let comebacks = match ending {
         Ending::Runaway(comebacks) => comebacks,
         Ending::TimedOut { most_comebacks, .. } => {
             (most_comebacks.as_ref()).filter(|most| most.count >= SUSPICIOUS_COMEBACKS)?
         }
     };
+    let Comebacks {
+        count,
+        panics,
+        latest,
+    } = comebacks;
+    let (job, queue) = (job(&latest.envelope), QueueName(&latest.envelope.queue));
+    if comebacks.mostly_panics() {
+        return Some(Cause::new(
+            Kind::Endless,
+            format!("{job} on {queue} has come back {panics} times from a panic"),
+            "Its handler panicked each time, which puts the job back. The panics are printed above.",
+        ));
+    }
     let advice = match (latest.kind, &latest.reason) {
         (EventKind::Retried, _) => {
             "That looks like an endless retry. Dead-letter a job after so many attempts."
@@ -129,12 +180,33 @@ fn endless(ending: &Ending) -> Option<Cause> {
     };
     let why = (latest.reason.as_ref()).map(|reason| format!(" ({})", excerpt(reason, 300)));
     let fact = format!(
-        "{} on {} has come back {count} times{}",
-        job(&latest.envelope),
-        QueueName(&latest.envelope.queue),
+        "{job} on {queue} has come back {count} times{}",
         why.unwrap_or_default()
     );
     Some(Cause::new(Kind::Endless, fact, advice))
+}
+
+fn succession(ending: &Ending) -> Option<Cause> {
+    let Ending::TimedOut { stall, .. } = ending else {
+        return None;
+    };
+    (stall.finished_lately >= 2).then(|| {
+        Cause::new(
+            Kind::Succession,
+            "jobs keep following one another: new ones come as fast as others end",
+            "A chain or a ticker never drains. Use `wait_until`, or wait on other queues only.\n\
+             If it does end, raise `wait_timeout`.",
+        )
+    })
+}
+
+fn slow(queue: &QueueSnapshot) -> Cause {
+    let (count, name) = (queue.stats.in_flight, QueueName(&queue.name));
+    Cause::new(
+        Kind::Slow,
+        format!("the work on {name} goes on, with {count} in flight, but no less of it is left"),
+        "Jobs are coming back, or making more. If that does end, raise `wait_timeout`.",
+    )
 }
 
 fn no_consumer(queue: &QueueSnapshot) -> Option<Cause> {
@@ -164,13 +236,13 @@ fn not_polled(queue: &QueueSnapshot) -> Option<Cause> {
     ))
 }
 
-fn not_settled(queue: &QueueSnapshot) -> Option<Cause> {
-    let longest = queue.longest_held.as_ref()?;
-    let when = match longest.duration {
+fn not_settled(queue: &QueueSnapshot, time: Time) -> Option<Cause> {
+    let oldest = queue.oldest_unsettled.as_ref()?;
+    let when = match oldest.duration {
         Duration::ZERO => String::new(),
         duration => format!(" {} ago", Span(duration)),
     };
-    let others = match queue.held - 1 {
+    let others = match queue.unsettled - 1 {
         0 => String::new(),
         others => format!(", with {}", counted(others, "other")),
     };
@@ -178,15 +250,23 @@ fn not_settled(queue: &QueueSnapshot) -> Option<Cause> {
         Kind::NotSettled,
         format!(
             "{} on {} was delivered{when} and never settled{others}",
-            job(&longest.envelope),
+            job(&oldest.envelope),
             QueueName(&queue.name)
         ),
-        "The test holds it, or its handler is blocked or asleep: only paused tokio skips \
-         sleeps.\nIf the work is merely slow, raise `wait_timeout`.",
+        match time {
+            Time::Real | Time::Manual => {
+                "The test holds it, or its handler is blocked or asleep. To skip sleeps, use paused \
+                 tokio\nor `runtime::paused`. If the work is merely slow, raise `wait_timeout`."
+            }
+            Time::Paused | Time::ManualInPaused | Time::RealInPaused => {
+                "The test holds it, or its handler waits for something that does not come.\n\
+                 If the work is merely slow, raise `wait_timeout`."
+            }
+        },
     ))
 }
 
-fn not_due(queue: &QueueSnapshot, manual_clock: bool) -> Option<Cause> {
+fn not_due(queue: &QueueSnapshot, time: Time) -> Option<Cause> {
     let next = queue.next_due.as_ref()?;
     let what = match next.purpose {
         Purpose::Publish => "the delayed message",
@@ -194,18 +274,27 @@ fn not_due(queue: &QueueSnapshot, manual_clock: bool) -> Option<Cause> {
         Purpose::Deferral => "the deferral",
     };
     let due_in = next.scheduled.due_in;
-    let (when, advice) = if due_in == Duration::MAX {
-        (
-            "never due".to_owned(),
-            "A delay of 30 years or more never ends. Has a backoff overflowed?",
-        )
-    } else if manual_clock {
-        let advice =
-            "A manual clock moves on `advance`, and in `wait_drained` once workers are idle.";
-        (format!("due in {}", Span(due_in)), advice)
-    } else {
-        let advice = "To skip the delay, use `manual_clock`, paused tokio, or `advance`.";
-        (format!("due in {}", Span(due_in)), advice)
+    let when = match due_in {
+        Duration::MAX => "never due".to_owned(),
+        _ => format!("due in {}", Span(due_in)),
+    };
+    let advice = match time {
+        _ if due_in == Duration::MAX => {
+            "A delay of 30 years or more never ends. Has a backoff overflowed?"
+        }
+        Time::Manual | Time::ManualInPaused => {
+            "A manual clock moves on `advance`, and in `wait_drained` once workers are idle."
+        }
+        Time::Real => {
+            "To skip the delay, use `manual_clock`, paused tokio, `runtime::paused`, or `advance`."
+        }
+        Time::Paused => {
+            "The clock jumps only when every task waits, and to the nearest timer. Is a task always \
+             busy,\nor a short timer always running?"
+        }
+        Time::RealInPaused => {
+            "The backend is on real time, though this code is not. Let it find the runtime by itself."
+        }
     };
     let (job, name) = (job(&next.scheduled.envelope), QueueName(&queue.name));
     Some(Cause::new(

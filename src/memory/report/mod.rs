@@ -1,13 +1,14 @@
 //! The text of `Stuck`, of `{:#?}`, and of a strict backend's panics.
 
 mod cause;
-mod layout;
+mod counts;
+mod timeline;
 
 use std::cmp::Reverse;
 use std::fmt;
-use std::time::Duration;
 
-use crate::state::{Comebacks, Fault, Scope, Snapshot};
+pub(super) use self::cause::{Ending, Time, Wait};
+use crate::state::{Fault, Goal, Scope, Snapshot, Target};
 use crate::text::{QueueName, Span, counted};
 
 /// Lists in a sentence are cut to this many.
@@ -48,53 +49,28 @@ impl fmt::Debug for Stuck {
 
 impl std::error::Error for Stuck {}
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Goal {
-    Idle,
-    Drained,
-    Condition,
-}
-
-pub(super) struct Wait<'a> {
-    pub goal: Goal,
-    pub scope: &'a Scope,
-    pub manual_clock: bool,
-}
-
-/// Why a wait gave up.
-pub(super) enum Ending {
-    Runaway(Comebacks),
-    TimedOut {
-        timeout: Duration,
-        /// Jobs that came to an end during the wait.
-        finished: usize,
-        most_comebacks: Option<Comebacks>,
-    },
-}
-
 pub(super) fn stuck(wait: &Wait<'_>, ending: &Ending, snapshot: &Snapshot) -> Stuck {
-    let method = match wait.goal {
+    let method = match wait.target.goal {
         Goal::Idle => "wait_idle",
-        Goal::Drained => "wait_drained",
+        Goal::Drained | Goal::DrainedByJumps => "wait_drained",
         Goal::Condition => "wait_until",
     };
-    let call = match wait.scope {
-        Scope::All => method.to_owned(),
-        Scope::Named(names) => format!("{method}_on({})", list(names.iter().map(|n| QueueName(n)))),
+    let call = match wait.target.scope.names() {
+        None => method.to_owned(),
+        Some(names) => format!("{method}_on({})", list(names.iter().map(|n| QueueName(n)))),
     };
     let headline = match ending {
         Ending::Runaway(_) => format!("{call} gave up early, on a message that keeps coming back."),
-        Ending::TimedOut {
-            timeout, finished, ..
-        } => {
-            let meanwhile = match finished {
-                0 => String::new(),
-                _ => format!(", in which {} ended", counted(*finished, "job")),
-            };
-            format!(
-                "{call} gave up after {} of real time{meanwhile}.",
-                Span(*timeout)
-            )
+        Ending::TimedOut { stall, .. } => {
+            let timeout = Span(stall.timeout);
+            match stall.finished {
+                0 => format!("{call} gave up after {timeout} of real time."),
+                jobs => format!(
+                    "{call} gave up after {timeout} of real time without progress, in a run in which \
+                     {} ended.",
+                    counted(jobs, "job")
+                ),
+            }
         }
     };
     let causes = cause::explain(wait, Some(ending), snapshot);
@@ -103,11 +79,12 @@ pub(super) fn stuck(wait: &Wait<'_>, ending: &Ending, snapshot: &Snapshot) -> St
     }
 }
 
-pub(super) fn overview(snapshot: &Snapshot, manual_clock: bool) -> String {
+pub(super) fn overview(snapshot: &Snapshot) -> String {
+    let (goal, scope) = (Goal::Drained, Scope::All);
     let wait = Wait {
-        goal: Goal::Drained,
-        scope: &Scope::All,
-        manual_clock,
+        target: &Target { goal, scope },
+        // It only chooses the advice, of which an overview has none.
+        time: Time::Real,
     };
     let status = if snapshot.closed { "closed" } else { "open" };
     let headline = format!(
@@ -137,6 +114,19 @@ pub(super) fn undeclared_queue(name: &str, snapshot: &Snapshot) -> String {
     assemble(headline, cause, snapshot)
 }
 
+pub(super) fn unfired_faults(mut snapshot: Snapshot) -> String {
+    let faults = std::mem::take(&mut snapshot.unfired_faults);
+    let mut headline = format!("{} never fired:", counted(faults.len(), "fault"));
+    for fault in &faults {
+        headline += &format!("\n  {}", fault.describe());
+        let is_known = |name: &&str| snapshot.queues.iter().any(|queue| queue.name == *name);
+        if fault.queue_name().is_some_and(|name| !is_known(&name)) {
+            headline += " (there is no such queue)";
+        }
+    }
+    assemble(headline, String::new(), &snapshot)
+}
+
 /// How many bytes two names share at their start and at their end.
 fn likeness(a: &str, b: &str) -> usize {
     let same = |(a, b): &(u8, u8)| a == b;
@@ -151,10 +141,10 @@ fn likeness(a: &str, b: &str) -> usize {
 fn assemble(headline: String, causes: String, snapshot: &Snapshot) -> String {
     let sections = [
         headline,
-        layout::counts(&snapshot.queues),
+        counts::table(&snapshot.queues),
         causes,
         circumstances(snapshot),
-        layout::timeline(&snapshot.latest_events, snapshot.total_events),
+        timeline::of(snapshot),
     ];
     let sections: Vec<_> = sections.into_iter().filter(|s| !s.is_empty()).collect();
     sections.join("\n\n")

@@ -1,10 +1,9 @@
-//! The table of counts and the timeline.
+//! The table of counts.
 
-use crate::state::{Columns, QueueSnapshot};
-use crate::text::{counted, excerpt};
-use crate::{Event, QueueStats};
+use crate::QueueStats;
+use crate::state::QueueSnapshot;
+use crate::text::{LINE_WIDTH, counted, excerpt, widest};
 
-const LINE_WIDTH: usize = 100;
 const QUEUES_SHOWN: usize = 20;
 
 struct Count {
@@ -48,7 +47,7 @@ const COUNTS: [Count; 10] = {
     ]
 };
 
-pub(super) fn counts(queues: &[QueueSnapshot]) -> String {
+pub(super) fn table(queues: &[QueueSnapshot]) -> String {
     if queues.is_empty() {
         return "There are no queues.".to_owned();
     }
@@ -97,41 +96,6 @@ pub(super) fn counts(queues: &[QueueSnapshot]) -> String {
     lines.join("\n")
 }
 
-pub(super) fn timeline(events: &[Event], total: usize) -> String {
-    let mut text = match events.len() {
-        0 if total == 0 => return "No events.".to_owned(),
-        shown if shown == total => "Events:".to_owned(),
-        shown => format!("Latest {shown} of {}:", counted(total, "event")),
-    };
-    let rows: Vec<Columns> = events.iter().map(Event::columns).collect();
-    let widths: [usize; 6] = std::array::from_fn(|i| widest(rows.iter().map(|row| &row[i])));
-    for row in &rows {
-        let mut line = String::new();
-        for (cell, width) in row.iter().zip(widths) {
-            line += &format!("  {cell:width$}");
-        }
-        text.push('\n');
-        text += &fit(line.trim_end());
-    }
-    text
-}
-
 fn column(heading: &str, cells: impl Iterator<Item = String>) -> Vec<String> {
     std::iter::once(heading.to_owned()).chain(cells).collect()
-}
-
-fn widest<'a>(cells: impl IntoIterator<Item = &'a String>) -> usize {
-    (cells.into_iter().map(|cell| cell.chars().count()))
-        .max()
-        .unwrap_or(0)
-}
-
-fn fit(line: &str) -> String {
-    if line.chars().count() <= LINE_WIDTH {
-        return line.to_owned();
-    }
-    line.chars()
-        .take(LINE_WIDTH - 3)
-        .chain("...".chars())
-        .collect()
 }

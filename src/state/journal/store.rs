@@ -1,27 +1,17 @@
 //! Where accepted envelopes are kept.
 //!
 //! One message is referred to from its queue, from several events, and from the lists of what was
-//! published and acked. An `Arc<Envelope>` would do, but its two allocations and its atomic counts
-//! are a large part of a message's cost. Here envelopes lie side by side, and the lock guards the
-//! counts.
+//! published and acked. An `Arc<Envelope>` would do, but its allocation and its atomic counts would
+//! be a large part of a message's cost. Here envelopes lie side by side, the lock guards the counts,
+//! and only the journal does any counting.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use slab::Slab;
 
+use crate::state::ids::MessageId;
 use crate::{Bytes, Envelope, Uuid};
-
-/// A claim on a stored envelope. It must go back through [`Store::release`]: if it is just dropped,
-/// the envelope stays until the backend goes.
-#[must_use]
-pub(super) struct Claim(u32);
-
-impl Claim {
-    fn index(&self) -> usize {
-        self.0 as usize
-    }
-}
 
 /// An [`Envelope`] in 80 bytes: fresh memory is a good part of a message's cost too.
 struct Stored {
@@ -33,15 +23,16 @@ struct Stored {
     priority: u8,
     #[expect(clippy::box_collection, reason = "most envelopes have no headers")]
     headers: Option<Box<BTreeMap<String, String>>>,
-    claims: u32,
+    references: u32,
 }
 
 #[derive(Default)]
 pub(super) struct Store(Slab<Stored>);
 
 impl Store {
+    /// The message starts with one reference.
     #[inline]
-    pub fn insert(&mut self, envelope: &Envelope, queue: Arc<String>) -> Claim {
+    pub fn insert(&mut self, envelope: &Envelope, queue: Arc<String>) -> MessageId {
         let has_headers = !envelope.headers.is_empty();
         let index = self.0.insert(Stored {
             id: envelope.id,
@@ -51,18 +42,20 @@ impl Store {
             deferrals: envelope.deferrals,
             priority: envelope.priority,
             headers: has_headers.then(|| Box::new(envelope.headers.clone())),
-            claims: 1,
+            references: 1,
         });
-        Claim(
-            index
-                .try_into()
-                .expect("a backend holds at most 2^32 envelopes"),
-        )
+        let index = index.try_into();
+        MessageId(index.expect("a backend holds at most 2^32 envelopes"))
     }
 
     #[inline]
-    pub fn envelope(&self, claim: &Claim) -> Envelope {
-        let stored = &self.0[claim.index()];
+    fn get(&self, message: MessageId) -> &Stored {
+        &self.0[message.0 as usize]
+    }
+
+    #[inline]
+    pub fn envelope(&self, message: MessageId) -> Envelope {
+        let stored = self.get(message);
         Envelope {
             id: stored.id,
             queue: String::clone(&stored.queue),
@@ -74,23 +67,21 @@ impl Store {
         }
     }
 
-    #[inline]
-    pub fn priority(&self, claim: &Claim) -> u8 {
-        self.0[claim.index()].priority
+    pub fn priority(&self, message: MessageId) -> u8 {
+        self.get(message).priority
     }
 
     #[inline]
-    pub fn share(&mut self, claim: &Claim) -> Claim {
-        self.0[claim.index()].claims += 1;
-        Claim(claim.0)
+    pub fn retain(&mut self, message: MessageId) {
+        self.0[message.0 as usize].references += 1;
     }
 
     #[inline]
-    pub fn release(&mut self, claim: Claim) {
-        let stored = &mut self.0[claim.index()];
-        stored.claims -= 1;
-        if stored.claims == 0 {
-            self.0.remove(claim.index());
+    pub fn release(&mut self, message: MessageId) {
+        let stored = &mut self.0[message.0 as usize];
+        stored.references -= 1;
+        if stored.references == 0 {
+            self.0.remove(message.0 as usize);
         }
     }
 

@@ -1,0 +1,143 @@
+//! What has happened so far, kept compactly and turned into [`Event`]s on request.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::store::Store;
+use crate::Envelope;
+use crate::state::event::{Event, EventKind};
+use crate::state::ids::MessageId;
+
+/// No report shows more, and a long run must not pile them up.
+const MILESTONES_KEPT: usize = 20;
+
+/// What few events have.
+pub(in crate::state) enum Detail {
+    Delay(Duration),
+    Reason(Cow<'static, str>),
+}
+
+impl Detail {
+    pub fn reason(reason: impl Into<Cow<'static, str>>) -> Option<Self> {
+        Some(Self::Reason(reason.into()))
+    }
+}
+
+pub(super) fn event(
+    at: Duration,
+    kind: EventKind,
+    envelope: Envelope,
+    detail: Option<&Detail>,
+) -> Event {
+    let (delay, reason) = match detail {
+        Some(Detail::Delay(delay)) => (Some(*delay), None),
+        Some(Detail::Reason(reason)) => (None, Some(reason.to_string())),
+        None => (None, None),
+    };
+    Event {
+        at,
+        kind,
+        envelope,
+        delay,
+        reason,
+    }
+}
+
+/// Something that befell the broker or a connection. Timelines show it among the events.
+#[derive(Clone)]
+pub(crate) struct Milestone {
+    pub at: Duration,
+    /// How many events came before it.
+    pub after_events: usize,
+    pub text: Cow<'static, str>,
+}
+
+struct Record {
+    at: Duration,
+    message: MessageId,
+    kind: EventKind,
+    has_detail: bool,
+}
+
+#[derive(Default)]
+pub(super) struct History {
+    records: VecDeque<Record>,
+    /// One for each record that has one, in the same order.
+    details: VecDeque<Detail>,
+    milestones: VecDeque<Milestone>,
+    total: usize,
+}
+
+impl History {
+    #[inline]
+    pub fn push(
+        &mut self,
+        at: Duration,
+        kind: EventKind,
+        message: MessageId,
+        detail: Option<Detail>,
+    ) {
+        self.total += 1;
+        let has_detail = detail.is_some();
+        self.records.push_back(Record {
+            at,
+            message,
+            kind,
+            has_detail,
+        });
+        if let Some(detail) = detail {
+            self.details.push_back(detail);
+        }
+    }
+
+    /// Forgets the oldest event if there are more than `limit`, and gives its message.
+    #[inline]
+    pub fn evict(&mut self, limit: usize) -> Option<MessageId> {
+        if self.records.len() <= limit {
+            return None;
+        }
+        let record = self.records.pop_front()?;
+        if record.has_detail {
+            self.details.pop_front();
+        }
+        Some(record.message)
+    }
+
+    pub fn push_milestone(&mut self, at: Duration, text: Cow<'static, str>) {
+        if self.milestones.len() == MILESTONES_KEPT {
+            self.milestones.pop_front();
+        }
+        let after_events = self.total;
+        self.milestones.push_back(Milestone {
+            at,
+            after_events,
+            text,
+        });
+    }
+
+    pub fn milestones(&self) -> Vec<Milestone> {
+        self.milestones.iter().cloned().collect()
+    }
+
+    pub fn total(&self) -> usize {
+        self.total
+    }
+
+    /// The last `count` events, oldest first.
+    pub fn latest(&self, count: usize, store: &Store) -> Vec<Event> {
+        let mut details = self.details.iter().rev();
+        let newest_first = self.records.iter().rev().take(count).map(|record| {
+            let detail = record.has_detail.then(|| details.next()).flatten();
+            event(
+                record.at,
+                record.kind,
+                store.envelope(record.message),
+                detail,
+            )
+        });
+        let mut events = Vec::from_iter(newest_first);
+        events.reverse();
+        events
+    }
+}

@@ -1,0 +1,108 @@
+//! Connections, and the ways in which consumers lose theirs.
+
+use super::core::{Outcome, State};
+use crate::state::consumers::{Delivery, Ending};
+use crate::state::ids::{ClientId, ConsumerId};
+
+impl State {
+    pub fn connect(&mut self) -> ClientId {
+        self.connections.open()
+    }
+
+    /// Its last handle is gone. Its streams and deliveries carry on.
+    pub fn forget(&mut self, client: ClientId) {
+        self.connections.forget(client);
+    }
+
+    pub fn close(&mut self, client: ClientId) {
+        if !self.connections.close(client) {
+            return;
+        }
+        let consumers = self.consumers.of_client(client);
+        if client == ClientId::BACKEND {
+            self.journal
+                .record_milestone(self.now, "the backend is closed");
+            // What the streams have yielded can still be settled.
+            for consumer in consumers {
+                self.end_stream(consumer, Ending::Closed, "backend closed");
+            }
+        } else {
+            self.note_about(client, "is closed");
+            self.cut_off(&consumers, Ending::Closed, "connection closed");
+        }
+    }
+
+    pub fn cut(&mut self, client: ClientId) {
+        self.note_about(client, "is cut");
+        self.disconnect(client);
+    }
+
+    pub fn begin_outage(&mut self) {
+        if !self.connections.in_outage() {
+            self.journal.record_milestone(self.now, "an outage begins");
+        }
+        self.connections.begin_outage();
+        self.disconnect(ClientId::BACKEND);
+    }
+
+    pub fn end_outage(&mut self) {
+        self.connections.end_outage();
+        if !self.connections.in_outage() {
+            self.journal.record_milestone(self.now, "the outage ends");
+        }
+    }
+
+    fn note_about(&mut self, client: ClientId, what: &str) {
+        let text = format!("connection {} {what}", client.number());
+        self.journal.record_milestone(self.now, text);
+    }
+
+    fn disconnect(&mut self, client: ClientId) {
+        let consumers = self.consumers.of_client(client);
+        self.cut_off(&consumers, Ending::Disconnected, "connection lost");
+    }
+
+    /// Ends the consumers' streams, and puts back all that they have in flight.
+    pub(super) fn cut_off(
+        &mut self,
+        consumers: &[ConsumerId],
+        ending: Ending,
+        reason: &'static str,
+    ) {
+        for &consumer in consumers {
+            self.end_stream(consumer, ending.clone(), reason);
+        }
+        let mut served = Vec::new();
+        for &consumer in consumers {
+            let queue = self.consumers.queue(consumer);
+            for queued in self.consumers.revoke(consumer, ending.clone()) {
+                self.end_delivery(Delivery { queue, queued }, Outcome::put_back(reason));
+            }
+            served.push(queue);
+        }
+        // Only now, so that everything is back in its place before any of it goes out again.
+        for queue in served {
+            self.dispatch(queue);
+        }
+    }
+
+    /// Puts back what the stream has not yielded. Does not dispatch.
+    pub(super) fn end_stream(
+        &mut self,
+        consumer: ConsumerId,
+        ending: Ending,
+        reason: &'static str,
+    ) {
+        let queue = self.consumers.queue(consumer);
+        if self.consumers.is_open(consumer) {
+            self.queues.consumer_left(queue);
+            self.journal.note_change();
+        }
+        for queued in self
+            .consumers
+            .end_stream(consumer, ending, &mut self.wakers)
+        {
+            self.end_delivery(Delivery { queue, queued }, Outcome::Unread(reason));
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! [`State`], and one file for each family of calls on it.
+
+mod consume;
+mod core;
+mod declare;
+mod disconnect;
+mod inspect;
+mod publish;
+mod settle;
+mod snapshot;
+mod time;
+mod wait;
+
+pub(crate) use self::consume::{Delivered, Next};
+pub(crate) use self::core::{Caller, Settings, State};
+pub(crate) use self::inspect::QueueView;
+pub(crate) use self::publish::Submission;
+pub(crate) use self::settle::{Dropped, Settle};
+pub(crate) use self::snapshot::{NextDue, QueueSnapshot, Snapshot};
+pub(crate) use self::wait::{Look, Survey};

@@ -1,0 +1,60 @@
+//! What happens as time passes.
+
+use std::time::Duration;
+
+use super::core::State;
+use crate::state::event::EventKind;
+use crate::state::ids::{ClientId, MessageId, QueueId};
+
+impl State {
+    #[inline]
+    pub fn now(&self) -> Duration {
+        self.now
+    }
+
+    #[inline]
+    pub fn next_deadline(&self) -> Option<Duration> {
+        self.timers.next_deadline()
+    }
+
+    /// Moves to `now`, stopping at each deadline on the way as if a perfect timer had fired there.
+    /// So the outcome does not depend on when somebody looks. `now` never goes back.
+    #[inline]
+    pub fn advance_to(&mut self, now: Duration) {
+        while let Some(deadline) = self.next_deadline().filter(|&deadline| deadline <= now) {
+            self.now = deadline;
+            self.release_due();
+        }
+        self.now = now;
+    }
+
+    /// Makes the waits look again, after the clock has been moved by hand.
+    pub fn note_change(&mut self) {
+        self.journal.note_change();
+    }
+
+    /// Messages with one deadline are all released before any is dispatched.
+    fn release_due(&mut self) {
+        // Most deadlines concern one queue, which then needs no allocation.
+        let (mut first, mut others) = (None, Vec::new());
+        while let Some((queue, message)) = self.timers.pop_due(self.now) {
+            self.release(queue, message);
+            if *first.get_or_insert(queue) != queue {
+                others.push(queue);
+            }
+        }
+        for queue in first.into_iter().chain(others) {
+            self.dispatch(queue);
+        }
+    }
+
+    fn release(&mut self, queue: QueueId, message: MessageId) {
+        self.queues.delay_ended(queue);
+        if self.connections.is_closed(ClientId::BACKEND) {
+            self.record(EventKind::Dropped, queue, message, None);
+        } else {
+            self.record(EventKind::Released, queue, message, None);
+            (self.queues).enqueue(queue, message, self.journal.priority(message));
+        }
+    }
+}
