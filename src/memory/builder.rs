@@ -87,6 +87,31 @@ impl MemoryBackendBuilder {
         self
     }
 
+    /// Cuts off a consumer that has had a message for this long on the backend's clock, whether or
+    /// not its stream has yielded it, as RabbitMQ's `consumer_timeout` does.
+    ///
+    /// Its stream yields [`Disconnected`](crate::Error::Disconnected) and ends, and all that it had
+    /// in flight is put back. Other consumers carry on. This is off by default, and when strict.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use membroker::{Backend, Envelope, MemoryBackend, QueueConfig};
+    ///
+    /// # futures::executor::block_on(async {
+    /// let limit = Duration::from_secs(1800);
+    /// let backend = MemoryBackend::builder().manual_clock().ack_timeout(limit).build();
+    /// let _jobs = backend.consume(&QueueConfig::new("reports")).await?;
+    /// backend.publish(&Envelope::new("reports", "slow"), None).await?;
+    ///
+    /// backend.advance(limit);
+    /// assert_eq!(backend.pending("reports"), 1);
+    /// # Ok::<(), membroker::Error>(()) }).unwrap();
+    /// ```
+    pub fn ack_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.ack_timeout = Some(timeout);
+        self
+    }
+
     /// Prints the counts and the timeline to standard error when a handle is dropped in a panic,
     /// so that a failed assertion comes with what the broker saw. This happens once at most.
     ///

@@ -175,6 +175,7 @@ impl Consumers {
         backlog: &mut Backlog,
         at: Moment,
         wakers: &mut Wakers,
+        mut served: impl FnMut(ConsumerId, MessageId),
     ) {
         let Some(line) = self.lines.get_mut(queue) else {
             return;
@@ -194,6 +195,7 @@ impl Consumers {
                 wakers.add(consumer.waker.take());
             }
             let queued = backlog.pop().expect("the backlog is not empty");
+            served(id, queued.message);
             consumer.unread.push_back(InFlight { queued, permit });
             consumer.line_up(id, line);
         }

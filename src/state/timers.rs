@@ -1,12 +1,12 @@
-//! Messages that wait for a deadline.
+//! The deadlines: of delayed messages, and of the acks of those in flight.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::time::Duration;
 
 use slotmap::SecondaryMap;
 
-use super::ids::{MessageId, QueueId};
+use super::ids::{ConsumerId, MessageId, QueueId};
 use crate::time::ENDLESS;
 
 const NEVER: Duration = Duration::MAX;
@@ -50,17 +50,77 @@ impl QueueTimers {
     }
 }
 
+/// Sorts by deadline, then in the order of dispatch.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct AckTimer {
+    deadline: Duration,
+    serial: u64,
+    consumer: ConsumerId,
+}
+
 #[derive(Default)]
 pub(super) struct Timers {
+    ack_timeout: Option<Duration>,
+    acks: BTreeSet<AckTimer>,
+    acks_by_message: BTreeMap<MessageId, AckTimer>,
     queues: SecondaryMap<QueueId, QueueTimers>,
     /// The first timer of each queue, unless it never ends.
     firsts: BTreeMap<Timer, QueueId>,
-    /// The deadline of the first of `firsts`, which every call asks for.
+    /// The earliest of `firsts` and `acks`, which every call asks for.
     next_deadline: Option<Duration>,
     serial: u64,
 }
 
 impl Timers {
+    pub fn new(ack_timeout: Option<Duration>) -> Self {
+        Self {
+            ack_timeout: ack_timeout.filter(|&timeout| timeout < ENDLESS),
+            ..Self::default()
+        }
+    }
+
+    #[inline]
+    pub fn start_ack_timer(&mut self, consumer: ConsumerId, message: MessageId, now: Duration) {
+        if let Some(timeout) = self.ack_timeout {
+            self.serial += 1;
+            let (deadline, serial) = (now.saturating_add(timeout), self.serial);
+            let timer = AckTimer {
+                deadline,
+                serial,
+                consumer,
+            };
+            self.acks.insert(timer);
+            self.acks_by_message.insert(message, timer);
+            self.find_next_deadline();
+        }
+    }
+
+    #[inline]
+    pub fn stop_ack_timer(&mut self, message: MessageId) {
+        if self.ack_timeout.is_none() {
+            return;
+        }
+        if let Some(timer) = self.acks_by_message.remove(&message) {
+            self.acks.remove(&timer);
+            self.find_next_deadline();
+        }
+    }
+
+    /// The consumers that have had a message for too long.
+    pub fn overdue_consumers(&self, now: Duration) -> Vec<ConsumerId> {
+        let mut seen = BTreeSet::new();
+        let overdue = self.acks.iter().take_while(|timer| timer.deadline <= now);
+        (overdue
+            .map(|timer| timer.consumer)
+            .filter(|&id| seen.insert(id)))
+        .collect()
+    }
+
+    #[inline]
+    pub fn has_ack_timers(&self) -> bool {
+        !self.acks.is_empty()
+    }
+
     pub fn start(
         &mut self,
         queue: QueueId,
@@ -97,7 +157,13 @@ impl Timers {
         if let Some(first) = first.filter(|first| first.deadline != NEVER) {
             self.firsts.insert(first, queue);
         }
-        self.next_deadline = self.firsts.keys().next().map(|timer| timer.deadline);
+        self.find_next_deadline();
+    }
+
+    fn find_next_deadline(&mut self) {
+        let release = self.firsts.keys().next().map(|timer| timer.deadline);
+        let ack = self.acks.first().map(|timer| timer.deadline);
+        self.next_deadline = release.into_iter().chain(ack).min();
     }
 
     #[inline]
@@ -107,8 +173,11 @@ impl Timers {
 
     /// Takes the earliest timer, if it ends by `now`.
     pub fn pop_due(&mut self, now: Duration) -> Option<(QueueId, MessageId)> {
-        self.next_deadline.filter(|&deadline| deadline <= now)?;
-        let (timer, queue) = self.firsts.pop_first()?;
+        let first = self.firsts.first_entry()?;
+        if first.key().deadline > now {
+            return None;
+        }
+        let (timer, queue) = first.remove_entry();
         let timers = &mut self.queues[queue];
         timers.heap.pop();
         timers.deferrals -= usize::from(timer.purpose == Purpose::Deferral);

@@ -21,6 +21,7 @@ pub(crate) struct Settings {
     pub strict: bool,
     pub requeue_on_drop: bool,
     pub history_limit: Option<usize>,
+    pub ack_timeout: Option<Duration>,
 }
 
 /// Who makes a call.
@@ -82,7 +83,7 @@ impl State {
             connections: Connections::default(),
             queues: Queues::default(),
             consumers: Consumers::default(),
-            timers: Timers::default(),
+            timers: Timers::new(settings.ack_timeout),
             faults: Faults::default(),
             journal: Journal::new(settings.history_limit),
             wakers: Wakers::default(),
@@ -162,8 +163,8 @@ impl State {
     pub(super) fn dispatch(&mut self, queue: QueueId) {
         let at = self.moment();
         let backlog = self.queues.backlog_mut(queue);
-        self.consumers
-            .dispatch(queue, backlog, at, &mut self.wakers);
+        let served = |consumer, message| self.timers.start_ack_timer(consumer, message, at.now);
+        (self.consumers).dispatch(queue, backlog, at, &mut self.wakers, served);
     }
 
     /// The one way for a message to stop being in flight. The caller dispatches afterwards.
@@ -178,6 +179,7 @@ impl State {
             message,
             detail,
         };
+        self.timers.stop_ack_timer(message);
         let (journal, wakers) = (&mut self.journal, &mut self.wakers);
         match outcome {
             Outcome::Ended(kind, detail) => {

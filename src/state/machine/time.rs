@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::core::State;
+use crate::state::consumers::Ending;
 use crate::state::event::EventKind;
 use crate::state::ids::{ClientId, MessageId, QueueId};
 
@@ -42,6 +43,10 @@ impl State {
             if *first.get_or_insert(queue) != queue {
                 others.push(queue);
             }
+        }
+        if self.timers.has_ack_timers() {
+            let overdue = self.timers.overdue_consumers(self.now);
+            self.cut_off(&overdue, Ending::Disconnected, "ack timed out");
         }
         for queue in first.into_iter().chain(others) {
             self.dispatch(queue);
