@@ -18,6 +18,18 @@ pub(crate) const INTERRUPTIONS_HEADER: &str = "membroker-interruptions";
 ///
 /// A call that is dropped may have done all, part or none of its work. It loses no job that it was
 /// not asked to remove. A job that was being redriven may be both queued and still a dead letter.
+///
+/// ```
+/// use membroker::{Admin, Select};
+///
+/// async fn retry_failures(broker: &impl Admin) -> membroker::Result<usize> {
+///     for (job, reason) in broker.list_dead_letters("emails", 10).await? {
+///         println!("{} failed: {reason}", job.id);
+///     }
+///     broker.redrive("emails", Select::Oldest(10)).await
+/// }
+/// # futures::executor::block_on(retry_failures(&membroker::MemoryBackend::new())).unwrap();
+/// ```
 #[async_trait]
 pub trait Admin: Backend {
     /// Counts what waits on `queue`. Jobs that are delayed, or with a consumer, are not counted.
@@ -71,7 +83,6 @@ pub enum Select {
 }
 
 /// A dead letter as it is sent back to its queue.
-#[allow(dead_code)]
 pub(crate) fn redriven(mut envelope: Envelope) -> Envelope {
     envelope.attempt = 1;
     envelope.deferrals = 0;

@@ -64,7 +64,7 @@ impl MemoryBackend {
         self.inspect(queue, |queue| queue.list(Listed::Succeeded))
     }
 
-    /// The dead letters, in order, each with its reason.
+    /// The dead letters that are stored now, in order, each with its reason.
     #[track_caller]
     pub fn dead_letters(&self, queue: &str) -> Vec<(Envelope, String)> {
         self.inspect(queue, |queue| queue.dead_letters(usize::MAX))

@@ -1,5 +1,6 @@
 //! [`MemoryBackend`]: the state machine behind a lock, joined to a clock and a timer.
 
+mod admin;
 mod budget;
 mod builder;
 mod calls;

@@ -32,6 +32,7 @@ pub(crate) enum Redelivery {
 pub(super) enum Ending {
     Closed,
     Disconnected,
+    QueueDeleted(Arc<String>),
 }
 
 /// When something happens, on the backend's clock and as the waits count.
@@ -165,6 +166,16 @@ impl Consumers {
             return self.consumers.keys().collect();
         }
         Vec::from_iter(self.clients.get(&client).into_iter().flatten().copied())
+    }
+
+    /// Gives its consumers, which the caller must end.
+    pub fn remove_queue(&mut self, queue: QueueId) -> Vec<ConsumerId> {
+        Vec::from_iter(
+            self.lines
+                .remove(queue)
+                .into_iter()
+                .flat_map(|line| line.members),
+        )
     }
 
     /// Gives pending messages to the consumers that have room, in turn.

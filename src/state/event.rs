@@ -57,6 +57,12 @@ pub enum EventKind {
     Dropped,
     /// A call about it failed because of an injected [`Fault`](crate::Fault).
     Faulted,
+    /// It was removed by [`purge`](crate::Admin::purge), or with its queue.
+    Purged,
+    /// It stopped being a dead letter, and [`redrive`](crate::Admin::redrive) queued a fresh copy.
+    Redriven,
+    /// It stopped being a dead letter by [`discard`](crate::Admin::discard), or with its queue.
+    Discarded,
 }
 
 impl EventKind {
@@ -74,6 +80,9 @@ impl EventKind {
             Self::Abandoned => "abandoned",
             Self::Dropped => "dropped",
             Self::Faulted => "faulted",
+            Self::Purged => "purged",
+            Self::Redriven => "redriven",
+            Self::Discarded => "discarded",
         }
     }
 }

@@ -82,6 +82,10 @@ impl Queues {
         self.ids.get(name).copied()
     }
 
+    pub fn contains(&self, id: QueueId) -> bool {
+        self.queues.contains_key(id)
+    }
+
     pub fn create(&mut self, name: &str) -> QueueId {
         let id = self.queues.insert(Queue {
             name: Arc::new(name.to_owned()),
@@ -94,6 +98,12 @@ impl Queues {
         });
         self.ids.insert(name.to_owned(), id);
         id
+    }
+
+    /// It must be empty, and its shifts taken.
+    pub fn remove(&mut self, id: QueueId) {
+        let queue = self.queues.remove(id).expect("the queue exists");
+        self.ids.remove(&*queue.name);
     }
 
     /// The first declaration stands.

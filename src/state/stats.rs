@@ -5,8 +5,8 @@ use crate::Envelope;
 /// A queue's counts, all taken at one instant by [`stats`](crate::MemoryBackend::stats).
 ///
 /// Every accepted message is in exactly one of `delayed`, `deferred`, `pending`, `in_flight`,
-/// `acked`, `dead_lettered`, `abandoned` and `dropped`. The successor that a retry or a deferral
-/// sends is a message of its own.
+/// `acked`, `dead_lettered`, `abandoned`, `dropped` and `purged`. What a retry, a deferral or a
+/// redrive sends is a message of its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct QueueStats {
@@ -22,12 +22,14 @@ pub struct QueueStats {
     pub acked: usize,
     /// Those of `acked` that were settled with `ack`.
     pub succeeded: usize,
-    /// Stored as dead letters.
+    /// Stored as dead letters, including those that have been redriven or discarded since.
     pub dead_lettered: usize,
     /// Dropped unsettled and not put back.
     pub abandoned: usize,
     /// Discarded because they came due after the backend was closed.
     pub dropped: usize,
+    /// Removed by [`purge`](crate::Admin::purge).
+    pub purged: usize,
     /// Streams that are open on this queue.
     pub consumers: usize,
 }

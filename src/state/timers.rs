@@ -186,6 +186,17 @@ impl Timers {
         Some((queue, timer.message))
     }
 
+    /// Gives its timers, soonest first.
+    pub fn remove_queue(&mut self, queue: QueueId) -> Vec<Timer> {
+        let timers = self.of_queue(queue);
+        self.queues.remove(queue);
+        if let Some(first) = timers.first() {
+            self.firsts.remove(first);
+            self.find_next_deadline();
+        }
+        timers
+    }
+
     pub fn deferrals(&self, queue: QueueId) -> usize {
         self.queues.get(queue).map_or(0, |timers| timers.deferrals)
     }

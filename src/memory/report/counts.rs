@@ -13,7 +13,7 @@ struct Count {
     matters: fn(&QueueStats) -> bool,
 }
 
-const COUNTS: [Count; 10] = {
+const COUNTS: [Count; 11] = {
     const fn always(heading: &'static str, read: fn(&QueueStats) -> usize) -> Count {
         Count {
             heading,
@@ -43,6 +43,11 @@ const COUNTS: [Count; 10] = {
             heading: "dropped",
             read: |stats| stats.dropped,
             matters: |stats| stats.dropped > 0,
+        },
+        Count {
+            heading: "purged",
+            read: |stats| stats.purged,
+            matters: |stats| stats.purged > 0,
         },
     ]
 };

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::store::Store;
+use crate::Select;
 use crate::state::ids::MessageId;
 use crate::state::stats::QueueStats;
 
@@ -52,6 +53,7 @@ pub(super) struct Lists {
     pub dead_letters: VecDeque<DeadLetter>,
     pub dead_lettered: usize,
     pub dropped: usize,
+    pub purged: usize,
     /// Jobs that came to an end, which a retry or a deferral does not.
     pub finished: usize,
 }
@@ -66,6 +68,33 @@ impl Lists {
         }
     }
 
+    /// The messages' references pass to the caller.
+    pub fn take_dead_letters(&mut self, which: Select, store: &Store) -> Vec<MessageId> {
+        let stored = self.dead_letters.len();
+        let count = match which {
+            Select::All => stored,
+            Select::Oldest(count) => count.min(stored),
+            Select::Id(id) => {
+                let mut taken = Vec::new();
+                self.dead_letters.retain(|dead| {
+                    let is_selected = store.id(dead.message) == id;
+                    taken.extend(is_selected.then_some(dead.message));
+                    !is_selected
+                });
+                return taken;
+            }
+        };
+        (self.dead_letters.drain(..count).map(|dead| dead.message)).collect()
+    }
+
+    pub fn release(self, store: &mut Store) {
+        let lists = [self.published, self.acked, self.succeeded, self.abandoned];
+        let dead = self.dead_letters.into_iter().map(|dead| dead.message);
+        for message in lists.into_iter().flat_map(|list| list.messages).chain(dead) {
+            store.release(message);
+        }
+    }
+
     /// The counts of the messages that have ended. The others are zero.
     pub fn stats(&self) -> QueueStats {
         QueueStats {
@@ -74,6 +103,7 @@ impl Lists {
             dead_lettered: self.dead_lettered,
             abandoned: self.abandoned.total,
             dropped: self.dropped,
+            purged: self.purged,
             ..QueueStats::default()
         }
     }

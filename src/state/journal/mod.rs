@@ -32,7 +32,7 @@ use super::ids::{Mark, MessageId, QueueId, WatchId};
 use super::queues::Progress;
 use super::stats::QueueStats;
 use super::wakers::Wakers;
-use crate::Envelope;
+use crate::{Envelope, Select};
 
 /// An event, as it is given to the journal.
 pub(super) struct Entry {
@@ -78,6 +78,19 @@ impl Journal {
         self.lists.insert(queue, Lists::default());
     }
 
+    /// Its events stay.
+    pub fn remove_queue(&mut self, queue: QueueId) {
+        if let Some(lists) = self.lists.remove(queue) {
+            lists.release(&mut self.store);
+        }
+        self.changed = true;
+    }
+
+    /// Each of these lives again, until an event ends it.
+    pub fn take_dead_letters(&mut self, queue: QueueId, which: Select) -> Vec<MessageId> {
+        self.lists[queue].take_dead_letters(which, &self.store)
+    }
+
     #[inline]
     pub fn accept(&mut self, envelope: &Envelope, queue_name: &Arc<String>) -> MessageId {
         self.store.insert(envelope, Arc::clone(queue_name))
@@ -114,12 +127,16 @@ impl Journal {
                 lists.dead_lettered += 1;
             }
             Dropped => lists.dropped += 1,
-            Released | Delivered | Requeued | Faulted => {}
+            Purged => lists.purged += 1,
+            Released | Delivered | Requeued | Faulted | Redriven | Discarded => {}
         }
-        let finishes_job = matches!(kind, Succeeded | DeadLettered | Abandoned | Dropped);
+        let finishes_job = matches!(
+            kind,
+            Succeeded | DeadLettered | Abandoned | Dropped | Purged
+        );
         lists.finished += usize::from(finishes_job);
         self.finished += usize::from(finishes_job);
-        if finishes_job || matches!(kind, Retried | Deferred) {
+        if finishes_job || matches!(kind, Retried | Deferred | Redriven | Discarded) {
             // The history takes over the reference that `accept` made.
             self.tallies.forget(message);
         } else {
@@ -219,6 +236,10 @@ impl Journal {
         (self.lists[queue].dead_letters.iter().take(limit))
             .map(|dead| (self.envelope(dead.message), dead.reason.clone()))
             .collect()
+    }
+
+    pub fn dead_letter_count(&self, queue: QueueId) -> usize {
+        self.lists[queue].dead_letters.len()
     }
 
     /// The counts of the messages that have ended. The others are zero.

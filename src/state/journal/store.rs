@@ -67,6 +67,10 @@ impl Store {
         }
     }
 
+    pub fn id(&self, message: MessageId) -> Uuid {
+        self.get(message).id
+    }
+
     pub fn priority(&self, message: MessageId) -> u8 {
         self.get(message).priority
     }

@@ -79,6 +79,7 @@ impl State {
                 Next::End(match ending {
                     Ending::Closed => None,
                     Ending::Disconnected => Some(Error::Disconnected),
+                    Ending::QueueDeleted(name) => Some(Error::UnknownQueue(name.to_string())),
                 })
             }
         }

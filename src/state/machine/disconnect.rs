@@ -78,7 +78,7 @@ impl State {
             for queued in self.consumers.revoke(consumer, ending.clone()) {
                 self.end_delivery(Delivery { queue, queued }, Outcome::put_back(reason));
             }
-            served.push(queue);
+            served.extend(self.queues.contains(queue).then_some(queue));
         }
         // Only now, so that everything is back in its place before any of it goes out again.
         for queue in served {

@@ -1,5 +1,6 @@
 //! [`State`], and one file for each family of calls on it.
 
+mod admin;
 mod consume;
 mod core;
 mod declare;
@@ -11,6 +12,7 @@ mod snapshot;
 mod time;
 mod wait;
 
+pub(crate) use self::admin::Administered;
 pub(crate) use self::consume::{Delivered, Next};
 pub(crate) use self::core::{Caller, Settings, State};
 pub(crate) use self::inspect::QueueView;

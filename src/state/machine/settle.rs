@@ -56,6 +56,11 @@ impl State {
             (Err(Ending::Closed), Settle::Requeue) => return Ok(()),
             (Err(Ending::Closed), _) => return Err(Error::ShutDown),
             (Err(Ending::Disconnected), _) => return Err(Error::Disconnected),
+            // A real broker takes no notice of these two.
+            (Err(Ending::QueueDeleted(_)), Settle::Ack | Settle::Requeue) => return Ok(()),
+            (Err(Ending::QueueDeleted(name)), _) => {
+                return Err(Error::UnknownQueue(name.to_string()));
+            }
         };
         let target = match self.check(delivered, settle) {
             Ok(target) => target,

@@ -1,0 +1,119 @@
+//! The calls of `Admin`.
+
+use std::sync::Arc;
+
+use super::core::{Outcome, State};
+use super::publish::Submission;
+use crate::admin::redriven;
+use crate::queue::validate_name;
+use crate::state::consumers::{Delivery, Ending};
+use crate::state::event::EventKind;
+use crate::state::ids::{ClientId, QueueId};
+use crate::state::journal::Detail;
+use crate::{Depth, Envelope, Result, Select};
+
+const DELETED: &str = "queue deleted";
+
+/// A queue that an `Admin` call has been allowed to act on.
+pub(crate) struct Administered<'a> {
+    state: &'a mut State,
+    queue: QueueId,
+}
+
+impl State {
+    /// Unless the backend is strict, an unknown queue is an empty one, and is not created.
+    pub fn administer<R: Default>(
+        &mut self,
+        client: ClientId,
+        name: &str,
+        act: impl FnOnce(Administered<'_>) -> R,
+    ) -> Result<R> {
+        self.connections.check(client)?;
+        validate_name(name)?;
+        let queue = self.look_up(name)?;
+        Ok(queue.map_or_else(R::default, |queue| act(Administered { state: self, queue })))
+    }
+}
+
+impl Administered<'_> {
+    pub fn depth(self) -> Depth {
+        Depth {
+            pending: self.state.queues.backlog(self.queue).len(),
+            dead_letters: self.state.journal.dead_letter_count(self.queue),
+            consumers: self.state.queues.consumers(self.queue),
+        }
+    }
+
+    pub fn dead_letters(self, limit: usize) -> Vec<(Envelope, String)> {
+        self.state.journal.dead_letters(self.queue, limit)
+    }
+
+    pub fn redrive(self, which: Select) -> usize {
+        let Self { state, queue } = self;
+        let taken = state.journal.take_dead_letters(queue, which);
+        for &message in &taken {
+            let again = redriven(state.journal.envelope(message));
+            state.record(EventKind::Redriven, queue, message, None);
+            state.accept(queue, Submission::publish(&again, None));
+        }
+        taken.len()
+    }
+
+    pub fn discard(mut self, which: Select) -> usize {
+        self.discard_because(which, None)
+    }
+
+    pub fn purge(mut self) -> usize {
+        self.purge_because(None)
+    }
+
+    pub fn delete(mut self) {
+        self.purge_because(Some(DELETED));
+        self.discard_because(Select::All, Some(DELETED));
+        let Self { state, queue } = self;
+        let ending = Ending::QueueDeleted(Arc::clone(state.queues.name(queue)));
+        for consumer in state.consumers.remove_queue(queue) {
+            if state.consumers.is_open(consumer) {
+                state.queues.consumer_left(queue);
+            }
+            let unsettled = state.consumers.revoke(consumer, ending.clone());
+            let unread = (state.consumers).end_stream(consumer, ending.clone(), &mut state.wakers);
+            for queued in unsettled.into_iter().chain(unread) {
+                let outcome = Outcome::Ended(EventKind::Purged, Detail::reason(DELETED));
+                state.end_delivery(Delivery { queue, queued }, outcome);
+            }
+        }
+        for timer in state.timers.remove_queue(queue) {
+            state.queues.delay_ended(queue);
+            state.record(
+                EventKind::Purged,
+                queue,
+                timer.message,
+                Detail::reason(DELETED),
+            );
+        }
+        // The waits must hear that it is empty while it still has a name.
+        state.take_stock();
+        state.queues.remove(queue);
+        state.journal.remove_queue(queue);
+    }
+
+    fn discard_because(&mut self, which: Select, reason: Option<&'static str>) -> usize {
+        let taken = self.state.journal.take_dead_letters(self.queue, which);
+        for &message in &taken {
+            let detail = reason.and_then(Detail::reason);
+            (self.state).record(EventKind::Discarded, self.queue, message, detail);
+        }
+        taken.len()
+    }
+
+    fn purge_because(&mut self, reason: Option<&'static str>) -> usize {
+        let queue = self.queue;
+        let count = self.state.queues.backlog(queue).len();
+        while let Some(queued) = self.state.queues.backlog_mut(queue).pop() {
+            let outcome = Outcome::Ended(EventKind::Purged, reason.and_then(Detail::reason));
+            self.state.end_delivery(Delivery { queue, queued }, outcome);
+        }
+        count
+    }
+}
