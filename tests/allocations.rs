@@ -8,7 +8,7 @@ use std::alloc::System;
 use std::time::Duration;
 
 use futures::StreamExt;
-use membroker::{Backend, Envelope, Fault, MemoryBackend, Op, QueueConfig};
+use membroker::{Admin, Backend, Envelope, Fault, MemoryBackend, Op, QueueConfig};
 use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 
 #[global_allocator]
@@ -63,6 +63,31 @@ async fn memory_is_flat_while_consumers_and_waits_come_and_go() {
     let early = live_bytes();
     for _ in 0..400_000 {
         come_and_go().await;
+    }
+    assert_eq!(live_bytes(), early);
+}
+
+async fn memory_is_flat_while_connections_queues_and_faults_come_and_go() {
+    let builder = MemoryBackend::builder().history_limit(10).manual_clock();
+    let backend = builder.ack_timeout(Duration::from_secs(9)).build();
+    let come_and_go = async |number: usize| {
+        let (client, name) = (backend.connect(), format!("{number:09}"));
+        let job = Envelope::new(&name, "");
+        backend.inject(Fault::on(Op::Publish).queue(&name).after_effect());
+        client.publish(&job, None).await.unwrap_err();
+        client.defer(&job, Duration::from_secs(5)).await.unwrap();
+        let mut jobs = client.consume(&QueueConfig::new(&name)).await.unwrap();
+        let _delivery = jobs.next().await;
+        client.close().await.unwrap();
+        backend.delete_queue(&name).await.unwrap();
+    };
+    // The names of connections in the timeline are as long at both measurements.
+    for number in 0..1_100 {
+        come_and_go(number).await;
+    }
+    let early = live_bytes();
+    for number in 1_100..9_900 {
+        come_and_go(number).await;
     }
     assert_eq!(live_bytes(), early);
 }
@@ -130,6 +155,7 @@ async fn memory_use_is_bounded_and_given_back() {
     memory_is_flat_with_a_history_limit().await;
     timer_tasks_end().await;
     memory_is_flat_while_consumers_and_waits_come_and_go().await;
+    memory_is_flat_while_connections_queues_and_faults_come_and_go().await;
     a_pending_message_takes_at_most_400_bytes().await;
     a_dropped_backend_leaves_nothing().await;
 }

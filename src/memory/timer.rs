@@ -14,7 +14,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::clock::{Followed, TimerOrder};
-use super::shared::Shared;
+use super::shared::{Core, Shared};
 use crate::runtime::ambient::{RuntimeId, is_paused};
 
 pub(super) fn start(shared: &Arc<Shared>, followed: Arc<Followed>) {
@@ -39,14 +39,32 @@ struct Nap {
 }
 
 impl TimerTask {
-    /// Makes the call that releases what is due. `None` once the task is no longer needed.
-    fn ring(&self, cx: &Context<'_>) -> Option<TimerOrder> {
-        self.shared.upgrade()?.housekeep(|core| {
+    fn poll_nap(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let Some(nap) = &mut self.nap else {
+            return Poll::Pending;
+        };
+        ready!(nap.sleep.poll_unpin(cx));
+        self.nap = None;
+        Poll::Ready(())
+    }
+
+    /// `None` once the task is no longer needed. After a nap this is the call that releases what is
+    /// due. Otherwise it leaves the clock alone, or real time would count between paused runtimes.
+    fn order(&self, nap: Poll<()>, cx: &Context<'_>) -> Option<TimerOrder> {
+        let shared = self.shared.upgrade()?;
+        let read = |core: &mut Core| {
             (core.clock.follows(Some(&self.followed))).then(|| {
                 core.clock
                     .timer_order(core.state.next_deadline(), cx.waker())
             })
-        })
+        };
+        match nap {
+            Poll::Ready(()) => shared.housekeep(read),
+            Poll::Pending => {
+                let mut core = shared.lock();
+                read(&mut core)
+            }
+        }
     }
 
     fn fall_back(&self) -> Option<()> {
@@ -72,27 +90,22 @@ impl Future for TimerTask {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let mut nap = self.poll_nap(cx);
         loop {
-            let Some(TimerOrder {
-                alarm,
-                replaced_waker,
-            }) = self.ring(cx)
-            else {
+            let Some(order) = self.order(nap, cx) else {
                 return Poll::Ready(());
             };
-            drop(replaced_waker);
-            if self.nap.as_ref().map(|nap| nap.until) != alarm {
-                let runtime = &self.followed.runtime;
-                self.nap = alarm.map(|until| Nap {
-                    until,
-                    sleep: runtime.sleep(until.saturating_duration_since(runtime.now())),
-                });
-            }
-            let Some(nap) = &mut self.nap else {
+            drop(order.replaced_waker);
+            if self.nap.as_ref().map(|nap| nap.until) == order.alarm {
                 return Poll::Pending;
-            };
-            ready!(nap.sleep.poll_unpin(cx));
-            self.nap = None;
+            }
+            let runtime = &self.followed.runtime;
+            self.nap = order.alarm.map(|until| Nap {
+                until,
+                sleep: runtime.sleep(until.saturating_duration_since(runtime.now())),
+            });
+            nap = self.poll_nap(cx);
+            ready!(nap);
         }
     }
 }

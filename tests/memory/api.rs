@@ -19,6 +19,9 @@ fn public_types_cross_threads_and_are_debug() {
         MemoryBackendBuilder,
         Stuck,
         Outage,
+        Connection,
+        Depth,
+        Select,
         runtime::Portable,
     )>();
     shareable::<(

@@ -71,3 +71,20 @@ async fn an_envelope_at_every_limit_is_accepted() {
         QueueConfig::new(name).validate().unwrap();
     }
 }
+
+#[tokio::test]
+async fn the_headers_that_a_job_came_with_do_not_count_against_its_retry() {
+    let backend = manual().build();
+    let full = job("a").with_header("big", "x".repeat(64 * 1024 - 9));
+    backend.publish(&full, None).await.unwrap();
+    let mut stream = consume(&backend, 1).await;
+
+    let marked = full.next_attempt().with_header("more", "1");
+    assert!(marked.validate().is_err());
+    next(&mut stream)
+        .await
+        .retry(marked.clone(), std::time::Duration::ZERO)
+        .await
+        .unwrap();
+    assert_eq!(next(&mut stream).await.envelope(), &marked);
+}

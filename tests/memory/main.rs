@@ -1,6 +1,8 @@
 //! `MemoryBackend`, through its public API. One binary, so that it links once.
 
+mod admin;
 mod api;
+mod connections;
 mod contract;
 mod faults;
 mod inspection;

@@ -206,3 +206,25 @@ fn a_wait_is_woken_by_changes_and_not_by_inspection() {
     block_on(publish(&backend, &["a"]));
     assert_eq!(wakes.load(SeqCst), 1);
 }
+
+#[test]
+fn a_waker_that_panics_costs_no_other_stream_its_wake_up_nor_the_backend_its_timer() {
+    let backend = MemoryBackend::new();
+    let mut streams = [(); 2].map(|()| block_on(consume(&backend, 1)));
+    let waker = Arc::new(OnWake(|| panic!("a faulty waker"))).into();
+    let mut cx = Context::from_waker(&waker);
+    assert!(streams[0].poll_next_unpin(&mut cx).is_pending());
+
+    block_on(async {
+        for payload in ["a", "b", "c"] {
+            publish_after(&backend, payload, 5 * MILLI).await;
+        }
+        next(&mut streams[1]).await.ack().await.unwrap();
+        next(&mut streams[1])
+            .await
+            .retry_after(MILLI)
+            .await
+            .unwrap();
+        assert_eq!(next(&mut streams[1]).await.envelope().attempt, 2);
+    });
+}

@@ -140,10 +140,8 @@ async fn wait_drained_sits_out_a_delay_on_a_real_clock() {
     publish_after(&backend, "a", 10 * MILLI).await;
     backend.close().await.unwrap();
     let start = backend.history()[0].at;
-    backend
-        .wait_until(|backend| backend.stats("q").delayed == 0)
-        .await
-        .unwrap();
+    backend.wait_drained().await.unwrap();
+    assert_eq!(backend.stats("q").dropped, 1);
     assert!(backend.elapsed() - start >= 10 * MILLI);
 }
 

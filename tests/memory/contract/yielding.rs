@@ -48,6 +48,19 @@ on_every_executor! {
         assert_yields(async || next(&mut jobs).await.requeue().await.unwrap());
     }
 
+    async fn a_retry_or_deferral_that_is_cancelled_at_its_yield_still_takes_effect() {
+        let backend = MemoryBackend::builder().manual_clock().build();
+        publish(&backend, &["a"; 1_000]).await;
+        let deliveries = ready(&mut consume(&backend, 0).await).into_iter().enumerate();
+        let settles = deliveries.map(|(index, delivery)| match index % 3 {
+            0 => delivery.retry_after(HOUR),
+            _ => delivery.defer_for(HOUR),
+        });
+        assert!(settles.filter_map(FutureExt::now_or_never).count() < 1_000);
+        let stats = backend.stats("q");
+        assert_eq!((stats.abandoned, stats.delayed, stats.deferred), (0, 334, 666));
+    }
+
     async fn first_deliveries_acks_dead_letters_requeues_and_close_never_yield() {
         let backend = MemoryBackend::new();
         publish(&backend, &["a"; 900]).await;

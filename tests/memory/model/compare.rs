@@ -33,6 +33,7 @@ pub fn stats(model: &Broker, queue: usize) -> QueueStats {
             Place::Dead => &mut stats.dead_lettered,
             Place::Abandoned => &mut stats.abandoned,
             Place::Dropped => &mut stats.dropped,
+            Place::Purged => &mut stats.purged,
         } += 1;
     }
     stats

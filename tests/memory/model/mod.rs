@@ -14,8 +14,8 @@ use std::time::Duration;
 use futures::executor::block_on;
 use futures::{FutureExt, StreamExt};
 use membroker::{
-    Backend, Delivery, DeliveryStream, Envelope, Error, InjectedFault, MemoryBackend, Op, Outage,
-    QueueConfig,
+    Admin, Connection, Delivery, DeliveryStream, Envelope, Error, InjectedFault, MemoryBackend, Op,
+    Outage, QueueConfig,
 };
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -62,7 +62,12 @@ fn run(script: Script) {
     if let Some(limit) = script.history_limit {
         builder = builder.history_limit(limit);
     }
+    if let Some(seconds) = script.ack_timeout {
+        builder = builder.ack_timeout(Duration::from_secs(seconds));
+        model.ack_timeout = Some(seconds);
+    }
     let mut pair = Pair {
+        connections: Vec::new(),
         backend: builder.build(),
         model,
         streams: Vec::new(),
@@ -78,6 +83,7 @@ fn run(script: Script) {
 /// The backend and the model, and each handle with its twin.
 struct Pair {
     backend: MemoryBackend,
+    connections: Vec<Connection>,
     model: naive::Broker,
     streams: Vec<(DeliveryStream, usize)>,
     deliveries: Vec<(Box<dyn Delivery>, naive::Delivery)>,
@@ -86,27 +92,34 @@ struct Pair {
 
 impl Pair {
     fn take(&mut self, step: Step, tag: usize) {
-        let Self { backend, model, .. } = self;
+        let Self {
+            backend,
+            connections,
+            model,
+            ..
+        } = self;
+        let connection = model.client.checked_sub(1).map(|index| &connections[index]);
+        let client: &dyn Admin = connection.map_or(backend, |connection| connection);
         match step {
             Step::Declare(queues) => {
                 let config =
                     |&(q, max): &(usize, u8)| QueueConfig::new(NAMES[q]).with_max_priority(max);
                 let configs: Vec<_> = queues.iter().map(config).collect();
-                assert_eq!(finish(backend.declare(&configs)), model.declare(&queues));
+                assert_eq!(finish(client.declare(&configs)), model.declare(&queues));
             }
             Step::Publish(job) => {
                 let job = Job { tag, ..job };
                 let (envelope, delay) = real_job(job);
                 let call = match job.hold {
-                    true => backend.defer(&envelope, delay),
-                    false => backend.publish(&envelope, Some(delay).filter(|d| !d.is_zero())),
+                    true => client.defer(&envelope, delay),
+                    false => client.publish(&envelope, Some(delay).filter(|d| !d.is_zero())),
                 };
                 assert_eq!(finish(call), model.publish(job));
             }
             Step::Consume { queue, prefetch } => {
                 let config = QueueConfig::new(NAMES[queue]).with_prefetch(prefetch);
                 match (
-                    finish(backend.consume(&config)),
+                    finish(client.consume(&config)),
                     model.consume(queue, prefetch.into()),
                 ) {
                     (Ok(stream), Ok(twin)) => self.streams.push((stream, twin)),
@@ -150,8 +163,19 @@ impl Pair {
                 model.outages = self.outages.len();
             }
             Step::Close => {
-                assert_eq!(finish(backend.close()), Ok(()));
+                assert_eq!(finish(client.close()), Ok(()));
                 model.close();
+            }
+            Step::Connect => connections.push(backend.connect()),
+            Step::Use(which) => model.client = which.index(connections.len() + 1),
+            Step::Cut => {
+                if let Some(connection) = connection {
+                    connection.cut();
+                    model.cut();
+                }
+            }
+            Step::Purge(queue) => {
+                assert_eq!(finish(client.purge(NAMES[queue])), model.purge(queue))
             }
         }
     }

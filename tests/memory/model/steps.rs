@@ -27,7 +27,14 @@ pub enum Step {
     ClearFaults,
     BeginOutage,
     EndOutage,
+    /// Closes the backend, or the connection that is in use.
     Close,
+    /// Opens a connection.
+    Connect,
+    /// Makes the later calls on this connection, or on the backend's own handle.
+    Use(Index),
+    Cut,
+    Purge(usize),
 }
 
 #[derive(Clone, Debug)]
@@ -35,6 +42,7 @@ pub struct Script {
     pub strict: bool,
     pub requeue_on_drop: bool,
     pub history_limit: Option<usize>,
+    pub ack_timeout: Option<u64>,
     pub steps: Vec<Step>,
 }
 
@@ -105,20 +113,33 @@ fn step() -> impl Strategy<Value = Step> {
         2 => Just(Step::ClearFaults),
         3 => Just(Step::BeginOutage),
         30 => Just(Step::EndOutage),
-        1 => Just(Step::Close),
+        2 => Just(Step::Close),
+        8 => Just(Step::Connect),
+        30 => any::<Index>().prop_map(Step::Use),
+        8 => Just(Step::Cut),
+        2 => queue().prop_map(Step::Purge),
     ]
 }
 
 pub fn script(steps: usize) -> impl Strategy<Value = Script> {
     let history_limit = proptest::option::weighted(0.2, 0..4usize);
+    let ack_timeout = proptest::option::weighted(0.4, 1..9u64);
     // A range, so that a failing script can be shrunk by leaving steps out.
     let steps = proptest::collection::vec(step(), 0..=2 * steps);
-    (any::<bool>(), any::<bool>(), history_limit, steps).prop_map(
-        |(strict, requeue_on_drop, history_limit, steps)| Script {
-            strict,
-            requeue_on_drop,
-            history_limit,
-            steps,
-        },
+    (
+        any::<bool>(),
+        any::<bool>(),
+        history_limit,
+        ack_timeout,
+        steps,
     )
+        .prop_map(
+            |(strict, requeue_on_drop, history_limit, ack_timeout, steps)| Script {
+                strict,
+                requeue_on_drop,
+                history_limit,
+                ack_timeout,
+                steps,
+            },
+        )
 }

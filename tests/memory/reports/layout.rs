@@ -213,3 +213,55 @@ async fn messages_dropped_after_close_get_a_column() {
         &["dead  dropped\n", "0        1\n"],
     );
 }
+
+#[tokio::test]
+async fn a_timeline_tells_long_payloads_apart_and_shows_what_befell_the_broker() {
+    let backend = impatient();
+    let order = |id| {
+        format!(
+            r#"{{"kind":"order","note":"{}","id":{id}}}"#,
+            "é".repeat(80)
+        )
+    };
+    let (short, first, second) = (
+        r#"{"kind":"refund","customer":"ada"}"#,
+        order(17),
+        order(18),
+    );
+    for payload in [short, &first, &second] {
+        backend
+            .publish(&known_job("q", payload), None)
+            .await
+            .unwrap();
+        drop(backend.outage());
+    }
+    backend.connect().cut();
+    backend.close().await.unwrap();
+
+    let outage = "  00:00:00.000  -- an outage begins\n  00:00:00.000  -- the outage ends\n";
+    let ending = "-- connection 1 is cut\n  00:00:00.000  -- the backend is closed";
+    assert_mentions(
+        format!("{backend:#?}"),
+        &[
+            &format!("{short}\n{outage}"),
+            r#"é","id":17}"#,
+            r#"é","id":18}"#,
+            ending,
+        ],
+    );
+}
+
+#[tokio::test]
+async fn assert_faults_fired_names_each_fault_that_has_not() {
+    let backend = impatient();
+    backend.inject(Fault::on(Op::Publish).times(3));
+    backend.publish(&job("a"), None).await.unwrap_err();
+    backend.assert_faults_fired();
+
+    declare(&backend, "charge").await;
+    backend.inject(Fault::on(Op::Ack).queue("chrage"));
+    backend.inject(Fault::on(Op::Retry).queue("charge"));
+    let expected = "2 faults never fired:\n  Op::Ack on `chrage` (there is no such queue)\n  \
+        Op::Retry on `charge`\n\n";
+    assert_mentions(panic_text(|| backend.assert_faults_fired()), &[expected]);
+}

@@ -2,6 +2,7 @@
 
 mod causes;
 mod layout;
+mod progress;
 
 use membroker::{Envelope, MemoryBackend, Uuid};
 

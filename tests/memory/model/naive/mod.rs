@@ -1,6 +1,8 @@
 //! A broker written from the documented rules, as plainly as possible: one list of messages, and a
 //! scan for every question. It uses nothing of the library.
 
+mod consuming;
+
 use super::terms::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -14,6 +16,7 @@ pub enum Place {
     Dead,
     Abandoned,
     Dropped,
+    Purged,
 }
 
 #[derive(Clone)]
@@ -24,6 +27,7 @@ pub struct Message {
     /// When it joined its queue, or when it ended, on a counter.
     pub stamp: u64,
     dispatched: u64,
+    dispatched_at: u64,
     redelivered: bool,
 }
 
@@ -35,6 +39,9 @@ enum Status {
 }
 
 struct Consumer {
+    client: usize,
+    /// What settling its deliveries gives, once they have been taken back.
+    revoked: Option<Failure>,
     queue: usize,
     prefetch: usize,
     status: Status,
@@ -45,7 +52,7 @@ struct Consumer {
 #[derive(Clone, Copy)]
 pub struct Delivery {
     message: usize,
-    connection: usize,
+    consumer: usize,
 }
 
 #[derive(Default)]
@@ -60,7 +67,10 @@ pub struct Broker {
     pub max_priority: [Option<u8>; 4],
     pub messages: Vec<Message>,
     consumers: Vec<Consumer>,
-    connection: usize,
+    /// Who makes the calls. 0 is the backend's own handle.
+    pub client: usize,
+    closed_clients: Vec<usize>,
+    pub ack_timeout: Option<u64>,
     counter: u64,
 }
 
@@ -110,13 +120,18 @@ impl Broker {
                     self.messages[message].place = Place::Unread { consumer };
                     self.consumers[consumer].turn = self.tick();
                     self.messages[message].dispatched = self.tick();
+                    self.messages[message].dispatched_at = self.now;
                 }
             }
         }
     }
 
+    fn is_closed(&self) -> bool {
+        self.closed || self.closed_clients.contains(&self.client)
+    }
+
     fn connected(&self) -> Outcome {
-        match (self.closed, self.outages) {
+        match (self.is_closed(), self.outages) {
             (true, _) => Err(Failure::ShutDown),
             (false, 0) => Ok(()),
             (false, _) => Err(Failure::Disconnected),
@@ -196,6 +211,7 @@ impl Broker {
             published,
             stamp,
             dispatched: 0,
+            dispatched_at: 0,
             redelivered: false,
         });
         self.dispatch();
@@ -207,14 +223,23 @@ impl Broker {
             .iter()
             .filter_map(|message| match message.place {
                 Place::Scheduled { due } if due != u64::MAX => Some(due),
-                _ => None,
+                _ => self.ack_deadline(message).map(|(due, _)| due),
             });
         deadlines.min()
     }
 
+    /// When a message in flight gets its consumer cut off, and which that is.
+    fn ack_deadline(&self, message: &Message) -> Option<(u64, usize)> {
+        let (Place::Unread { consumer } | Place::Yielded { consumer }) = message.place else {
+            return None;
+        };
+        Some((message.dispatched_at + self.ack_timeout?, consumer))
+    }
+
     pub fn advance(&mut self, seconds: u64) {
-        self.now += seconds;
-        while let Some(due) = self.next_deadline().filter(|&due| due <= self.now) {
+        let end = self.now + seconds;
+        while let Some(due) = self.next_deadline().filter(|&due| due <= end) {
+            self.now = due;
             for message in 0..self.messages.len() {
                 if self.messages[message].place == (Place::Scheduled { due }) {
                     let place = if self.closed {
@@ -226,168 +251,23 @@ impl Broker {
                     self.messages[message].stamp = self.tick();
                 }
             }
-            self.dispatch();
+            let deadlines = self.messages.iter().filter_map(|m| self.ack_deadline(m));
+            let overdue = deadlines.filter(|&(deadline, _)| deadline == due);
+            self.cut_off(
+                overdue.map(|(_, consumer)| consumer).collect(),
+                Failure::Disconnected,
+            );
         }
+        self.now = end;
     }
 
-    pub fn consume(&mut self, queue: usize, prefetch: usize) -> Result<usize, Failure> {
-        let consumer = self.consumers.len();
-        let (status, turn) = (Status::Ended, self.tick());
-        self.consumers.push(Consumer {
-            queue,
-            prefetch,
-            status,
-            turn,
-        });
-        if self.closed && !self.strict {
-            return Ok(consumer);
-        }
+    pub fn purge(&mut self, queue: usize) -> Result<usize, Failure> {
         self.connected()?;
         self.acceptable(queue, 0)?;
-        let (effect, outcome) = self.roll(Call::Consume, &[queue], false);
-        if effect == Effect::Full {
-            self.exists[queue] = true;
-            self.consumers[consumer].status = Status::Open;
-            self.dispatch();
+        let pending = self.pending(queue);
+        for &message in &pending {
+            self.messages[message].place = Place::Purged;
         }
-        if outcome.is_err() {
-            self.drop_stream(consumer);
-        }
-        outcome.map(|()| consumer)
-    }
-
-    pub fn poll(&mut self, consumer: usize) -> (Polled, Option<Delivery>) {
-        match self.consumers[consumer].status {
-            Status::Open => {}
-            Status::Lost if !self.closed => {
-                self.consumers[consumer].status = Status::Ended;
-                return (Polled::Disconnected, None);
-            }
-            _ => return (Polled::Ended, None),
-        }
-        let unread = (self.messages.iter_mut().enumerate())
-            .filter(|(_, message)| message.place == Place::Unread { consumer });
-        let Some((index, message)) = unread.min_by_key(|(_, message)| message.dispatched) else {
-            return (Polled::Nothing, None);
-        };
-        message.place = Place::Yielded { consumer };
-        let polled = Polled::Message {
-            tag: message.job.tag,
-            redelivered: message.redelivered,
-        };
-        (
-            polled,
-            Some(Delivery {
-                message: index,
-                connection: self.connection,
-            }),
-        )
-    }
-
-    fn put_back(&mut self, which: impl Fn(Place) -> bool) {
-        for message in self
-            .messages
-            .iter_mut()
-            .filter(|message| which(message.place))
-        {
-            (message.place, message.redelivered) = (Place::Pending, true);
-        }
-        self.dispatch();
-    }
-
-    pub fn drop_stream(&mut self, consumer: usize) {
-        self.consumers[consumer].status = Status::Ended;
-        self.put_back(|place| place == Place::Unread { consumer });
-    }
-
-    pub fn close(&mut self) {
-        self.closed = true;
-        (self.consumers.iter_mut()).for_each(|consumer| consumer.status = Status::Ended);
-        self.put_back(|place| matches!(place, Place::Unread { .. }));
-    }
-
-    pub fn begin_outage(&mut self) {
-        self.outages += 1;
-        self.connection += 1;
-        for consumer in self
-            .consumers
-            .iter_mut()
-            .filter(|c| c.status == Status::Open)
-        {
-            consumer.status = Status::Lost;
-        }
-        self.put_back(|place| matches!(place, Place::Unread { .. } | Place::Yielded { .. }));
-    }
-
-    fn end_delivery(&mut self, message: usize, place: Place) {
-        let Place::Yielded { consumer } = self.messages[message].place else {
-            unreachable!("only a yielded message is settled");
-        };
-        if !self.has_room(consumer) {
-            self.consumers[consumer].turn = self.tick();
-        }
-        self.messages[message].place = place;
-        match place {
-            Place::Pending => self.messages[message].redelivered = true,
-            _ => self.messages[message].stamp = self.tick(),
-        }
-        self.dispatch();
-    }
-
-    pub fn drop_delivery(&mut self, delivery: Delivery) {
-        let place = if self.strict || self.requeue_on_drop {
-            Place::Pending
-        } else {
-            Place::Abandoned
-        };
-        if delivery.connection == self.connection {
-            self.end_delivery(delivery.message, place);
-        }
-    }
-
-    pub fn settle(&mut self, delivery: Delivery, settle: Settle) -> Outcome {
-        if delivery.connection != self.connection {
-            return Err(Failure::Disconnected);
-        }
-        let (call, done) = match settle {
-            Settle::Ack => (Call::Ack, Place::Succeeded),
-            Settle::Replace(job) if job.hold => (Call::Defer, Place::Replaced),
-            Settle::Replace(_) => (Call::Retry, Place::Replaced),
-            Settle::DeadLetter => (Call::DeadLetter, Place::Dead),
-            Settle::Requeue => (Call::Requeue, Place::Pending),
-        };
-        if self.closed && call != Call::Requeue && (self.strict || call != Call::Ack) {
-            self.drop_delivery(delivery);
-            return Err(Failure::ShutDown);
-        }
-        let original = self.messages[delivery.message].clone();
-        let checked = match settle {
-            Settle::Replace(job) => self.acceptable(job.queue, job.delay),
-            _ => Ok(()),
-        };
-        let (effect, outcome) = match checked {
-            Ok(()) => self.roll(call, &[original.job.queue], true),
-            Err(_) => (Effect::None, checked),
-        };
-        match (settle, effect) {
-            (Settle::Replace(job), Effect::BeforeAck | Effect::Full) => self.accept(job, false),
-            (Settle::DeadLetter, Effect::BeforeAck) => {
-                let (place, stamp) = (Place::Dead, self.tick());
-                self.messages.push(Message {
-                    place,
-                    stamp,
-                    published: false,
-                    ..original
-                });
-            }
-            _ => {}
-        }
-        let place = if effect == Effect::Full {
-            done
-        } else {
-            Place::Pending
-        };
-        self.end_delivery(delivery.message, place);
-        outcome
+        Ok(pending.len())
     }
 }
