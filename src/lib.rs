@@ -64,6 +64,7 @@ mod backend;
 pub mod conformance;
 mod envelope;
 mod error;
+mod id;
 mod memory;
 mod producer;
 mod queue;

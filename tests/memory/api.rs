@@ -51,6 +51,16 @@ fn a_new_envelope_is_a_first_attempt_with_an_id_of_its_own() {
 }
 
 #[test]
+fn ids_are_version_4_and_each_of_their_other_bits_varies() {
+    let ids = std::collections::BTreeSet::from_iter((0..10_000).map(|_| job("").id));
+    assert_eq!(ids.len(), 10_000);
+    assert!(ids.iter().all(|id| id.get_version_num() == 4));
+    let times_set = |bit| ids.iter().filter(|id| id.as_u128() >> bit & 1 == 1).count();
+    let balanced = (0..128).filter(|&bit| (4_500..5_500).contains(&times_set(bit)));
+    assert_eq!(balanced.count(), 122);
+}
+
+#[test]
 fn a_derived_id_is_version_5_with_the_jobs_id_as_its_namespace() {
     // The example in the appendix of RFC 9562.
     let parent = job("a").with_id(Uuid::NAMESPACE_DNS);
