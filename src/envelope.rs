@@ -12,6 +12,7 @@ const MAX_HEADER_NAME_BYTES: usize = 255;
 const MAX_HEADERS_BYTES: usize = 64 * 1024;
 /// What AMQP spends on each header besides its name and value.
 const HEADER_OVERHEAD_BYTES: usize = 6;
+pub(crate) const NO_HEADERS: &BTreeMap<String, String> = &BTreeMap::new();
 
 /// A job: its payload, its destination, and how often it has been tried.
 ///
@@ -137,13 +138,26 @@ impl Envelope {
     /// payload is over 16 MiB, a header name is not 1 to 255 bytes long, or the headers are over
     /// 64 KiB, counting name + value + 6 bytes for each.
     pub fn validate(&self) -> Result<()> {
-        self.validate_apart_from(&BTreeMap::new())
+        self.validate_apart_from(NO_HEADERS)
     }
 
     /// [`validate`](Self::validate) for a retry or a deferral. Headers that the job was `delivered`
     /// with do not count, or a job that is at the limit could be neither marked nor retried.
     pub(crate) fn validate_apart_from(&self, delivered: &BTreeMap<String, String>) -> Result<()> {
         queue::validate_name(&self.queue)?;
+        self.validate_contents(delivered)
+    }
+
+    /// All but the queue's name.
+    #[inline]
+    pub(crate) fn validate_contents(&self, delivered: &BTreeMap<String, String>) -> Result<()> {
+        if self.payload.len() <= MAX_PAYLOAD_BYTES && self.headers.is_empty() {
+            return Ok(());
+        }
+        self.validate_sizes(delivered)
+    }
+
+    fn validate_sizes(&self, delivered: &BTreeMap<String, String>) -> Result<()> {
         if self.payload.len() > MAX_PAYLOAD_BYTES {
             return Err(Error::Invalid(format!(
                 "the payload is {} bytes long; the limit is {MAX_PAYLOAD_BYTES} bytes (16 MiB)",

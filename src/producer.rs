@@ -24,6 +24,7 @@ use crate::{Backend, Envelope, QueueConfig, Result};
 /// ```
 #[derive(Clone)]
 pub struct Producer {
+    /// Called through `*`, since the `Backend` of an `Arc` boxes each future a second time.
     backend: Arc<dyn Backend>,
     queue: Arc<str>,
 }
@@ -41,21 +42,21 @@ impl Producer {
     /// Publishes a job now.
     pub async fn enqueue(&self, payload: impl AsRef<[u8]>) -> Result<Uuid> {
         let job = Envelope::new(&*self.queue, payload);
-        self.backend.publish(&job, None).await?;
+        (*self.backend).publish(&job, None).await?;
         Ok(job.id)
     }
 
     /// Publishes a job that joins the back of the queue after `delay`.
     pub async fn enqueue_after(&self, payload: impl AsRef<[u8]>, delay: Duration) -> Result<Uuid> {
         let job = Envelope::new(&*self.queue, payload);
-        self.backend.publish(&job, Some(delay)).await?;
+        (*self.backend).publish(&job, Some(delay)).await?;
         Ok(job.id)
     }
 
     /// Holds a job for `delay`, after which it goes ahead of the backlog, at priority `u8::MAX`.
     pub async fn defer(&self, payload: impl AsRef<[u8]>, delay: Duration) -> Result<Uuid> {
         let job = Envelope::new(&*self.queue, payload).with_priority(u8::MAX);
-        self.backend.defer(&job, delay).await?;
+        (*self.backend).defer(&job, delay).await?;
         Ok(job.id)
     }
 }

@@ -54,6 +54,7 @@ pub(super) struct Clock {
     /// `None` before the first call, and always on a manual clock.
     followed: Option<Arc<Followed>>,
     timer: Timer,
+    latest_reading: Option<Instant>,
     base: Duration,
     now: Duration,
     /// The last runtime that the timer task died on. It would die there again.
@@ -81,6 +82,10 @@ impl Clock {
         let Some(followed) = self.followed.as_ref().filter(|f| f.id == reading.runtime) else {
             return false;
         };
+        // A paused clock gives the same reading again and again.
+        if self.latest_reading.replace(reading.now) == Some(reading.now) {
+            return true;
+        }
         let run = reading.now.saturating_duration_since(followed.origin);
         // A reading may be older than one that reached the lock first.
         self.now = self.now.max(self.base.saturating_add(run));
@@ -94,6 +99,7 @@ impl Clock {
 
     pub fn follow(&mut self, next: Followed) {
         self.base = self.now;
+        self.latest_reading = None;
         let timer = std::mem::take(&mut self.timer);
         if let Some(former) = self.followed.replace(Arc::new(next)) {
             self.former.push(Former {

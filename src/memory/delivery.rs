@@ -1,7 +1,10 @@
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 
 use super::shared::Shared;
 use crate::state::{Delivered, Dropped, Mode, Purpose, Settle, Submission};
@@ -75,8 +78,12 @@ impl Delivery for MemoryDelivery {
         self.delivered.redelivered
     }
 
-    async fn ack(mut self: Box<Self>) -> Result<()> {
-        self.settle_now(Settle::Ack, None)
+    /// The delivery's own box serves as the future, which saves each job an allocation.
+    fn ack<'async_trait>(self: Box<Self>) -> BoxFuture<'async_trait, Result<()>>
+    where
+        Self: 'async_trait,
+    {
+        Box::into_pin(self)
     }
 
     async fn retry(mut self: Box<Self>, next: Envelope, delay: Duration) -> Result<()> {
@@ -93,6 +100,16 @@ impl Delivery for MemoryDelivery {
 
     async fn requeue(mut self: Box<Self>) -> Result<()> {
         self.settle_now(Settle::Requeue, None)
+    }
+}
+
+/// Acks it.
+impl Future for MemoryDelivery {
+    type Output = Result<()>;
+
+    fn poll(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<()>> {
+        assert!(!self.settled, "an ack was polled after it had finished");
+        Poll::Ready(self.settle_now(Settle::Ack, None))
     }
 }
 

@@ -15,6 +15,11 @@ use super::trace::{Trace, Tracing};
 use crate::runtime::ambient::{Reading, RuntimeId, is_paused};
 use crate::state::{Settings, State};
 
+/// Busy threads that take turns call by call spend their time passing the state between their
+/// caches. Standing back for some microseconds lets one get a run of calls done: without this, the
+/// benchmarks with two and four threads take over half as long again.
+const BACK_OFF_SPINS: u32 = 1_024;
+
 pub(super) struct Shared {
     core: Mutex<Core>,
     pub timing: Timing,
@@ -83,6 +88,16 @@ impl Shared {
     /// For what neither depends on the time nor wakes anyone.
     #[inline]
     pub fn lock(&self) -> MutexGuard<'_, Core> {
+        self.core
+            .try_lock()
+            .unwrap_or_else(|_| self.lock_contended())
+    }
+
+    #[cold]
+    fn lock_contended(&self) -> MutexGuard<'_, Core> {
+        for _ in 0..BACK_OFF_SPINS {
+            std::hint::spin_loop();
+        }
         // A drop must get through even if something has panicked while it held the lock.
         self.core.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -76,6 +76,38 @@ fn the_next_deadline_is_the_earliest_of_all_queues_and_ignores_endless_delays() 
 }
 
 #[test]
+fn thousands_of_delays_end_by_deadline_and_then_in_call_order_while_more_begin() {
+    let seed = 1;
+    println!("seed {seed}");
+    let (mut state, mut rng) = (
+        State::new(Settings::default()),
+        fastrand::Rng::with_seed(seed),
+    );
+    let mut expected = Vec::new();
+    for number in 0..5_000u32 {
+        let delay = SECOND * rng.u32(1..200);
+        expected.push((state.now() + delay, number.to_string()));
+        publish(
+            &mut state,
+            Envelope::new("q", number.to_string()),
+            Some(delay),
+        );
+        if number % 50 == 0 {
+            state.advance_to(state.now() + SECOND);
+        }
+    }
+    state.advance_to(SECOND * 1_000);
+    expected.sort_by_key(|(deadline, _)| *deadline);
+    let released = state
+        .queue("q")
+        .unwrap()
+        .peek()
+        .into_iter()
+        .map(|job| job.payload);
+    assert!(released.eq(expected.into_iter().map(|(_, payload)| payload)));
+}
+
+#[test]
 fn only_a_consumer_that_is_waiting_and_has_been_served_is_woken() {
     let mut state = State::new(Settings::default());
     let served = consume(&mut state, "a", 2);

@@ -53,8 +53,12 @@ pub(crate) struct Milestone {
     pub text: Cow<'static, str>,
 }
 
+/// Packed, since a job leaves three of these and fresh memory is a good part of its cost.
+#[repr(Rust, packed(2))]
+#[derive(Clone, Copy)]
 struct Record {
-    at: Duration,
+    seconds: u64,
+    nanos: u32,
     message: MessageId,
     kind: EventKind,
     has_detail: bool,
@@ -81,7 +85,8 @@ impl History {
         self.total += 1;
         let has_detail = detail.is_some();
         self.records.push_back(Record {
-            at,
+            seconds: at.as_secs(),
+            nanos: at.subsec_nanos(),
             message,
             kind,
             has_detail,
@@ -130,7 +135,7 @@ impl History {
         let newest_first = self.records.iter().rev().take(count).map(|record| {
             let detail = record.has_detail.then(|| details.next()).flatten();
             event(
-                record.at,
+                Duration::new(record.seconds, record.nanos),
                 record.kind,
                 store.envelope(record.message),
                 detail,

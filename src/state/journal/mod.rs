@@ -70,6 +70,7 @@ impl Journal {
     pub fn new(history_limit: Option<usize>) -> Self {
         Self {
             limit: history_limit.unwrap_or(usize::MAX),
+            store: Store::new(history_limit.is_some()),
             ..Self::default()
         }
     }
@@ -221,10 +222,6 @@ impl Journal {
     #[inline]
     pub fn envelope(&self, message: MessageId) -> Envelope {
         self.store.envelope(message)
-    }
-
-    pub fn priority(&self, message: MessageId) -> u8 {
-        self.store.priority(message)
     }
 
     pub fn list(&self, queue: QueueId, listed: Listed) -> Vec<Envelope> {

@@ -13,6 +13,9 @@ use slab::Slab;
 use crate::state::ids::MessageId;
 use crate::{Bytes, Envelope, Uuid};
 
+/// Enough for a small test, which then never has to move its envelopes.
+const FIRST_CAPACITY: usize = 32;
+
 /// An [`Envelope`] in 80 bytes: fresh memory is a good part of a message's cost too.
 struct Stored {
     id: Uuid,
@@ -27,14 +30,23 @@ struct Stored {
 }
 
 #[derive(Default)]
-pub(super) struct Store(Slab<Stored>);
+pub(super) struct Store {
+    envelopes: Slab<Stored>,
+    /// A history that is kept whole refers to every envelope, so then there is nothing to count.
+    frees: bool,
+}
 
 impl Store {
+    pub fn new(frees: bool) -> Self {
+        let envelopes = Slab::with_capacity(FIRST_CAPACITY);
+        Self { envelopes, frees }
+    }
+
     /// The message starts with one reference.
     #[inline]
     pub fn insert(&mut self, envelope: &Envelope, queue: Arc<String>) -> MessageId {
         let has_headers = !envelope.headers.is_empty();
-        let index = self.0.insert(Stored {
+        let index = self.envelopes.insert(Stored {
             id: envelope.id,
             queue,
             payload: envelope.payload.clone(),
@@ -50,7 +62,7 @@ impl Store {
 
     #[inline]
     fn get(&self, message: MessageId) -> &Stored {
-        &self.0[message.0 as usize]
+        &self.envelopes[message.0 as usize]
     }
 
     #[inline]
@@ -71,26 +83,27 @@ impl Store {
         self.get(message).id
     }
 
-    pub fn priority(&self, message: MessageId) -> u8 {
-        self.get(message).priority
-    }
-
     #[inline]
     pub fn retain(&mut self, message: MessageId) {
-        self.0[message.0 as usize].references += 1;
+        if self.frees {
+            self.envelopes[message.0 as usize].references += 1;
+        }
     }
 
     #[inline]
     pub fn release(&mut self, message: MessageId) {
-        let stored = &mut self.0[message.0 as usize];
+        if !self.frees {
+            return;
+        }
+        let stored = &mut self.envelopes[message.0 as usize];
         stored.references -= 1;
         if stored.references == 0 {
-            self.0.remove(message.0 as usize);
+            self.envelopes.remove(message.0 as usize);
         }
     }
 
     #[cfg(test)]
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.envelopes.len()
     }
 }

@@ -88,7 +88,7 @@ impl Administered<'_> {
             state.record(
                 EventKind::Purged,
                 queue,
-                timer.message,
+                timer.waiting.message,
                 Detail::reason(DELETED),
             );
         }

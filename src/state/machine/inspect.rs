@@ -45,9 +45,9 @@ impl State {
 
     pub(super) fn describe(&self, timer: &Timer) -> Scheduled {
         Scheduled {
-            envelope: self.journal.envelope(timer.message),
+            envelope: self.journal.envelope(timer.waiting.message),
             due_in: timer.due_in(self.now),
-            deferred: timer.purpose == Purpose::Deferral,
+            deferred: timer.waiting.purpose == Purpose::Deferral,
         }
     }
 

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::core::{Caller, State};
-use crate::queue::validate_broker_delay;
+use crate::envelope::NO_HEADERS;
+use crate::queue::{validate_broker_delay, validate_name};
 use crate::state::event::EventKind;
 use crate::state::fault::{InjectedFault, Op};
 use crate::state::faults::CallKind;
 use crate::state::ids::{MessageId, QueueId};
 use crate::state::journal::Detail;
-use crate::state::timers::Purpose;
+use crate::state::timers::{Purpose, Waiting};
 use crate::{Envelope, Error, Result};
 
 /// An envelope offered to the broker.
@@ -46,7 +47,7 @@ impl State {
     #[inline]
     pub fn publish(&mut self, caller: Caller, submission: Submission<'_>) -> Result<()> {
         self.connections.check(caller.client)?;
-        let known = self.admit(submission, &BTreeMap::new())?;
+        let known = self.admit(submission, NO_HEADERS)?;
         let (op, kind) = match submission.purpose {
             Purpose::Deferral => (Op::Defer, EventKind::Held),
             Purpose::Publish | Purpose::Retry => (Op::Publish, EventKind::Published),
@@ -72,11 +73,16 @@ impl State {
         submission: Submission<'_>,
         delivered_headers: &BTreeMap<String, String>,
     ) -> Result<Option<QueueId>> {
-        submission.envelope.validate_apart_from(delivered_headers)?;
+        let name = &submission.envelope.queue;
+        let known = self.queues.find(name);
+        if known.is_none() {
+            validate_name(name)?;
+        }
+        submission.envelope.validate_contents(delivered_headers)?;
         if self.settings.strict {
             submission.delay.map_or(Ok(()), validate_broker_delay)?;
         }
-        self.look_up(&submission.envelope.queue)
+        known.map_or_else(|| self.look_up(name), |queue| Ok(Some(queue)))
     }
 
     /// Stores the message, and schedules it or dispatches it.
@@ -89,7 +95,12 @@ impl State {
         } = submission;
         let message = self.journal.accept(envelope, self.queues.name(queue));
         if let Some(delay) = delay.filter(|delay| !delay.is_zero()) {
-            self.timers.start(queue, message, purpose, self.now, delay);
+            let waiting = Waiting {
+                message,
+                priority: envelope.priority,
+                purpose,
+            };
+            self.timers.start(queue, waiting, self.now, delay);
             self.queues.delay_began(queue);
         } else {
             self.queues.enqueue(queue, message, envelope.priority);

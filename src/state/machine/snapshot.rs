@@ -109,7 +109,7 @@ impl State {
             no_longer_polled: 0,
             next_due: self.timers.first(id).map(|timer| NextDue {
                 scheduled: self.describe(&timer),
-                purpose: timer.purpose,
+                purpose: timer.waiting.purpose,
             }),
         }
     }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use super::core::State;
 use crate::state::consumers::Ending;
 use crate::state::event::EventKind;
-use crate::state::ids::{ClientId, MessageId, QueueId};
+use crate::state::ids::{ClientId, QueueId};
+use crate::state::timers::Waiting;
 
 impl State {
     #[inline]
@@ -38,8 +39,8 @@ impl State {
     fn release_due(&mut self) {
         // Most deadlines concern one queue, which then needs no allocation.
         let (mut first, mut others) = (None, Vec::new());
-        while let Some((queue, message)) = self.timers.pop_due(self.now) {
-            self.release(queue, message);
+        while let Some((queue, waiting)) = self.timers.pop_due(self.now) {
+            self.release(queue, waiting);
             if *first.get_or_insert(queue) != queue {
                 others.push(queue);
             }
@@ -53,13 +54,14 @@ impl State {
         }
     }
 
-    fn release(&mut self, queue: QueueId, message: MessageId) {
+    fn release(&mut self, queue: QueueId, waiting: Waiting) {
+        let message = waiting.message;
         self.queues.delay_ended(queue);
         if self.connections.is_closed(ClientId::BACKEND) {
             self.record(EventKind::Dropped, queue, message, None);
         } else {
             self.record(EventKind::Released, queue, message, None);
-            (self.queues).enqueue(queue, message, self.journal.priority(message));
+            self.queues.enqueue(queue, message, waiting.priority);
         }
     }
 }
