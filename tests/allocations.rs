@@ -8,7 +8,7 @@ use std::alloc::System;
 use std::time::Duration;
 
 use futures::StreamExt;
-use membroker::{Admin, Backend, Envelope, Fault, MemoryBackend, Op, QueueConfig};
+use membroker::{Admin, Backend, Envelope, Fault, MemoryBackend, Op, QueueConfig, runtime};
 use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 
 #[global_allocator]
@@ -150,6 +150,27 @@ async fn a_dropped_backend_leaves_nothing() {
     assert_eq!(live_bytes(), start);
 }
 
+fn a_paused_runtime_leaves_nothing_and_starts_no_thread_though_a_task_holds_the_backend() {
+    let run = || {
+        futures::executor::block_on(runtime::paused(async {
+            let backend = MemoryBackend::new();
+            let job = Envelope::new("q", "left behind");
+            backend.defer(&job, Duration::from_secs(60)).await.unwrap();
+            let mut jobs = backend.consume(&QueueConfig::new("q")).await.unwrap();
+            runtime::spawn(async move { drop((jobs.next().await, backend)) });
+            runtime::sleep(Duration::from_secs(1)).await;
+        }));
+    };
+    // A thread of its own, since tokio would keep a waker until its next turn.
+    let measure = move || {
+        futures::executor::block_on(async {});
+        let start = live_bytes();
+        run();
+        assert_eq!(live_bytes(), start);
+    };
+    std::thread::spawn(measure).join().unwrap();
+}
+
 #[tokio::test(start_paused = true)]
 async fn memory_use_is_bounded_and_given_back() {
     memory_is_flat_with_a_history_limit().await;
@@ -158,4 +179,5 @@ async fn memory_use_is_bounded_and_given_back() {
     memory_is_flat_while_connections_queues_and_faults_come_and_go().await;
     a_pending_message_takes_at_most_400_bytes().await;
     a_dropped_backend_leaves_nothing().await;
+    a_paused_runtime_leaves_nothing_and_starts_no_thread_though_a_task_holds_the_backend();
 }

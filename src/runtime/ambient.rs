@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::Runtime;
+use super::{Runtime, paused};
 
 /// Tells runtimes apart.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -12,7 +12,7 @@ pub(crate) enum RuntimeId {
     Fallback,
     #[cfg(feature = "tokio")]
     Tokio(tokio::runtime::Id),
-    /// One that this library has numbered.
+    /// A paused runtime, by its number; or 0 for an adapter that the user chose.
     Own(u64),
 }
 
@@ -25,6 +25,12 @@ pub(crate) struct Reading {
 
 #[inline]
 pub(crate) fn read() -> Reading {
+    if let Some(scheduler) = paused::current() {
+        return Reading {
+            runtime: RuntimeId::Own(scheduler.number),
+            now: scheduler.time(),
+        };
+    }
     #[cfg(feature = "tokio")]
     if let Ok(handle) = tokio::runtime::Handle::try_current() {
         return Reading {
@@ -40,6 +46,9 @@ pub(crate) fn read() -> Reading {
 
 /// The adapter for the runtime that [`read`] names.
 pub(crate) fn adapter() -> Arc<dyn Runtime> {
+    if let Some(scheduler) = paused::current() {
+        return scheduler.adapter();
+    }
     #[cfg(feature = "tokio")]
     if let Ok(handle) = tokio::runtime::Handle::try_current() {
         return Arc::new(super::Tokio::from(handle));

@@ -20,7 +20,11 @@ impl Runtime for AsyncStd {
     }
 
     fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
-        Box::pin(async_std::task::sleep(duration))
+        // async-std would count from the first poll.
+        let start = Instant::now();
+        Box::pin(
+            async move { async_std::task::sleep(duration.saturating_sub(start.elapsed())).await },
+        )
     }
 
     fn spawn(&self, task: BoxFuture<'static, ()>) {

@@ -1,75 +1,48 @@
-//! Clocks, timers and spawning for [`MemoryBackend`](crate::MemoryBackend).
+//! Time and tasks on any executor, and a paused clock for tests.
 //!
-//! A backend picks an adapter by itself: the tokio runtime it is called from, or else async-std if
-//! that feature is on, or else [`Portable`]. To choose one, pass it to
-//! [`runtime`](crate::MemoryBackendBuilder::runtime).
+//! [`now`], [`sleep`], [`timeout`] and [`spawn`] work in production and in tests. They follow the
+//! innermost of [`paused`] and a tokio runtime. Outside both they use async-std if that feature is
+//! on, and else [`Portable`].
+//!
+//! ```
+//! use std::time::Duration;
+//! use membroker::runtime;
+//!
+//! let hour = Duration::from_secs(3600);
+//! futures::executor::block_on(runtime::paused(async {
+//!     let start = runtime::now();
+//!     let nap = runtime::spawn(runtime::sleep(2 * hour));
+//!     assert!(runtime::timeout(hour, nap).await.is_err());
+//!     assert_eq!(runtime::now() - start, hour);
+//! }));
+//! ```
+//!
+//! A [`MemoryBackend`](crate::MemoryBackend) finds its runtime in the same way. To choose one
+//! instead, pass an adapter to [`runtime`](crate::MemoryBackendBuilder::runtime).
 
-use std::time::{Duration, Instant};
-
-use futures::future::BoxFuture;
-
+mod adapter;
 pub(crate) mod ambient;
 #[cfg(feature = "async-std")]
 mod async_std;
+pub(crate) mod group;
+mod paused;
 mod portable;
+mod task;
+mod time;
 #[cfg(feature = "tokio")]
 mod tokio;
 
+pub use self::adapter::Runtime;
 #[cfg(feature = "async-std")]
 #[cfg_attr(docsrs, doc(cfg(feature = "async-std")))]
 pub use self::async_std::AsyncStd;
+pub(crate) use self::paused::Hold;
+pub use self::paused::{hold, paused};
 pub use self::portable::Portable;
+pub(crate) use self::task::yield_now;
+pub use self::task::{Task, spawn};
+pub(crate) use self::time::Sleep;
+pub use self::time::{TimedOut, now, sleep, timeout};
 #[cfg(feature = "tokio")]
 #[cfg_attr(docsrs, doc(cfg(feature = "tokio")))]
 pub use self::tokio::Tokio;
-
-/// What a backend needs from an executor in order to end delays.
-///
-/// The methods may be called from any thread, and from a `Drop`, so they should not panic.
-/// `BoxFuture<'static, ()>` is `Pin<Box<dyn Future<Output = ()> + Send>>`.
-///
-/// ```
-/// use std::time::{Duration, Instant};
-/// use futures::future::BoxFuture;
-/// use membroker::{MemoryBackend, runtime::Runtime};
-///
-/// struct Smol;
-///
-/// impl Runtime for Smol {
-///     fn now(&self) -> Instant {
-///         Instant::now()
-///     }
-///     fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
-///         Box::pin(async move { smol::Timer::after(duration).await; })
-///     }
-///     fn spawn(&self, task: BoxFuture<'static, ()>) {
-///         smol::spawn(task).detach();
-///     }
-/// }
-///
-/// let backend = MemoryBackend::builder().runtime(Smol).build();
-/// ```
-pub trait Runtime: Send + Sync + 'static {
-    /// The time on the clock that [`sleep`](Self::sleep) follows.
-    fn now(&self) -> Instant;
-
-    /// A future that is ready once `duration` has passed.
-    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()>;
-
-    /// Runs `task` in the background. Dropping it unfinished tells the backend that this runtime
-    /// is gone, and the backend carries on in real time.
-    fn spawn(&self, task: BoxFuture<'static, ()>);
-}
-
-/// Lets the executor run its other tasks.
-pub(crate) async fn yield_now() {
-    let mut yielded = false;
-    std::future::poll_fn(|cx| {
-        if std::mem::replace(&mut yielded, true) {
-            return std::task::Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        std::task::Poll::Pending
-    })
-    .await;
-}

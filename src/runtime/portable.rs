@@ -26,8 +26,8 @@ impl Runtime for Portable {
 
     fn spawn(&self, task: BoxFuture<'static, ()>) {
         std::thread::Builder::new()
-            .name("membroker-timer".into())
+            .name("membroker-task".into())
             .spawn(move || futures::executor::block_on(task))
-            .expect("membroker could not start its timer thread");
+            .expect("membroker could not start a thread for a task");
     }
 }

@@ -55,7 +55,7 @@ fn ids_are_version_4_and_each_of_their_other_bits_varies() {
     let ids = std::collections::BTreeSet::from_iter((0..10_000).map(|_| job("").id));
     assert_eq!(ids.len(), 10_000);
     assert!(ids.iter().all(|id| id.get_version_num() == 4));
-    let times_set = |bit| ids.iter().filter(|id| id.as_u128() >> bit & 1 == 1).count();
+    let times_set = |bit: u32| ids.iter().filter(|id| id.as_u128() >> bit & 1 == 1).count();
     let balanced = (0..128).filter(|&bit| (4_500..5_500).contains(&times_set(bit)));
     assert_eq!(balanced.count(), 122);
 }

@@ -8,6 +8,7 @@ mod faults;
 mod inspection;
 mod limits;
 mod model;
+mod paused;
 mod races;
 mod reports;
 mod runtimes;

@@ -1,6 +1,6 @@
-//! The contract, written once and run on five executors.
+//! The contract, written once and run on six executors.
 
-/// Makes a module of five tests from each `async fn`.
+/// Makes a module of six tests from each `async fn`.
 macro_rules! on_every_executor {
     ($(async fn $name:ident() $body:block)*) => {$(
         async fn $name() $body
@@ -27,6 +27,11 @@ macro_rules! on_every_executor {
             #[test]
             fn on_smol() {
                 smol::block_on(in_time(super::$name()));
+            }
+
+            #[test]
+            fn in_a_paused_runtime() {
+                crate::support::block_on(membroker::runtime::paused(super::$name()));
             }
 
             #[test]
