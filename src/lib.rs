@@ -64,6 +64,7 @@ mod backend;
 pub mod conformance;
 mod envelope;
 mod error;
+pub mod explore;
 mod id;
 mod memory;
 mod producer;
@@ -74,6 +75,7 @@ pub mod runtime;
 mod state;
 mod text;
 mod time;
+mod worker;
 
 #[doc(no_inline)]
 pub use async_trait::async_trait;
@@ -93,6 +95,7 @@ pub use crate::queue::QueueConfig;
 #[cfg_attr(docsrs, doc(cfg(feature = "rabbitmq")))]
 pub use crate::rabbitmq::RabbitMqBackend;
 pub use crate::state::{Event, EventKind, Fault, InjectedFault, Op, QueueStats, Scheduled};
+pub use crate::worker::{JobError, Worker};
 
 /// Runs the code in the README and in `docs/`.
 #[cfg(all(doctest, feature = "tokio"))]

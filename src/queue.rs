@@ -5,7 +5,7 @@ use crate::{Error, Result};
 
 pub(crate) const MAX_NAME_BYTES: usize = 200;
 const RESERVED_PREFIXES: [&str; 2] = ["amq.", "membroker."];
-const MAX_BROKER_DELAY: Duration = Duration::from_secs(365 * 86_400);
+pub(crate) const MAX_BROKER_DELAY: Duration = Duration::from_secs(365 * 86_400);
 
 /// A queue's name and settings.
 ///

@@ -87,6 +87,13 @@ pub(crate) fn widest<'a>(cells: impl IntoIterator<Item = &'a String>) -> usize {
     widths.max().unwrap_or(0)
 }
 
+/// What a caught panic said.
+pub(crate) fn panic_message(payload: &(dyn std::any::Any + Send)) -> String {
+    let owned = payload.downcast_ref::<String>().map(String::as_str);
+    let text = owned.or_else(|| payload.downcast_ref::<&str>().copied());
+    text.unwrap_or("a value that is not text").to_owned()
+}
+
 /// `1 consumer`, `2 consumers`.
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     let plural = if count == 1 { "" } else { "s" };

@@ -8,6 +8,7 @@ use std::alloc::System;
 use std::time::Duration;
 
 use futures::StreamExt;
+use membroker::explore::Explorer;
 use membroker::{Admin, Backend, Envelope, Fault, MemoryBackend, Op, QueueConfig, runtime};
 use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 
@@ -171,6 +172,30 @@ fn a_paused_runtime_leaves_nothing_and_starts_no_thread_though_a_task_holds_the_
     std::thread::spawn(measure).join().unwrap();
 }
 
+/// The list of schedules still to try is all that may grow, and only up to `max_runs`.
+async fn a_search_takes_little_memory_and_no_more_as_it_goes_on() {
+    let start = live_bytes();
+    let mut at_each_run = Vec::with_capacity(10_000);
+    let explorer = Explorer::new().max_mishaps(3);
+    let search = explorer.check(async |run| {
+        at_each_run.push(live_bytes());
+        run.backend().declare(&[QueueConfig::new("q")]).await?;
+        run.spawn("p", |process| async move {
+            for _ in 0..6 {
+                let _ = process.publish(&Envelope::new("q", ""), None).await;
+            }
+            Ok::<_, membroker::Error>(())
+        })
+        .await;
+        Ok(())
+    });
+    assert_eq!(search.await.unwrap().runs, 10_000);
+    let most = at_each_run.iter().max().unwrap() - start;
+    println!("{most} bytes at most in a search of 10,000 runs");
+    assert!(most < 1 << 20);
+    assert!(at_each_run[9_999] <= at_each_run[1_000]);
+}
+
 #[tokio::test(start_paused = true)]
 async fn memory_use_is_bounded_and_given_back() {
     memory_is_flat_with_a_history_limit().await;
@@ -179,5 +204,6 @@ async fn memory_use_is_bounded_and_given_back() {
     memory_is_flat_while_connections_queues_and_faults_come_and_go().await;
     a_pending_message_takes_at_most_400_bytes().await;
     a_dropped_backend_leaves_nothing().await;
+    a_search_takes_little_memory_and_no_more_as_it_goes_on().await;
     a_paused_runtime_leaves_nothing_and_starts_no_thread_though_a_task_holds_the_backend();
 }

@@ -16,7 +16,6 @@ pub(crate) struct Calls<'a> {
 
 impl Calls<'_> {
     /// Makes the call fail, without using up any injected fault.
-    #[allow(dead_code)]
     pub fn with_fault(mut self, fault: Option<Mode>) -> Self {
         self.caller.fault = fault;
         self

@@ -54,7 +54,7 @@ pub(super) struct Clock {
     /// `None` before the first call, and always on a manual clock.
     followed: Option<Arc<Followed>>,
     timer: Timer,
-    latest_reading: Option<Instant>,
+    latest_reading: Option<Reading>,
     base: Duration,
     now: Duration,
     /// The last runtime that the timer task died on. It would die there again.
@@ -79,17 +79,23 @@ impl Clock {
     /// Catches up, if the reading is from the runtime that the clock follows, as it usually is.
     #[inline]
     pub fn accept(&mut self, reading: Reading) -> bool {
-        let Some(followed) = self.followed.as_ref().filter(|f| f.id == reading.runtime) else {
-            return false;
-        };
         // A paused clock gives the same reading again and again.
-        if self.latest_reading.replace(reading.now) == Some(reading.now) {
+        if self.latest_reading == Some(reading) {
             return true;
         }
+        let Some(now) = self.time_at(reading) else {
+            return false;
+        };
+        (self.now, self.latest_reading) = (now, Some(reading));
+        true
+    }
+
+    #[inline]
+    pub fn time_at(&self, reading: Reading) -> Option<Duration> {
+        let followed = self.followed.as_ref().filter(|f| f.id == reading.runtime)?;
         let run = reading.now.saturating_duration_since(followed.origin);
         // A reading may be older than one that reached the lock first.
-        self.now = self.now.max(self.base.saturating_add(run));
-        true
+        Some(self.now.max(self.base.saturating_add(run)))
     }
 
     /// Whether a user's call from this runtime is a reason to follow it.

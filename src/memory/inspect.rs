@@ -120,6 +120,22 @@ impl MemoryBackend {
         self.shared.call(|state| state.is_closed())
     }
 
+    /// Unlike the public methods, this and the next two release nothing. So looking at a run
+    /// cannot change its order.
+    pub(crate) fn total_events(&self) -> usize {
+        self.shared.lock().state.total_events()
+    }
+
+    pub(crate) fn history_so_far(&self) -> Vec<Event> {
+        self.shared.lock().state.latest_events(usize::MAX)
+    }
+
+    pub(crate) fn elapsed_so_far(&self) -> std::time::Duration {
+        let reading = self.shared.timing.locator().map(|locator| locator.read());
+        let core = self.shared.lock();
+        (reading.and_then(|reading| core.clock.time_at(reading))).unwrap_or(core.clock.now())
+    }
+
     #[track_caller]
     fn inspect<R: Default>(&self, name: &str, read: impl FnOnce(QueueView<'_>) -> R) -> R {
         let outcome = self.shared.call(|state| match state.queue(name) {

@@ -30,9 +30,12 @@ use std::time::Duration;
 pub use self::builder::MemoryBackendBuilder;
 use self::calls::{Calls, implement_backend};
 pub use self::connection::Connection;
+pub(crate) use self::delivery::MemoryDelivery;
 pub use self::faults::Outage;
 pub use self::report::Stuck;
+pub(crate) use self::report::{Row, render_rows};
 use self::shared::Shared;
+pub(crate) use self::stream::MemoryStream;
 use crate::state::{ClientId, Mark, Snapshot};
 
 /// A broker in memory, with the means to wait on it, look inside it, and make it fail.

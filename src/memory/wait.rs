@@ -5,7 +5,8 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use super::patience::{Patience, Stall};
 use super::report::{self, Ending, Time, Wait};
@@ -103,7 +104,41 @@ impl MemoryBackend {
         F: FnMut(&MemoryBackend) -> bool,
     {
         let backend = self.clone();
-        async move { (backend.wait(Goal::Condition, Scope::All, || condition(&backend))).await }
+        let timeout = Some(self.shared.wait_timeout);
+        async move { (backend.wait(Goal::Condition, Scope::All, timeout, || condition(&backend))).await }
+    }
+
+    /// `wait_drained` without its time-out, for a caller who watches [`Self::stalled`].
+    pub(crate) async fn drained_however_long(&self) -> Result<(), Stuck> {
+        self.wait(self.drained(), Scope::All, None, || false).await
+    }
+
+    /// Ready when a wait on every queue would give up. It neither releases anything nor counts as a
+    /// call, so the moment at which it starts cannot change a run.
+    pub(crate) async fn stalled(&self) -> Stuck {
+        let target = Arc::new(Target {
+            goal: Goal::Never,
+            scope: Scope::All,
+        });
+        let id = self.shared.lock().state.begin_watch(Arc::clone(&target));
+        let watch = Watch {
+            shared: &self.shared,
+            id,
+        };
+        let mut patience = Patience::new(self.shared.wait_timeout, watch.survey());
+        let ending = poll_fn(|cx| {
+            loop {
+                let look = self.shared.lock().state.look(id);
+                if let Look::Runaway(comebacks) = look {
+                    return Poll::Ready(Ending::Runaway(*comebacks));
+                }
+                if let Poll::Ready(stall) = patience.poll(cx, || watch.survey()) {
+                    return Poll::Ready(watch.timed_out(stall));
+                }
+                ready!(watch.poll_change(cx));
+            }
+        });
+        self.stuck(&target, &ending.await)
     }
 
     #[track_caller]
@@ -123,13 +158,15 @@ impl MemoryBackend {
     }
 
     async fn wait_for(self, goal: Goal, scope: Scope) -> Result<(), Stuck> {
-        self.wait(goal, scope, || false).await
+        self.wait(goal, scope, Some(self.shared.wait_timeout), || false)
+            .await
     }
 
     async fn wait(
         &self,
         goal: Goal,
         scope: Scope,
+        timeout: Option<Duration>,
         mut condition: impl FnMut() -> bool,
     ) -> Result<(), Stuck> {
         if let Some(turn) = self.shared.budget.spend() {
@@ -137,7 +174,7 @@ impl MemoryBackend {
         }
         let target = Arc::new(Target { goal, scope });
         let watch = Watch::begin(&self.shared, Arc::clone(&target));
-        let mut patience = None;
+        let mut patience: Option<Patience> = None;
         let mut stall = None;
 
         let ending = loop {
@@ -149,19 +186,16 @@ impl MemoryBackend {
                 break Ending::Runaway(*comebacks);
             }
             if let Some(stall) = stall {
-                let most_comebacks = self.shared.lock().state.most_comebacks(watch.id);
-                break Ending::TimedOut {
-                    stall,
-                    most_comebacks,
-                };
+                break watch.timed_out(stall);
             }
             // Made on first need, because it starts the timer thread of `futures-timer`.
-            let patience = patience
-                .get_or_insert_with(|| Patience::new(self.shared.wait_timeout, watch.survey()));
-            stall = poll_fn(|cx| match patience.poll(cx, || watch.survey()) {
-                Poll::Ready(stall) => Poll::Ready(Some(stall)),
-                Poll::Pending => watch.poll_change(cx).map(|()| None),
-            })
+            patience = patience.or_else(|| Some(Patience::new(timeout?, watch.survey())));
+            stall = poll_fn(
+                |cx| match patience.as_mut().map(|p| p.poll(cx, || watch.survey())) {
+                    Some(Poll::Ready(stall)) => Poll::Ready(Some(stall)),
+                    _ => watch.poll_change(cx).map(|()| None),
+                },
+            )
             .await;
             yield_now().await;
         };
@@ -219,6 +253,14 @@ impl<'a> Watch<'a> {
             }
             look
         })
+    }
+
+    fn timed_out(&self, stall: Stall) -> Ending {
+        let most_comebacks = self.shared.lock().state.most_comebacks(self.id);
+        Ending::TimedOut {
+            stall,
+            most_comebacks,
+        }
     }
 
     fn survey(&self) -> Survey {

@@ -17,7 +17,7 @@ pub(crate) enum RuntimeId {
 }
 
 /// A runtime, and the time on its clock.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Reading {
     pub runtime: RuntimeId,
     pub now: Instant,
@@ -62,6 +62,10 @@ pub(crate) fn fallback() -> Arc<dyn Runtime> {
     return Arc::new(super::AsyncStd);
     #[cfg(not(feature = "async-std"))]
     return Arc::new(super::Portable);
+}
+
+pub(crate) fn is_paused_tokio() -> bool {
+    !matches!(read().runtime, RuntimeId::Fallback | RuntimeId::Own(_)) && is_paused(&*adapter())
 }
 
 /// Tokio does not tell, so see whether the clock stands still while the real one ticks. That takes

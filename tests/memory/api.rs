@@ -22,6 +22,12 @@ fn public_types_cross_threads_and_are_debug() {
         Connection,
         Depth,
         Select,
+    )>();
+    shareable::<(
+        Worker,
+        JobError,
+        runtime::Task<()>,
+        runtime::TimedOut,
         runtime::Portable,
     )>();
     shareable::<(

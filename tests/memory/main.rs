@@ -17,3 +17,4 @@ mod support;
 #[cfg(feature = "tokio")]
 mod tokio_time;
 mod waits;
+mod worker;

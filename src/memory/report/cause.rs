@@ -122,6 +122,13 @@ fn find(wait: &Wait<'_>, ending: Option<&Ending>, snapshot: &Snapshot) -> Vec<Ca
             "It must read the backend, and stay true once true. Check where the jobs ended up.",
         ));
     }
+    if causes.is_empty() && *goal == Goal::Never {
+        causes.push(Cause::new(
+            Kind::NothingLeft,
+            "no job is left, so the test is waiting for something else",
+            "Look for a process that never returns, a lock or a channel, or a sleep in a `hold`.",
+        ));
+    }
     if snapshot.closed {
         causes.push(Cause::new(
             Kind::Closed,

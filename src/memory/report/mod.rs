@@ -8,6 +8,7 @@ use std::cmp::Reverse;
 use std::fmt;
 
 pub(super) use self::cause::{Ending, Time, Wait};
+pub(crate) use self::timeline::{Row, render_rows};
 use crate::state::{Fault, Goal, Scope, Snapshot, Target};
 use crate::text::{QueueName, Span, counted};
 
@@ -35,6 +36,15 @@ pub struct Stuck {
     text: String,
 }
 
+impl Stuck {
+    /// The timeline is the last section.
+    pub(crate) fn without_timeline(&self) -> &str {
+        self.text
+            .rsplit_once("\n\n")
+            .map_or(&self.text, |(rest, _)| rest)
+    }
+}
+
 impl fmt::Display for Stuck {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
@@ -54,6 +64,7 @@ pub(super) fn stuck(wait: &Wait<'_>, ending: &Ending, snapshot: &Snapshot) -> St
         Goal::Idle => "wait_idle",
         Goal::Drained | Goal::DrainedByJumps => "wait_drained",
         Goal::Condition => "wait_until",
+        Goal::Never => "The explorer",
     };
     let call = match wait.target.scope.names() {
         None => method.to_owned(),

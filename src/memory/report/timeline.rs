@@ -12,9 +12,15 @@ const LEAST_NOTE_WIDTH: usize = 24;
 const QUEUE_WIDTH: usize = 16;
 
 pub(crate) enum Row<'a> {
-    /// An event, and who brought it about if that is known.
-    Event(&'a Event, &'a str),
+    Event {
+        event: &'a Event,
+        /// Who brought it about. The column is left out if no row says.
+        actor: &'a str,
+        verb: &'a str,
+    },
     Remark(Duration, &'a str),
+    /// Stands for rows that are left out.
+    Gap(String),
 }
 
 pub(super) fn of(snapshot: &Snapshot) -> String {
@@ -29,13 +35,18 @@ pub(super) fn of(snapshot: &Snapshot) -> String {
         .milestones
         .iter()
         .filter(|m| m.after_events >= first);
-    let mut milestones = shown.peekable();
+    let remarks = Vec::from_iter(shown.map(|m| (m, format!("-- {}", m.text))));
+    let mut milestones = remarks.iter().peekable();
     let mut rows = Vec::new();
     for (number, event) in (first..).zip(events.iter().map(Some).chain([None])) {
-        while let Some(milestone) = milestones.next_if(|m| m.after_events == number) {
-            rows.push(Row::Remark(milestone.at, &milestone.text));
+        while let Some((milestone, text)) = milestones.next_if(|(m, _)| m.after_events == number) {
+            rows.push(Row::Remark(milestone.at, text));
         }
-        rows.extend(event.map(|event| Row::Event(event, "")));
+        rows.extend(event.map(|event| Row::Event {
+            event,
+            actor: "",
+            verb: event.kind.label(),
+        }));
     }
     heading + &render_rows(&rows)
 }
@@ -43,16 +54,16 @@ pub(super) fn of(snapshot: &Snapshot) -> String {
 /// Each row is indented, on a new line.
 pub(crate) fn render_rows(rows: &[Row<'_>]) -> String {
     let events = Vec::from_iter(rows.iter().filter_map(|row| match *row {
-        Row::Event(event, actor) => Some((event, actor)),
-        Row::Remark(..) => None,
+        Row::Event { event, actor, verb } => Some((event, [actor, verb])),
+        Row::Remark(..) | Row::Gap(_) => None,
     }));
-    let column = |cell: &dyn Fn(&Event, &str) -> String| {
-        Vec::from_iter(events.iter().map(|(event, actor)| cell(event, actor)))
+    let column = |cell: &dyn Fn(&Event, [&str; 2]) -> String| {
+        Vec::from_iter(events.iter().map(|&(event, words)| cell(event, words)))
     };
     let mut columns = vec![
         column(&|event, _| clock_time(event.at)),
-        column(&|_, actor| excerpt(actor, QUEUE_WIDTH)),
-        column(&|event, _| event.kind.label().to_owned()),
+        column(&|_, [actor, _]| excerpt(actor, QUEUE_WIDTH)),
+        column(&|_, [_, verb]| verb.to_owned()),
         column(&|event, _| excerpt(&event.envelope.queue, QUEUE_WIDTH)),
         column(&|event, _| job_label(&event.envelope)),
     ];
@@ -73,8 +84,9 @@ pub(crate) fn render_rows(rows: &[Row<'_>]) -> String {
     let widths = Vec::from_iter(columns.iter().map(widest));
     let mut next_event = 0..;
     let line = |row: &Row<'_>| match row {
-        Row::Remark(at, text) => format!("\n  {}  -- {text}", clock_time(*at)),
-        Row::Event(..) => {
+        Row::Remark(at, text) => format!("\n  {}  {text}", clock_time(*at)),
+        Row::Gap(text) => format!("\n  ... {text} ..."),
+        Row::Event { .. } => {
             let index = next_event.next().expect("the range has no end");
             let cells = columns.iter().zip(&widths);
             let line: String =

@@ -22,6 +22,8 @@ pub(crate) enum Goal {
     DrainedByJumps,
     /// Something that only the wait can judge.
     Condition,
+    /// Nothing: the wait is there only to give up.
+    Never,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -93,7 +95,7 @@ impl Group {
 
     fn verdict(&self, outlook: Outlook) -> Verdict {
         match (self.target.goal, self.progress(outlook)) {
-            (Goal::Condition, _) => Verdict::Sleep,
+            (Goal::Condition | Goal::Never, _) => Verdict::Sleep,
             (_, Progress::Drained) | (Goal::Idle, Progress::Idle) => Verdict::Reached,
             (Goal::DrainedByJumps, Progress::Idle) if outlook.may_jump => Verdict::Jump,
             _ => Verdict::Sleep,

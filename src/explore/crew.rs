@@ -1,0 +1,139 @@
+//! The tasks of a process, or of the test: polled together, so that they can be stopped together.
+
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::task::{Context, Poll};
+
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+use futures::task::AtomicWaker;
+use futures::{FutureExt, StreamExt};
+
+use crate::runtime::Hold;
+use crate::runtime::group::{self, Group};
+use crate::text::panic_message;
+
+/// The side of a [`Crew`] that its own tasks can reach.
+#[derive(Default)]
+pub(super) struct Roster {
+    is_stopped: AtomicBool,
+    waker: AtomicWaker,
+    lists: Mutex<Lists>,
+}
+
+#[derive(Default)]
+struct Lists {
+    spawned: Vec<BoxFuture<'static, ()>>,
+    holds: Vec<Weak<Hold>>,
+}
+
+impl Roster {
+    fn lock(&self) -> MutexGuard<'_, Lists> {
+        self.lists.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.is_stopped.load(SeqCst)
+    }
+
+    /// None of the tasks is polled again, and none keeps the clock still.
+    pub fn stop(&self) {
+        self.is_stopped.store(true, SeqCst);
+        let holds = std::mem::take(&mut self.lock().holds);
+        for hold in holds.iter().filter_map(Weak::upgrade) {
+            hold.release();
+        }
+        self.waker.wake();
+    }
+}
+
+impl Group for Roster {
+    fn spawn(&self, task: BoxFuture<'static, ()>) {
+        self.lock().spawned.push(task);
+        self.waker.wake();
+    }
+
+    fn own(&self, hold: &Arc<Hold>) {
+        if self.is_stopped() {
+            return hold.release();
+        }
+        let holds = &mut self.lock().holds;
+        holds.retain(|hold| hold.strong_count() > 0);
+        holds.push(Arc::downgrade(hold));
+    }
+}
+
+pub(super) enum Ending<T> {
+    Returned(T),
+    /// The main future did, or one of the tasks.
+    Panicked(String),
+    Stopped,
+}
+
+#[derive(Default)]
+pub(super) struct Crew {
+    roster: Arc<Roster>,
+    tasks: FuturesUnordered<BoxFuture<'static, ()>>,
+}
+
+impl Crew {
+    pub fn roster(&self) -> &Arc<Roster> {
+        &self.roster
+    }
+
+    /// Polls `main`, and then the tasks that have been woken.
+    pub fn poll<F: Future + ?Sized>(
+        &mut self,
+        main: Pin<&mut F>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Ending<F::Output>> {
+        self.roster.waker.register(cx.waker());
+        if self.roster.is_stopped() {
+            return Poll::Ready(Ending::Stopped);
+        }
+        let _entered = group::enter(Some(self.roster.clone()));
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            let outcome = main.poll(cx);
+            if outcome.is_pending() {
+                self.poll_tasks(cx);
+            }
+            outcome
+        }));
+        match outcome {
+            _ if self.roster.is_stopped() => Poll::Ready(Ending::Stopped),
+            Ok(outcome) => outcome.map(Ending::Returned),
+            Err(panic) => Poll::Ready(Ending::Panicked(panic_message(&*panic))),
+        }
+    }
+
+    fn poll_tasks(&mut self, cx: &mut Context<'_>) {
+        let spawned = std::mem::take(&mut self.roster.lock().spawned);
+        for mut task in spawned {
+            let roster = Arc::clone(&self.roster);
+            self.tasks
+                .push(Box::pin(poll_fn(move |cx| match roster.is_stopped() {
+                    true => Poll::Pending,
+                    false => task.poll_unpin(cx),
+                })));
+        }
+        while let Poll::Ready(Some(())) = self.tasks.poll_next_unpin(cx) {}
+    }
+}
+
+impl Drop for Crew {
+    fn drop(&mut self) {
+        // What a destructor spawns is dropped too.
+        let _entered = group::enter(Some(self.roster.clone()));
+        self.tasks.clear();
+        loop {
+            let spawned = std::mem::take(&mut self.roster.lock().spawned);
+            if spawned.is_empty() {
+                break;
+            }
+        }
+        self.roster.stop();
+    }
+}

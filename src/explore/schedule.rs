@@ -1,0 +1,170 @@
+//! Points, schedules, and the text that replays one.
+//!
+//! The text is `none`, or mishaps joined by commas, each as `process:action:subject:count:mishap`.
+//! In a name, each byte of a character that a shell or this format could misread is written `%xx`.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use super::mishap::{Action, Mishap};
+use crate::text::excerpt;
+
+const EMPTY: &str = "none";
+
+/// A place in a process's code, as far as the explorer can tell places apart.
+pub(super) struct Site {
+    pub process: String,
+    pub action: Action,
+    /// The queue, or the name of the step or the dependency.
+    pub subject: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct SiteId(u32);
+
+impl SiteId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Every site of a search, so that its schedules need no text.
+#[derive(Default)]
+pub(super) struct Sites {
+    sites: Vec<Site>,
+    /// By process, then by subject.
+    ids: BTreeMap<String, BTreeMap<String, Vec<SiteId>>>,
+}
+
+impl Sites {
+    pub fn id(&mut self, process: &str, action: Action, subject: &str) -> SiteId {
+        let known = self.ids.get(process).and_then(|ids| ids.get(subject));
+        if let Some(&id) = known
+            .into_iter()
+            .flatten()
+            .find(|&&id| self.get(id).action == action)
+        {
+            return id;
+        }
+        let id = SiteId(self.sites.len() as u32);
+        let (process, subject) = (process.to_owned(), subject.to_owned());
+        let of_process = self.ids.entry(process.clone()).or_default();
+        of_process.entry(subject.clone()).or_default().push(id);
+        self.sites.push(Site {
+            process,
+            action,
+            subject,
+        });
+        id
+    }
+
+    pub fn get(&self, id: SiteId) -> &Site {
+        &self.sites[id.index()]
+    }
+}
+
+/// The `count`th time that a site is reached in a run, from 1 and across restarts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Point {
+    pub site: SiteId,
+    pub count: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Planned {
+    pub point: Point,
+    pub mishap: Mishap,
+}
+
+pub(super) fn format(schedule: &[Planned], sites: &Sites) -> String {
+    if schedule.is_empty() {
+        return EMPTY.to_owned();
+    }
+    let entry = |Planned { point, mishap }: &Planned| {
+        let site = sites.get(point.site);
+        let (process, subject) = (escape(&site.process), escape(&site.subject));
+        format!(
+            "{process}:{}:{subject}:{}:{}",
+            site.action.name(),
+            point.count,
+            mishap.name()
+        )
+    };
+    Vec::from_iter(schedule.iter().map(entry)).join(",")
+}
+
+/// The error says what is wrong with the text.
+pub(super) fn parse(text: &str, sites: &mut Sites) -> Result<Vec<Planned>, String> {
+    let mut schedule: Vec<Planned> = Vec::new();
+    if text.trim() == EMPTY {
+        return Ok(schedule);
+    }
+    for entry in text.trim().split(',') {
+        let about = |problem| format!("in `{}`, {problem}", excerpt(entry, 200));
+        let planned = parse_entry(entry, sites).map_err(about)?;
+        if schedule
+            .iter()
+            .any(|earlier| earlier.point == planned.point)
+        {
+            return Err(about("the point has a mishap already".to_owned()));
+        }
+        schedule.push(planned);
+    }
+    Ok(schedule)
+}
+
+fn parse_entry(entry: &str, sites: &mut Sites) -> Result<Planned, String> {
+    let [process, action, subject, count, mishap] = Vec::from_iter(entry.split(':'))[..] else {
+        return Err("there should be five parts: process:action:subject:count:mishap".to_owned());
+    };
+    let action = choose("action", action, &Action::ALL, Action::name)?;
+    let mishap = choose("mishap", mishap, action.mishaps(), Mishap::name)?;
+    let count = count.parse().ok().filter(|&count| count > 0);
+    let count = count.ok_or("the count should be a number from 1")?;
+    let site = sites.id(&unescape(process)?, action, &unescape(subject)?);
+    Ok(Planned {
+        point: Point { site, count },
+        mishap,
+    })
+}
+
+fn choose<T: Copy>(
+    what: &str,
+    text: &str,
+    all: &[T],
+    name: fn(T) -> &'static str,
+) -> Result<T, String> {
+    all.iter()
+        .copied()
+        .find(|&each| name(each) == text)
+        .ok_or_else(|| {
+            let names = Vec::from_iter(all.iter().copied().map(name));
+            format!("the {what} should be one of: {}", names.join(", "))
+        })
+}
+
+fn escape(name: &str) -> String {
+    let mut text = String::new();
+    for character in name.chars() {
+        if character.is_alphanumeric() || "-_./".contains(character) {
+            text.push(character);
+        } else {
+            for byte in character.to_string().bytes() {
+                let _ = write!(text, "%{byte:02x}");
+            }
+        }
+    }
+    text
+}
+
+fn unescape(text: &str) -> Result<String, String> {
+    const PROBLEM: &str = "each `%` should start a byte of UTF-8, in two hex digits";
+    let mut pieces = text.split('%');
+    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        let (hex, rest) = piece.split_at_checked(2).ok_or(PROBLEM)?;
+        bytes.push(u8::from_str_radix(hex, 16).map_err(|_| PROBLEM)?);
+        bytes.extend(rest.bytes());
+    }
+    Ok(String::from_utf8(bytes).map_err(|_| PROBLEM)?)
+}

@@ -1,0 +1,106 @@
+//! Jobs that kill their process.
+
+use std::cell::Cell;
+use std::task::Poll;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::poll_fn;
+use membroker::{Backend, Envelope, MemoryBackend, QueueConfig, Worker, runtime};
+
+use super::{drain, in_paused, reasons, worker};
+use crate::support::*;
+
+/// How a poison job ends its process.
+#[derive(Clone, Copy, Debug)]
+struct Death {
+    awaits: Duration,
+    /// Meanwhile the worker is not polled.
+    blocks: Duration,
+}
+
+/// Restarts the worker until nothing is left, and gives the number of deaths.
+async fn supervise(backend: &MemoryBackend, death: Death) -> usize {
+    for deaths in 0.. {
+        let (connection, is_dying) = (backend.connect(), Cell::new(false));
+        let handler = async |job: Envelope| {
+            assert_eq!((job.attempt, job.deferrals, job.headers.len()), (1, 0, 0));
+            if text(&job) != "poison" {
+                runtime::sleep(10 * SECOND).await;
+                return Ok(());
+            }
+            if !death.awaits.is_zero() {
+                runtime::sleep(death.awaits).await;
+            }
+            is_dying.set(true);
+            std::future::pending().await
+        };
+        let worker = Worker::new(connection.clone(), QueueConfig::new("q").with_prefetch(8));
+        let mut life = Box::pin(drain(backend, worker, &handler));
+        poll_fn(|cx| match life.poll_unpin(cx) {
+            Poll::Pending if !is_dying.get() => Poll::Pending,
+            _ => Poll::Ready(()),
+        })
+        .await;
+        if !is_dying.get() {
+            return deaths;
+        }
+        runtime::sleep(death.blocks).await;
+        connection.close().await.unwrap();
+    }
+    unreachable!("the range has no end")
+}
+
+#[test]
+fn a_job_that_kills_its_process_is_the_only_dead_letter_wherever_it_stands_and_however_it_dies() {
+    let lengths = [Duration::ZERO, SECOND, 30 * SECOND];
+    for death in lengths
+        .iter()
+        .flat_map(|&awaits| lengths.map(|blocks| Death { awaits, blocks }))
+    {
+        for place in 0..=20 {
+            in_paused(async |backend| {
+                let mut jobs = vec!["slow"; 20];
+                jobs.insert(place, "poison");
+                publish(&backend, &jobs).await;
+                let deaths = supervise(&backend, death).await;
+
+                let reason = "poison: interrupted 6 times in a row: it may be killing its process";
+                assert_eq!(reasons(&backend), [reason], "{death:?} at {place}");
+                assert_eq!(backend.stats("q").succeeded, 20);
+                assert!(deaths <= 6);
+            });
+        }
+    }
+}
+
+#[test]
+fn a_handler_that_returns_clears_the_count() {
+    in_paused(async |backend| {
+        let suspect = job("a").with_header("membroker-interruptions", "5");
+        backend.publish(&suspect, None).await.unwrap();
+        let handler = async |job: Envelope| {
+            if job.attempt == 1 {
+                Err("no".into())
+            } else {
+                Ok(())
+            }
+        };
+        drain(&backend, worker(&backend, 1), handler).await;
+        assert!(backend.succeeded("q")[0].headers.is_empty());
+    });
+}
+
+#[test]
+fn a_job_that_always_outlasts_the_ack_time_out_comes_to_an_end() {
+    block_on(runtime::paused(async {
+        let backend = MemoryBackend::builder().ack_timeout(HOUR).build();
+        publish(&backend, &["a"]).await;
+        let handler = async |_| {
+            runtime::sleep(HOUR + SECOND).await;
+            Ok(())
+        };
+        drain(&backend, worker(&backend, 4), handler).await;
+        assert_mentions(&reasons(&backend)[0], &["interrupted"]);
+    }));
+}
