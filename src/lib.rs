@@ -50,6 +50,7 @@
 //! | `tokio` (default) | Delays on tokio's clock, so that `pause` and `advance` work |
 //! | `async-std` | Delays on async-std |
 //! | `json` | `Envelope::json` and `Envelope::decode` |
+//! | `serde` | `Serialize` and `Deserialize` for [`Envelope`] and [`QueueConfig`] |
 //! | `tracing` | Each history event as a `DEBUG` event with the target `membroker` |
 //! | `conformance` | The `conformance` module: the contract as tests, for any backend |
 //! | `rabbitmq` | `RabbitMqBackend` |
@@ -62,6 +63,8 @@ mod backend;
 #[cfg(feature = "conformance")]
 #[cfg_attr(docsrs, doc(cfg(feature = "conformance")))]
 pub mod conformance;
+#[cfg(feature = "serde")]
+mod encoding;
 mod envelope;
 mod error;
 pub mod explore;
@@ -109,4 +112,7 @@ mod manual {
     #[cfg(feature = "conformance")]
     #[doc = include_str!("../docs/conformance.md")]
     struct Conformance;
+    #[cfg(feature = "serde")]
+    #[doc = include_str!("../docs/serde.md")]
+    struct Serde;
 }
