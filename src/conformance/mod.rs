@@ -27,9 +27,15 @@
 //! # fn main() {}
 //! ```
 
+mod calls;
 mod cases;
+mod client;
+mod compare;
+mod list;
 mod macros;
 mod probe;
+mod receiving;
+mod scheduling;
 
 use std::fmt;
 use std::panic::AssertUnwindSafe;
@@ -40,12 +46,17 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 #[doc(hidden)]
+pub use self::cases::CaseName;
+#[doc(hidden)]
 pub use self::macros::run_as_test;
 use self::probe::{Checked, Probe, Stop, within};
 #[doc(inline)]
 pub use crate::__conformance_tests as tests;
 use crate::text::Span;
-use crate::{Backend, Envelope, Result};
+use crate::{Admin, Backend, Envelope, Result};
+
+/// A short patience is meant for one call, and some cases make hundreds.
+const LEAST_TIME_FOR_A_CASE: Duration = Duration::from_secs(60);
 
 /// A backend under test, with the few things that [`Backend`] cannot do to it.
 ///
@@ -70,6 +81,56 @@ pub trait Harness: Send + Sync {
         Cut::Unsupported
     }
 
+    /// Connects another client to the same broker. Closing it must leave
+    /// [`backend`](Self::backend) open. With this, pass `with_second_client` to [`tests!`].
+    ///
+    /// ```
+    /// # use membroker::{Backend, MemoryBackend};
+    /// # struct Mine(MemoryBackend);
+    /// # impl Mine {
+    /// async fn second_client(&self) -> Option<Box<dyn Backend>> {
+    ///     Some(Box::new(self.0.connect()))
+    /// }
+    /// # }
+    /// ```
+    async fn second_client(&self) -> Option<Box<dyn Backend>> {
+        None
+    }
+
+    /// The same object as [`backend`](Self::backend), as an [`Admin`]. With this, pass `with_admin`
+    /// to [`tests!`].
+    ///
+    /// ```
+    /// # use membroker::{Admin, MemoryBackend};
+    /// # struct Mine(MemoryBackend);
+    /// # impl Mine {
+    /// fn admin(&self) -> Option<&dyn Admin> {
+    ///     Some(&self.0)
+    /// }
+    /// # }
+    /// ```
+    fn admin(&self) -> Option<&dyn Admin> {
+        None
+    }
+
+    /// Runs one of several competing consumers to its end.
+    ///
+    /// By default they share the case's task, so they overlap only where the backend awaits. Spawn
+    /// them on several threads to find races between threads too.
+    ///
+    /// ```
+    /// # use futures::future::BoxFuture;
+    /// # struct Mine;
+    /// # impl Mine {
+    /// async fn run_in_parallel(&self, consumer: BoxFuture<'static, ()>) {
+    ///     tokio::spawn(consumer).await.unwrap();
+    /// }
+    /// # }
+    /// ```
+    async fn run_in_parallel(&self, consumer: BoxFuture<'static, ()>) {
+        consumer.await;
+    }
+
     /// Removes the queues that a case has named, and their dead letters. It is called after a
     /// failure too. Some may never have been created, and the backend may be closed.
     async fn clean_up(&self, queues: &[String]) {
@@ -77,7 +138,9 @@ pub trait Harness: Send + Sync {
     }
 
     /// The real time that a case waits for one call or one delivery: 10 seconds unless overridden.
-    /// A whole case gets twelve times as long.
+    ///
+    /// A whole case gets twelve times as long, and at least a minute. A delay may end late by a
+    /// fifth of this, and at least by 2 seconds.
     fn patience(&self) -> Duration {
         Duration::from_secs(10)
     }
@@ -102,7 +165,8 @@ pub enum Outcome {
     Passed,
     /// The harness lacks something that the case needs. The text says what.
     Skipped(String),
-    /// The backend broke the contract. The text gives the rule, what was expected and what came.
+    /// The backend broke the contract. The text gives the rule, what was expected, what came, and
+    /// the calls that led to it.
     Failed(String),
 }
 
@@ -121,13 +185,41 @@ pub enum Outcome {
 pub struct Case {
     name: &'static str,
     rule: &'static str,
+    needs_eager_dispatch: bool,
     check: for<'a> fn(&'a Probe<'a>) -> BoxFuture<'a, Checked>,
 }
 
 impl Case {
-    /// Every case. Later releases may add to them.
+    /// Every case but the [opt-in](Self::opt_in) ones. Later releases may add to them.
     pub fn all() -> &'static [Case] {
         cases::ALL
+    }
+
+    /// The cases that need [`Harness::second_client`] or [`Harness::admin`], and are
+    /// [skipped](Outcome::Skipped) without it.
+    ///
+    /// ```
+    /// use membroker::conformance::Case;
+    ///
+    /// for case in Case::all().iter().chain(Case::opt_in()) {
+    ///     println!("{}", case.name());
+    /// }
+    /// ```
+    pub fn opt_in() -> &'static [Case] {
+        cases::OPT_IN
+    }
+
+    /// Whether it fails a correct backend that fetches only when it is polled. These are the cases
+    /// that `pull_based` leaves out of [`tests!`].
+    ///
+    /// ```
+    /// use membroker::conformance::Case;
+    ///
+    /// let mut pull_based = Case::all().iter().filter(|case| !case.needs_eager_dispatch());
+    /// assert!(pull_based.all(|case| case.name() != "consumers_take_turns"));
+    /// ```
+    pub fn needs_eager_dispatch(&self) -> bool {
+        self.needs_eager_dispatch
     }
 
     /// The name of the test that [`tests!`] makes for it.
@@ -141,18 +233,23 @@ impl Case {
     /// thread can keep this from returning.
     pub async fn run(&self, harness: &dyn Harness) -> Outcome {
         let probe = Probe::new(harness);
-        let limit = harness.patience().saturating_mul(12);
+        let limit = harness
+            .patience()
+            .saturating_mul(12)
+            .max(LEAST_TIME_FOR_A_CASE);
         let checked = guarded(limit, "the case", (self.check)(&probe)).await;
         let cleaned = guarded(limit, "`clean_up`", async {
-            harness.clean_up(&probe.queues()).await;
+            harness.clean_up(&probe.calls.queues()).await;
             Ok(())
         });
         match checked.and(cleaned.await) {
             Ok(()) => Outcome::Passed,
-            Err(Stop::NeedsCut) => Outcome::Skipped("the harness cannot cut the connection".into()),
+            Err(Stop::Unsupported(what)) => Outcome::Skipped(format!("the harness cannot {what}")),
             Err(Stop::Mismatch { expected, came }) => Outcome::Failed(format!(
-                "{} failed\n    rule: {}\nexpected: {expected}\n    came: {came}",
-                self.name, self.rule
+                "{} failed\n    rule: {}\nexpected: {expected}\n    came: {came}\n   calls: {}",
+                self.name,
+                self.rule,
+                probe.calls.list("          ")
             )),
         }
     }

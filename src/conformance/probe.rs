@@ -1,28 +1,33 @@
 //! What cases are written in: calls that cannot hang, and checks that say what they expected.
 
-use std::fmt::Debug;
 use std::pin::pin;
-use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::task::Poll;
+use std::time::Duration;
 
 use futures::future::{Either, select};
-use futures::{FutureExt, StreamExt};
 use futures_timer::Delay;
 
 use super::Harness;
-use crate::text::{Span, excerpt};
-use crate::{Backend, Delivery, DeliveryStream, Envelope, Error, QueueConfig, Result, Uuid};
+use super::calls::Calls;
+use super::client::{Client, Job};
+use super::compare::same_dead_letters;
+use crate::text::Span;
+use crate::{DeliveryStream, Envelope, Error, QueueConfig, Result, Uuid};
 
 pub(super) const SHORT_DELAY: Duration = Duration::from_millis(300);
 /// Outlasts a case, yet leaves nothing on a shared broker for long.
 pub(super) const LONG_DELAY: Duration = Duration::from_secs(60);
 /// The time given to a broker for what it does in the background.
-const PAUSE: Duration = Duration::from_millis(100);
+pub(super) const PAUSE: Duration = Duration::from_millis(100);
 
 /// Why a case did not pass.
 pub(super) enum Stop {
-    Mismatch { expected: String, came: String },
-    NeedsCut,
+    Mismatch {
+        expected: String,
+        came: String,
+    },
+    /// What the harness cannot do.
+    Unsupported(&'static str),
 }
 
 impl Stop {
@@ -33,8 +38,6 @@ impl Stop {
 }
 
 pub(super) type Checked<T = ()> = Result<T, Stop>;
-pub(super) type Job = Box<dyn Delivery>;
-type Item = Option<Result<Job>>;
 
 /// The output of `work`, or `None` after `limit` of real time. The limit is checked first, so that
 /// its wake-up cannot rescue a backend that has lost its own.
@@ -45,64 +48,49 @@ pub(super) async fn within<T>(limit: Duration, work: impl Future<Output = T>) ->
     }
 }
 
-pub(super) fn same<T: PartialEq + Debug>(what: &str, expected: T, came: T) -> Checked {
-    if expected == came {
-        return Ok(());
-    }
-    let show = |value: T| {
-        let text = format!("{value:?}");
-        let cut = text
-            .char_indices()
-            .nth(400)
-            .map(|(end, _)| format!("{}...", &text[..end]));
-        cut.unwrap_or(text)
-    };
-    Err(Stop::mismatch(
-        format!("{what} {}", show(expected)),
-        show(came),
-    ))
+/// Lets other tasks run. No paused clock moves meanwhile, because this task stays ready.
+pub(super) async fn yield_now() {
+    let mut has_yielded = false;
+    std::future::poll_fn(|cx| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
-/// A delivery's payload, with `*` after it if it is redelivered.
-pub(super) fn label(job: &Job) -> String {
-    excerpt(&job.envelope().payload, 40) + if job.redelivered() { "*" } else { "" }
-}
-
-fn describe(item: &Item) -> String {
-    match item {
-        Some(Ok(job)) => format!("the delivery `{}`", label(job)),
-        Some(Err(error)) => format!("the error {error:?}"),
-        None => "the end of the stream".to_owned(),
-    }
+/// The payloads `0`, `1` and so on.
+pub(super) fn numbers(count: usize) -> Vec<String> {
+    Vec::from_iter((0..count).map(|number| number.to_string()))
 }
 
 pub(super) struct Probe<'a> {
     pub harness: &'a dyn Harness,
-    pub backend: &'a dyn Backend,
-    queues: Mutex<Vec<String>>,
+    pub backend: Client<'a>,
+    pub calls: Calls,
 }
 
 impl<'a> Probe<'a> {
     pub fn new(harness: &'a dyn Harness) -> Self {
+        let calls = Calls::default();
+        let backend = Client {
+            backend: harness.backend(),
+            calls: calls.clone(),
+            prefix: "",
+        };
         Self {
             harness,
-            backend: harness.backend(),
-            queues: Mutex::default(),
+            backend,
+            calls,
         }
-    }
-
-    pub fn queues(&self) -> Vec<String> {
-        self.queues
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()
     }
 
     /// A name that no other case has, which the harness is later told to clean up.
     pub fn fresh_name(&self, padded_to: usize) -> String {
         let name = format!("{:-<padded_to$}", format!("conformance-{}", Uuid::new_v4()));
-        let mut queues = self.queues.lock().unwrap_or_else(PoisonError::into_inner);
-        queues.push(name.clone());
+        self.calls.add_queue(&name);
         name
     }
 
@@ -119,9 +107,10 @@ impl<'a> Probe<'a> {
             .await
     }
 
-    pub async fn publish(&self, queue: &str, payloads: &[&str]) -> Checked {
+    pub async fn publish(&self, queue: &str, payloads: &[impl AsRef<str> + Sync]) -> Checked {
         for payload in payloads {
-            self.send(&Envelope::new(queue, payload), None).await?;
+            self.send(&Envelope::new(queue, payload.as_ref()), None)
+                .await?;
         }
         Ok(())
     }
@@ -136,10 +125,55 @@ impl<'a> Probe<'a> {
         self.ok("consume", self.backend.consume(&config)).await
     }
 
-    async fn patiently<T>(&self, expected: &str, work: impl Future<Output = T>) -> Checked<T> {
+    /// Publishes `envelope` to the queue of `stream`, which has nothing else, and takes it.
+    pub async fn round_trip(
+        &self,
+        stream: &mut DeliveryStream,
+        envelope: &Envelope,
+    ) -> Checked<Job> {
+        self.send(envelope, None).await?;
+        self.next(stream, "a delivery").await
+    }
+
+    /// Makes a dead letter of `envelope`, in the same way, and returns it as it should be stored.
+    pub async fn bury(
+        &self,
+        stream: &mut DeliveryStream,
+        envelope: Envelope,
+        reason: &str,
+    ) -> Checked<(Envelope, String)> {
+        let job = self.round_trip(stream, &envelope).await?;
+        self.ok("dead_letter", job.dead_letter(reason)).await?;
+        Ok((envelope, reason.to_owned()))
+    }
+
+    pub async fn dead_letters(&self, queue: &str) -> Checked<Vec<(Envelope, String)>> {
+        let text = format!("dead_letters({})", self.calls.alias(queue));
+        let call = self.calls.make(text, self.harness.dead_letters(queue));
+        self.ok("dead_letters", call).await
+    }
+
+    pub async fn has_dead_letters(&self, queue: &str, expected: &[(Envelope, String)]) -> Checked {
+        same_dead_letters(expected, &self.dead_letters(queue).await?)
+    }
+
+    pub async fn pass_time(&self, duration: Duration) {
+        if !duration.is_zero() {
+            self.calls.time_passed(duration);
+        }
+        self.harness.pass_time(duration).await;
+    }
+
+    pub async fn pause(&self) {
+        self.pass_time(PAUSE).await;
+    }
+
+    pub async fn patiently<T>(&self, expected: &str, work: impl Future<Output = T>) -> Checked<T> {
         let patience = self.harness.patience();
-        let nothing = || Stop::mismatch(expected, format!("nothing in {}", Span(patience)));
-        within(patience, work).await.ok_or_else(nothing)
+        within(patience, work).await.ok_or_else(|| {
+            self.calls.note(format!("wait {}", Span(patience)));
+            Stop::mismatch(expected, format!("nothing in {}", Span(patience)))
+        })
     }
 
     pub async fn ok<T>(&self, name: &str, call: impl Future<Output = Result<T>>) -> Checked<T> {
@@ -163,128 +197,5 @@ impl<'a> Probe<'a> {
             Err(error) => Err(Stop::mismatch(expected, format!("the error {error:?}"))),
             Ok(_) => Err(Stop::mismatch(expected, "success")),
         }
-    }
-
-    /// Expects the stream's next item to be one that `accept` gives back as `Ok`.
-    async fn item<T>(
-        &self,
-        stream: &mut DeliveryStream,
-        expected: &str,
-        accept: fn(Item) -> Result<T, Item>,
-    ) -> Checked<T> {
-        let item = self.patiently(expected, stream.next()).await?;
-        accept(item).map_err(|item| Stop::mismatch(expected, describe(&item)))
-    }
-
-    pub async fn next(&self, stream: &mut DeliveryStream, expected: &str) -> Checked<Job> {
-        let accept = |item| match item {
-            Some(Ok(job)) => Ok(job),
-            other => Err(other),
-        };
-        self.item(stream, expected, accept).await
-    }
-
-    pub async fn ends(&self, stream: &mut DeliveryStream) -> Checked {
-        let accept = |item: Item| item.map_or(Ok(()), |item| Err(Some(item)));
-        self.item(stream, "the end of the stream", accept).await
-    }
-
-    pub async fn disconnects(&self, stream: &mut DeliveryStream) -> Checked {
-        let accept = |item| match item {
-            Some(Err(Error::Disconnected)) => Ok(()),
-            other => Err(other),
-        };
-        self.item(stream, "the error Disconnected", accept).await
-    }
-
-    /// Expects deliveries with these [labels](label), in this order.
-    pub async fn receives<const N: usize>(
-        &self,
-        stream: &mut DeliveryStream,
-        labels: [&str; N],
-    ) -> Checked<[Job; N]> {
-        let expected = format!("the deliveries {labels:?} (* marks a redelivery)");
-        let mut jobs = Vec::new();
-        let seen = |jobs: &[Job]| Vec::from_iter(jobs.iter().map(label));
-        while jobs.len() < N {
-            match self.next(stream, &expected).await {
-                Ok(job) => jobs.push(job),
-                Err(Stop::Mismatch { came, .. }) if !jobs.is_empty() => {
-                    return Err(Stop::mismatch(
-                        expected,
-                        format!("{:?}, then {came}", seen(&jobs)),
-                    ));
-                }
-                Err(stop) => return Err(stop),
-            }
-        }
-        if seen(&jobs) != labels {
-            return Err(Stop::mismatch(expected, format!("{:?}", seen(&jobs))));
-        }
-        Ok(jobs.try_into().expect("there are N"))
-    }
-
-    pub async fn pause(&self) {
-        self.harness.pass_time(PAUSE).await;
-    }
-
-    /// Expects nothing to come. A slow machine can hide a fault here, but cannot make one up.
-    pub async fn is_quiet(&self, stream: &mut DeliveryStream) -> Checked {
-        // Several polls, for a stream that only starts to fetch when it is polled.
-        for _ in 0..5 {
-            if let Some(item) = stream.next().now_or_never() {
-                return Err(Stop::mismatch("no further delivery", describe(&item)));
-            }
-            self.harness.pass_time(PAUSE / 4).await;
-        }
-        Ok(())
-    }
-
-    /// Waits for a message that was given `SHORT_DELAY` by a call that began at `asked`.
-    pub async fn on_time(&self, stream: &mut DeliveryStream, asked: Instant) -> Checked<Job> {
-        const STEPS: u32 = 10;
-        let expected = format!("a delivery after {}", Span(SHORT_DELAY));
-        for step in 0..STEPS {
-            // The backend's clock may be virtual or real, so it is early only if both say so.
-            match stream.next().now_or_never() {
-                Some(Some(Ok(job))) if asked.elapsed() >= SHORT_DELAY => return Ok(job),
-                Some(item) => {
-                    let waited = Span(asked.elapsed().max(SHORT_DELAY * step / STEPS));
-                    return Err(Stop::mismatch(
-                        expected,
-                        format!("{} after {waited}", describe(&item)),
-                    ));
-                }
-                None => self.harness.pass_time(SHORT_DELAY / STEPS).await,
-            }
-        }
-        self.next(stream, &expected).await
-    }
-
-    /// Returns once all that has been given `SHORT_DELAY` so far is released, as shown by a message
-    /// that is sent after them.
-    pub async fn short_delays_end(&self) -> Checked {
-        let queue = self.queue(&[]).await?;
-        let mut stream = self.consume(&queue, 1).await?;
-        self.send(&Envelope::new(queue, "delayed"), Some(SHORT_DELAY))
-            .await?;
-        self.harness.pass_time(SHORT_DELAY).await;
-        let [marker] = self.receives(&mut stream, ["delayed"]).await?;
-        self.pause().await;
-        self.ok("ack", marker.ack()).await
-    }
-
-    /// Expects the queue to be left with these messages and no others, once `stream` is dropped.
-    pub async fn leaves<const N: usize>(
-        &self,
-        stream: DeliveryStream,
-        queue: &str,
-        labels: [&str; N],
-    ) -> Checked {
-        drop(stream);
-        self.pause().await;
-        let mut stream = self.consume(queue, 0).await?;
-        let _held = self.receives(&mut stream, labels).await?;
-        self.is_quiet(&mut stream).await
     }
 }

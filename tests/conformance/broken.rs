@@ -1,164 +1,131 @@
 //! The suite bites: each flaw is caught by the case that is about it.
 
-use std::sync::Mutex;
-use std::time::Duration;
+use membroker::conformance::Outcome;
 
-use futures::executor::block_on;
-use membroker::conformance::{Case, Cut, Harness, Outcome};
-use membroker::{Backend, Envelope, Result, async_trait};
+use crate::flawed::Flaw::{self, *};
+use crate::rig::{Rig, SHORT_PATIENCE, case, every_case, line};
 
-use crate::flawed::{Flaw, Flawed};
+const NOTHING: &str = "nothing in 200ms";
 
-struct Rig {
-    backend: Flawed,
-    cut: Cut,
-    cleaned: Mutex<Vec<String>>,
-}
-
-fn rig(flaw: Flaw, cut: Cut) -> Rig {
-    Rig {
-        backend: Flawed::new(flaw),
-        cut,
-        cleaned: Mutex::default(),
-    }
-}
-
-#[async_trait]
-impl Harness for Rig {
-    fn backend(&self) -> &dyn Backend {
-        &self.backend
-    }
-
-    async fn pass_time(&self, duration: Duration) {
-        self.backend.inner.advance(duration);
-    }
-
-    async fn dead_letters(&self, queue: &str) -> Result<Vec<(Envelope, String)>> {
-        Ok(self.backend.inner.dead_letters(queue))
-    }
-
-    async fn cut_connection(&self) -> Cut {
-        drop(self.backend.inner.outage());
-        self.cut
-    }
-
-    async fn clean_up(&self, queues: &[String]) {
-        self.cleaned.lock().unwrap().extend_from_slice(queues);
-    }
-
-    fn patience(&self) -> Duration {
-        Duration::from_millis(200)
-    }
-}
-
-fn run(name: &str, rig: &Rig) -> Outcome {
-    let case = Case::all()
-        .iter()
-        .find(|case| case.name().starts_with(name));
-    block_on(case.expect(name).run(rig))
-}
+/// A flaw, the start of the name of a case that catches it, and part of what it says came.
+#[rustfmt::skip]
+const CATCHES: &[(Flaw, &str, &str)] = &[
+    (DeclarePurges, "declaring_again", NOTHING),
+    (DeclareWipesDelays, "declaring_during", NOTHING),
+    (DeclareWipesDeadLetters, "declaring_keeps", "[]"),
+    (LowercasesQueueNames, "one_call_declares", r#"["e"]"#),
+    (IgnoresPriority, "higher_priorities", r#"["0a", "5a", "9", "0b", "5b", "1"]"#),
+    (ReversesTies, "higher_priorities", r#"["9", "5b", "5a", "1", "0b", "0a"]"#),
+    (IgnoresPriority, "released_messages", r#""plain 0", "plain 5""#),
+    (SortsArrivalsAsText, "equal_delays", r#""1", "10""#),
+    (SortsArrivalsAsText, "hundreds_of", r#""1", "10", "100""#),
+    (SortsPrioritiesAsText, "each_priority", r#""2", "10", "1""#),
+    (PriorityIsSigned, "the_highest_priority", r#"["9", "0", "255"]"#),
+    (ReleasesEarly, "a_delayed_publish", "the delivery `later` after 2"),
+    (ReleasesEarly, "a_deferred_publish", "the delivery `later` after 2"),
+    (ReleasesEarly, "a_retry_is_not", "the delivery `later` after 2"),
+    (ReleasesEarly, "a_deferral_is_not", "the delivery `later` after 2"),
+    (DelaysBlockEachOther, "a_long_delay", NOTHING),
+    (MillisecondsAreU32, "a_delay_of_weeks", "after 2^32 ms"),
+    (MillisecondsAreI32, "a_delay_of_weeks", "after 2^31 ms"),
+    (MicrosecondsAreU32, "a_delay_of_weeks", "after 2^32 us"),
+    (DropsFractionsOfSeconds, "a_delay_is_not_far", "`publish` after 1."),
+    (ReleasesTenTimesLate, "a_delay_is_not_far", r#"no delivery from ["publish","#),
+    (RoundsRetriesUpToMinutes, "a_delay_is_not_far", r#"no delivery from ["retry"]"#),
+    (IgnoresPrefetch, "a_consumer_gets_no_more", "the delivery `c`"),
+    (IgnoresPrefetchAndYields, "a_consumer_gets_no_more", "the delivery `c`"),
+    (PrefetchOfZeroIsSixteen, "a_prefetch_of_zero", NOTHING),
+    (DeadLetterKeepsItsSlot, "however_a_delivery", NOTHING),
+    (KeepsTheFirstPrefetch, "each_consumer_has", NOTHING),
+    (PrefetchIsU8, "a_prefetch_of_hundreds", NOTHING),
+    (NeverWakes, "a_waiting_consumer", NOTHING),
+    (WakesOnlyOnPublish, "a_freed_slot", NOTHING),
+    (DispatchesLazily, "a_consumer_is_served", r#"["a"]"#),
+    (DispatchesLazily, "consumers_take_turns", r#"["1", "2", "3"]"#),
+    (IgnoresPrefetch, "a_consumer_that_regains", NOTHING),
+    (RequeuesAtTheBack, "requeued_messages", r#"["high", "d", "b", "c", "a"]"#),
+    (ForgetsRedelivery, "requeued_messages", r#"["high", "a", "b", "c", "d"]"#),
+    (RedeliveryMarkSticks, "what_follows", r#"["a*"]"#),
+    (LosesUnreadMessages, "dropping_a_stream", NOTHING),
+    (MarksOnlyWhatWasYielded, "what_a_dropped_stream", r#"["b", "c", "d"]"#),
+    (AckDoesNothing, "a_delivery_outlives", r#"["a*"]"#),
+    (ConsumeRecoversWhatOthersHold, "a_stream_that_comes", "the delivery `a`"),
+    (AckDoesNothing, "an_acked_message", "the delivery `a*`"),
+    (HangsOnAck, "an_acked_message", NOTHING),
+    (PanicsOnAck, "an_acked_message", "a panic: ack is broken"),
+    (RaisesAttemptItself, "a_retry_sends", "attempt: 8"),
+    (RaisesAttemptItself, "a_deferral_sends", "attempt: 8"),
+    (AckEndsEarlierMessages, "a_settle_ends_only", NOTHING),
+    (LosesDeadLetters, "a_dead_letter", "[]"),
+    (KeysDeadLettersById, "many_dead_letters", r#"["0"]"#),
+    (CutsReasons, "a_reason_of", "reason: `` from byte 255 of 255"),
+    (AcksBeforeScheduling, "a_failed_retry", NOTHING),
+    (CloseDoesNothing, "close_ends", NOTHING),
+    (CloseDoesNothing, "a_closed_backend", "success"),
+    (LowercasesHeaders, "an_envelope_arrives", r#""bcc""#),
+    (AttemptIsU8, "an_envelope_arrives", "attempt: 255"),
+    (DeferKeeps255Headers, "large_values_survive_each", "absent"),
+    (RequeueCutsPayloads, "large_values_survive_a", "from byte 65535 of 65535"),
+    (MergesCopies, "copies_of_one", NOTHING),
+    (TruncatesPayloads, "input_at_the_limits", "of 1048576"),
+    (DeclaresAnyName, "a_bad_queue_name", "success"),
+    (TruncatesPayloads, "an_oversized_envelope", "success"),
+    (FetchRacesAtAnAwait, "competing_consumers_get_each_message", "again"),
+    (FetchRacesBetweenThreads, "competing_consumers_get_each_message", "again"),
+    (FetchRacesForDelayedMessages, "competing_consumers_get_each_delayed", "again"),
+    (PublishesOverwriteEachOther, "overlapping_publishes", NOTHING),
+    (DeadLettersOverwriteEachOther, "overlapping_settles", r#"["3"]"#),
+    (HidesDisconnects, "a_lost_connection_ends", "the end of the stream"),
+    (StaleAckSucceeds, "a_lost_connection_puts", "success"),
+    (AckRemovesNothing, "a_lost_connection_brings", "the delivery `acked*`"),
+    (LostConnectionWipesDelays, "a_lost_connection_keeps", NOTHING),
+    (MarksOnlyWhatWasYielded, "what_was_unread", r#"["a"]"#),
+    (CloseDeletesUnreadMessages, "closing_a_client_leaves_its", NOTHING),
+    (CloseEndsEveryClient, "closing_a_client_leaves_another", "the end of the stream"),
+    (CloseWipesDelays, "a_delay_outlives", NOTHING),
+    (FetchRacesBetweenClients, "competing_clients", "again"),
+    (CountsDelayedAsPending, "depth_counts", "pending: 4"),
+    (ListsNewestFirst, "listing_gives", r#"["f", "e"]"#),
+    (RedriveKeepsTheCounts, "a_redriven_job", "attempt: 20, deferrals: 4"),
+    (RedrivesEverything, "redrive_sends", "6"),
+    (DiscardsOneLetterPerId, "discard_deletes", "1"),
+    (PurgeTakesDeadLetters, "purge_deletes", "[]"),
+    (DeleteOnlyPurges, "deleting_a_queue", NOTHING),
+    (UnknownQueuesLookEmpty, "admin_calls_treat", "success"),
+    (DepthIgnoresClose, "admin_calls_fail_after", "success"),
+];
 
 #[test]
 fn each_flaw_fails_a_case_that_passes_without_it() {
-    use Flaw::*;
-    for (flaw, case, came) in [
-        (DeclarePurges, "declaring_again", "nothing in 200ms"),
-        (
-            IgnoresPriority,
-            "higher_priorities",
-            r#"["0a", "5a", "9", "0b", "5b", "1"]"#,
-        ),
-        (
-            ReversesTies,
-            "higher_priorities",
-            r#"["9", "5b", "5a", "1", "0b", "0a"]"#,
-        ),
-        (
-            ReleasesEarly,
-            "a_delayed_publish",
-            "the delivery `later` after 2",
-        ),
-        (DelaysBlockEachOther, "a_long_delay", "nothing in 200ms"),
-        (
-            IgnoresPrefetch,
-            "a_consumer_gets_no_more",
-            "the delivery `c`",
-        ),
-        (
-            IgnoresPrefetchAndYields,
-            "a_consumer_gets_no_more",
-            "the delivery `c`",
-        ),
-        (NeverWakes, "a_waiting_consumer", "nothing in 200ms"),
-        (DispatchesLazily, "a_consumer_is_served", r#"["a"]"#),
-        (
-            RequeuesAtTheBack,
-            "requeued_messages",
-            r#"["high", "d", "b", "c", "a"]"#,
-        ),
-        (
-            ForgetsRedelivery,
-            "requeued_messages",
-            r#"["high", "a", "b", "c", "d"]"#,
-        ),
-        (LosesUnreadMessages, "dropping_a_stream", "nothing in 200ms"),
-        (AckDoesNothing, "an_acked_message", "the delivery `a*`"),
-        (RaisesAttemptItself, "a_retry_sends", "attempt: 8"),
-        (LosesDeadLetters, "a_dead_letter", "[]"),
-        (AcksBeforeScheduling, "a_failed_retry", "nothing in 200ms"),
-        (CloseDoesNothing, "close_ends", "nothing in 200ms"),
-        (CloseDoesNothing, "a_closed_backend", "success"),
-        (
-            HidesDisconnects,
-            "a_lost_connection_ends",
-            "the end of the stream",
-        ),
-        (StaleAckSucceeds, "a_lost_connection_puts", "success"),
-        (LowercasesHeaders, "an_envelope_arrives", r#""bcc""#),
-        (TruncatesPayloads, "an_oversized_envelope", "success"),
-        (HangsOnAck, "an_acked_message", "nothing in 200ms"),
-        (PanicsOnAck, "an_acked_message", "a panic: ack is broken"),
-    ] {
-        assert_eq!(run(case, &rig(None, Cut::Made)), Outcome::Passed);
-        let Outcome::Failed(text) = run(case, &rig(flaw, Cut::Made)) else {
-            panic!("{flaw:?} got past {case}");
-        };
-        let (_, actual) = text.split_once("came: ").unwrap();
-        assert!(actual.contains(came), "{flaw:?}: {text}");
+    let mut misses = Vec::new();
+    for &(flaw, name, came) in CATCHES {
+        assert_eq!(Rig::new(None).run(name), Outcome::Passed);
+        let mut rig = Rig::new(flaw);
+        if came == NOTHING {
+            rig.patience = SHORT_PATIENCE;
+        }
+        match rig.run(name) {
+            Outcome::Failed(report) if line(&report, "came: ").contains(came) => {}
+            Outcome::Failed(report) => misses.push(format!("{flaw:?}: no {came} in {report}")),
+            _ => misses.push(format!("{flaw:?} got past {name}")),
+        }
     }
+    assert!(misses.is_empty(), "{}", misses.join("\n\n"));
 }
 
 #[test]
-fn a_failure_gives_the_rule_in_words_and_the_queues_are_still_cleaned_up() {
-    let rig = rig(Flaw::LosesUnreadMessages, Cut::Made);
-    let expected = r#"dropping_a_stream_puts_back_what_it_has_not_yielded failed
-    rule: Dropping a stream puts back what it was given and has not yielded. What it has yielded can still be settled.
-expected: the deliveries ["b*", "c*", "d"] (* marks a redelivery)
-    came: nothing in 200ms"#;
+fn each_case_has_a_flaw_that_it_catches() {
+    let tried = Vec::from_iter(CATCHES.iter().map(|(_, name, _)| case(name).name()));
+    let untried = Vec::from_iter(every_case().filter(|case| !tried.contains(&case.name())));
+    assert!(untried.is_empty(), "{untried:?}");
+}
+
+#[test]
+fn a_race_between_threads_shows_only_if_the_harness_spawns() {
+    let mut rig = Rig::new(FetchRacesBetweenThreads);
+    rig.has_threads = false;
     assert_eq!(
-        run("dropping_a_stream", &rig),
-        Outcome::Failed(expected.into())
+        rig.run("competing_consumers_get_each_message"),
+        Outcome::Passed
     );
-    assert_eq!(
-        *rig.cleaned.lock().unwrap(),
-        rig.backend.inner.queue_names()
-    );
-}
-
-#[test]
-fn cases_that_need_a_cut_are_skipped_without_one() {
-    for case in ["a_lost_connection_ends", "a_lost_connection_puts"] {
-        let outcome = run(case, &rig(Flaw::None, Cut::Unsupported));
-        assert!(matches!(outcome, Outcome::Skipped(_)), "{outcome:?}");
-    }
-}
-
-#[test]
-#[should_panic = "was skipped, which is not a pass"]
-fn a_generated_test_never_passes_a_skipped_case() {
-    let name = "a_lost_connection_ends_each_stream_with_one_error";
-    block_on(membroker::conformance::run_as_test(
-        name,
-        &rig(Flaw::None, Cut::Unsupported),
-    ));
 }

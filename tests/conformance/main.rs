@@ -2,11 +2,18 @@
 
 mod broken;
 mod flawed;
+mod options;
+mod pull_based;
+mod reports;
+mod rig;
 
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use membroker::conformance::{Case, Cut, Harness, Outcome};
-use membroker::{Backend, Envelope, MemoryBackend, MemoryBackendBuilder, Result, async_trait};
+use membroker::{
+    Admin, Backend, Envelope, MemoryBackend, MemoryBackendBuilder, Result, async_trait,
+};
 
 struct Memory {
     backend: MemoryBackend,
@@ -46,13 +53,31 @@ impl Harness for Memory {
         drop(self.backend.outage());
         Cut::Made
     }
+
+    async fn second_client(&self) -> Option<Box<dyn Backend>> {
+        Some(Box::new(self.backend.connect()))
+    }
+
+    fn admin(&self) -> Option<&dyn Admin> {
+        Some(&self.backend)
+    }
+
+    async fn run_in_parallel(&self, consumer: BoxFuture<'static, ()>) {
+        match tokio::runtime::Handle::try_current() {
+            Ok(tokio) => tokio.spawn(consumer).await.unwrap(),
+            Err(_) => async_std::task::spawn(consumer).await,
+        }
+    }
 }
 
 macro_rules! suite {
     ($name:ident, $builder:expr, $pass_time:ident, $($test:tt)*) => {
         mod $name {
             use super::*;
-            membroker::conformance::tests!($($test)* memory($builder, PassTime::$pass_time), with_cuts);
+            membroker::conformance::tests!(
+                $($test)* memory($builder, PassTime::$pass_time),
+                with_cuts, with_second_client, with_admin
+            );
         }
     };
 }
@@ -71,7 +96,7 @@ suite!(strict_on_async_std, default().strict().manual_clock(), Advance, #[async_
 /// All cases at once, so that their real sleeps overlap.
 async fn passes_in_real_time(pass_time: fn() -> PassTime) {
     let run = async |case: &Case| case.run(&memory(default().strict(), pass_time())).await;
-    for outcome in futures::future::join_all(Case::all().iter().map(run)).await {
+    for outcome in futures::future::join_all(rig::every_case().map(run)).await {
         assert_eq!(outcome, Outcome::Passed);
     }
 }

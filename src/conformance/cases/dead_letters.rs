@@ -1,5 +1,5 @@
 use crate::Envelope;
-use crate::conformance::probe::{Checked, Probe, same};
+use crate::conformance::probe::{Checked, Probe, numbers};
 
 pub const RULE: &str = "`dead_letter` takes a message out of its queue, and stores it with its \
     reason.";
@@ -13,14 +13,29 @@ pub async fn a_dead_letter_is_stored_with_its_reason(probe: &Probe<'_>) -> Check
             .with_priority(priority)
             .with_header("k", "v")
             .next_attempt();
-        probe.send(&sent, None).await?;
-        let [job] = probe.receives(&mut stream, ["a"]).await?;
-        probe.ok("dead_letter", job.dead_letter(reason)).await?;
-        expected.push((sent, reason.to_owned()));
+        expected.push(probe.bury(&mut stream, sent, reason).await?);
     }
-    let stored = probe
-        .ok("dead_letters", probe.harness.dead_letters(&queue))
-        .await?;
-    same("the dead letters", expected, stored)?;
+    probe.has_dead_letters(&queue, &expected).await?;
     probe.leaves(stream, &queue, []).await
+}
+
+pub async fn many_dead_letters_are_all_kept_in_order(probe: &Probe<'_>) -> Checked {
+    let queue = probe.queue(&[]).await?;
+    let mut stream = probe.consume(&queue, 1).await?;
+    // One id for all: a job that is delivered twice can fail twice.
+    let job = Envelope::new(&queue, "");
+    let mut expected = Vec::new();
+    for payload in numbers(12) {
+        let job = job.clone().with_payload(payload);
+        expected.push(probe.bury(&mut stream, job, "no").await?);
+    }
+    probe.has_dead_letters(&queue, &expected).await
+}
+
+pub async fn a_reason_of_a_thousand_bytes_is_kept_whole(probe: &Probe<'_>) -> Checked {
+    let queue = probe.queue(&[]).await?;
+    let mut stream = probe.consume(&queue, 1).await?;
+    let (job, reason) = (Envelope::new(&queue, "a"), "backtrace\n".repeat(100));
+    let letter = probe.bury(&mut stream, job, &reason).await?;
+    probe.has_dead_letters(&queue, &[letter]).await
 }

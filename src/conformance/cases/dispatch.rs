@@ -1,9 +1,4 @@
-use futures::TryStreamExt;
-use futures::future::try_join;
-use futures::stream::FuturesUnordered;
-
-use crate::Envelope;
-use crate::conformance::probe::{Checked, Probe, SHORT_DELAY};
+use crate::conformance::probe::{Checked, Probe};
 
 pub const RULE: &str = "A consumer with room is given messages even if it is not polling. \
     Consumers are served in turn, and one that is new, was just served or has just regained room \
@@ -17,23 +12,6 @@ pub async fn a_consumer_is_served_without_polling(probe: &Probe<'_>) -> Checked 
         .receives(&mut probe.consume(&queue, 2).await?, ["c"])
         .await?;
     probe.receives(&mut unpolled, ["a", "b"]).await.map(drop)
-}
-
-pub async fn a_waiting_consumer_is_woken(probe: &Probe<'_>) -> Checked {
-    let queue = probe.queue(&[]).await?;
-    let mut stream = probe.consume(&queue, 0).await?;
-    let mut held = Vec::new();
-    for delay in [None, Some(SHORT_DELAY)] {
-        let send = async {
-            probe.send(&Envelope::new(&queue, "a"), delay).await?;
-            probe.harness.pass_time(delay.unwrap_or_default()).await;
-            Ok(())
-        };
-        // A set of futures polls only those that were woken, so the sender cannot wake the stream.
-        let mut waiting = FuturesUnordered::from_iter([probe.receives(&mut stream, ["a"])]);
-        held.push(try_join(waiting.try_next(), send).await?);
-    }
-    Ok(())
 }
 
 pub async fn consumers_take_turns(probe: &Probe<'_>) -> Checked {
@@ -64,6 +42,6 @@ pub async fn a_consumer_that_regains_room_goes_last(probe: &Probe<'_>) -> Checke
     probe.ok("ack", a.ack()).await?;
     probe.pause().await;
     probe.publish(&queue, &["c", "d"]).await?;
-    let _c = probe.receives(&mut second, ["c"]).await?;
-    probe.receives(&mut first, ["d"]).await.map(drop)
+    let _d = probe.receives(&mut first, ["d"]).await?;
+    probe.receives(&mut second, ["c"]).await.map(drop)
 }

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use crate::conformance::probe::{Checked, Probe, SHORT_DELAY, Stop, same};
+use crate::conformance::compare::same_envelope;
+use crate::conformance::probe::{Checked, Probe, SHORT_DELAY, Stop};
 use crate::{Envelope, Error, QueueConfig, Result};
 
 pub const RULE: &str = "A queue name is 1 to 200 bytes, has no control character and does not \
@@ -20,9 +21,9 @@ pub async fn input_at_the_limits_is_accepted(probe: &Probe<'_>) -> Checked {
     let wordy = Envelope::new(&queue, "").with_header("n".repeat(255), "v".repeat(VALUE_BYTES));
     for (sent, delay) in [(heavy, None), (wordy, Some(SHORT_DELAY))] {
         probe.send(&sent, delay).await?;
-        probe.harness.pass_time(delay.unwrap_or_default()).await;
+        probe.pass_time(delay.unwrap_or_default()).await;
         let job = probe.next(&mut stream, "a delivery").await?;
-        same("the envelope", &sent, job.envelope())?;
+        same_envelope(&sent, job.envelope())?;
         probe
             .ok("dead_letter", job.dead_letter("at the limit"))
             .await?;
@@ -51,7 +52,7 @@ async fn is_invalid<T>(
 }
 
 pub async fn a_bad_queue_name_is_invalid(probe: &Probe<'_>) -> Checked {
-    let backend = probe.backend;
+    let backend = &probe.backend;
     for (name, mentions) in [
         ("", &[][..]),
         (&"q".repeat(201), &["201", "200"]),

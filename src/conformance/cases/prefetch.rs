@@ -1,4 +1,4 @@
-use crate::conformance::probe::{Checked, LONG_DELAY, Probe};
+use crate::conformance::probe::{Checked, LONG_DELAY, Probe, numbers};
 
 pub const RULE: &str = "A consumer has no more unsettled deliveries than the prefetch given to \
     `consume`, where 0 is no limit, and any end of a delivery frees its slot.";
@@ -40,4 +40,23 @@ pub async fn however_a_delivery_ends_its_slot_is_freed(probe: &Probe<'_>) -> Che
         .next(stream, "a delivery, after one was dropped")
         .await
         .map(drop)
+}
+
+pub async fn each_consumer_has_a_prefetch_of_its_own(probe: &Probe<'_>) -> Checked {
+    let queue = probe.queue(&["a", "b", "c", "d", "e"]).await?;
+    let mut first = probe.consume(&queue, 1).await?;
+    let _a = probe.receives(&mut first, ["a"]).await?;
+    let mut second = probe.consume(&queue, 3).await?;
+    let _held = probe.receives(&mut second, ["b", "c", "d"]).await?;
+    probe.is_quiet(&mut first).await
+}
+
+pub async fn a_prefetch_of_hundreds_is_kept_exactly(probe: &Probe<'_>) -> Checked {
+    const PREFETCH: u16 = 257;
+    let (queue, payloads) = (probe.queue(&[]).await?, numbers(PREFETCH.into()));
+    probe.publish(&queue, &payloads).await?;
+    probe.publish(&queue, &["one too many"]).await?;
+    let mut stream = probe.consume(&queue, PREFETCH).await?;
+    let _held = probe.receives_all(&mut stream, &payloads).await?;
+    probe.is_quiet(&mut stream).await
 }

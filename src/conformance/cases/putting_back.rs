@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use crate::Envelope;
 use crate::conformance::probe::{Checked, Probe};
 
@@ -22,4 +24,21 @@ pub async fn requeued_messages_regain_their_places(probe: &Probe<'_>) -> Checked
         .receives(&mut probe.consume(&queue, 0).await?, order)
         .await
         .map(drop)
+}
+
+pub async fn what_follows_a_redelivery_is_not_marked_as_one(probe: &Probe<'_>) -> Checked {
+    let queue = probe.queue(&["a"]).await?;
+    let stream = &mut probe.consume(&queue, 1).await?;
+    let [mut job] = probe.receives(stream, ["a"]).await?;
+    for name in ["retry", "defer"] {
+        probe.ok("requeue", job.requeue()).await?;
+        let [again] = probe.receives(stream, ["a*"]).await?;
+        let call = match name {
+            "retry" => again.retry_after(Duration::ZERO),
+            _ => again.defer_for(Duration::ZERO),
+        };
+        probe.ok(name, call).await?;
+        [job] = probe.receives(stream, ["a"]).await?;
+    }
+    Ok(())
 }

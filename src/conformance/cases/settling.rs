@@ -2,7 +2,9 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 
-use crate::conformance::probe::{Checked, Job, Probe, SHORT_DELAY, same};
+use crate::conformance::client::Job;
+use crate::conformance::compare::same_envelope;
+use crate::conformance::probe::{Checked, Probe, SHORT_DELAY};
 use crate::{Delivery, Envelope, Result};
 
 pub const RULE: &str = "`ack` finishes a message. `retry` and `defer` send `next` to \
@@ -30,11 +32,11 @@ async fn sends_next_as_given(
     (next.attempt, next.deferrals) = (7, 4);
     probe.ok(name, settle(a, next.clone(), SHORT_DELAY)).await?;
 
-    probe.harness.pass_time(SHORT_DELAY).await;
+    probe.pass_time(SHORT_DELAY).await;
     let [came] = probe
         .receives(&mut probe.consume(&other, 1).await?, ["next"])
         .await?;
-    same("the envelope", &next, came.envelope())?;
+    same_envelope(&next, came.envelope())?;
     probe.leaves(stream, &queue, []).await
 }
 
@@ -44,4 +46,19 @@ pub async fn a_retry_sends_next_as_given(probe: &Probe<'_>) -> Checked {
 
 pub async fn a_deferral_sends_next_as_given(probe: &Probe<'_>) -> Checked {
     sends_next_as_given(probe, "defer", Delivery::defer).await
+}
+
+pub async fn a_settle_ends_only_its_own_message(probe: &Probe<'_>) -> Checked {
+    let queue = probe.queue(&["a", "b", "c"]).await?;
+    let mut stream = probe.consume(&queue, 3).await?;
+    let [a, b, c] = probe.receives(&mut stream, ["a", "b", "c"]).await?;
+    // The middle one, so that neither "the oldest" nor "all up to here" can pass for it.
+    probe.ok("ack", b.ack()).await?;
+    for job in [a, c] {
+        probe.ok("requeue", job.requeue()).await?;
+    }
+    probe
+        .receives_only(&mut stream, &["a*", "c*"])
+        .await
+        .map(drop)
 }

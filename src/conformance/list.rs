@@ -1,0 +1,97 @@
+//! The one list of cases, from which both the tables and the tests are made.
+
+/// Calls a macro with the cases in six groups, by what they need: nothing; eager dispatch; a cut;
+/// both; a second client; `Admin`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __conformance_cases {
+    ($callback:path, $($arguments:tt)*) => {
+        $callback! {
+            $($arguments)*
+            [
+                declaring::declaring_again_disturbs_nothing,
+                declaring::declaring_during_a_delay_keeps_the_message,
+                declaring::declaring_keeps_the_dead_letters,
+                declaring::one_call_declares_queues_with_similar_names,
+                ordering::higher_priorities_go_first_and_ties_keep_their_order,
+                ordering::released_messages_are_ordered_like_plain_ones,
+                ordering::equal_delays_keep_their_order,
+                ordering::hundreds_of_messages_keep_their_order,
+                ordering::each_priority_up_to_the_maximum_is_its_own_level,
+                ordering::the_highest_priority_goes_before_low_ones,
+                delays::a_delayed_publish_is_not_early,
+                delays::a_deferred_publish_is_not_early,
+                delays::a_retry_is_not_early,
+                delays::a_deferral_is_not_early,
+                delays::a_long_delay_does_not_block_a_short_one,
+                delays::a_delay_of_weeks_does_not_overflow,
+                delays::a_delay_is_not_far_too_late,
+                prefetch::a_consumer_gets_no_more_than_its_prefetch,
+                prefetch::a_prefetch_of_zero_is_unlimited,
+                prefetch::however_a_delivery_ends_its_slot_is_freed,
+                prefetch::each_consumer_has_a_prefetch_of_its_own,
+                prefetch::a_prefetch_of_hundreds_is_kept_exactly,
+                waking::a_waiting_consumer_is_woken,
+                waking::a_freed_slot_or_a_put_back_wakes_a_consumer,
+                putting_back::requeued_messages_regain_their_places,
+                putting_back::what_follows_a_redelivery_is_not_marked_as_one,
+                streams::dropping_a_stream_puts_back_what_it_has_not_yielded,
+                streams::a_delivery_outlives_its_stream,
+                streams::a_stream_that_comes_and_goes_leaves_others_alone,
+                settling::an_acked_message_does_not_come_again,
+                settling::a_retry_sends_next_as_given,
+                settling::a_deferral_sends_next_as_given,
+                settling::a_settle_ends_only_its_own_message,
+                dead_letters::a_dead_letter_is_stored_with_its_reason,
+                dead_letters::many_dead_letters_are_all_kept_in_order,
+                dead_letters::a_reason_of_a_thousand_bytes_is_kept_whole,
+                failed_settles::a_failed_retry_or_deferral_puts_the_original_back,
+                closing::close_ends_every_stream,
+                closing::a_closed_backend_refuses_work,
+                envelopes::an_envelope_arrives_as_it_was_sent,
+                envelopes::large_values_survive_each_kind_of_delay,
+                envelopes::large_values_survive_a_requeue_and_a_dead_letter,
+                envelopes::copies_of_one_envelope_are_separate_messages,
+                limits::input_at_the_limits_is_accepted,
+                limits::a_bad_queue_name_is_invalid,
+                limits::an_oversized_envelope_is_invalid,
+                concurrency::competing_consumers_get_each_message_once,
+                concurrency::competing_consumers_get_each_delayed_message_once,
+                concurrency::overlapping_publishes_are_all_kept,
+                concurrency::overlapping_settles_each_take_effect,
+            ]
+            [
+                dispatch::a_consumer_is_served_without_polling,
+                dispatch::consumers_take_turns,
+                dispatch::a_consumer_that_regains_room_goes_last,
+                streams::what_a_dropped_stream_had_not_yielded_is_redelivered,
+            ]
+            [
+                connection::a_lost_connection_ends_each_stream_with_one_error,
+                connection::a_lost_connection_puts_back_all_that_was_in_flight,
+                connection::a_lost_connection_brings_back_nothing_that_was_settled,
+                connection::a_lost_connection_keeps_pending_and_delayed_messages,
+            ]
+            [
+                connection::what_was_unread_at_a_lost_connection_is_redelivered,
+            ]
+            [
+                clients::closing_a_client_leaves_its_unread_messages_to_another,
+                clients::closing_a_client_leaves_another_at_work,
+                clients::a_delay_outlives_the_client_that_asked_for_it,
+                clients::competing_clients_get_each_message_once,
+            ]
+            [
+                admin::depth_counts_pending_jobs_dead_letters_and_consumers,
+                admin::listing_gives_the_oldest_dead_letters_and_keeps_them,
+                admin::a_redriven_job_starts_afresh,
+                admin::redrive_sends_just_the_selected_dead_letters,
+                admin::discard_deletes_just_the_selected_dead_letters,
+                admin::purge_deletes_just_the_pending_jobs,
+                admin::deleting_a_queue_ends_its_streams_and_takes_all_it_has,
+                admin::admin_calls_treat_an_unknown_queue_as_consume_does,
+                admin::admin_calls_fail_after_close,
+            ]
+        }
+    };
+}

@@ -1,0 +1,88 @@
+/// One bug that the author of a backend could make.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flaw {
+    None,
+
+    DeclarePurges,
+    DeclareWipesDelays,
+    DeclareWipesDeadLetters,
+    LowercasesQueueNames,
+    DeclaresAnyName,
+
+    IgnoresPriority,
+    ReversesTies,
+    SortsArrivalsAsText,
+    SortsPrioritiesAsText,
+    PriorityIsSigned,
+
+    ReleasesEarly,
+    DropsFractionsOfSeconds,
+    ReleasesTenTimesLate,
+    RoundsRetriesUpToMinutes,
+    DelaysBlockEachOther,
+    MillisecondsAreU32,
+    MillisecondsAreI32,
+    MicrosecondsAreU32,
+
+    IgnoresPrefetch,
+    IgnoresPrefetchAndYields,
+    PrefetchOfZeroIsSixteen,
+    PrefetchIsU8,
+    KeepsTheFirstPrefetch,
+    DeadLetterKeepsItsSlot,
+
+    DispatchesLazily,
+    NeverWakes,
+    WakesOnlyOnPublish,
+
+    RequeuesAtTheBack,
+    ForgetsRedelivery,
+    MarksOnlyWhatWasYielded,
+    RedeliveryMarkSticks,
+    LosesUnreadMessages,
+    ConsumeRecoversWhatOthersHold,
+
+    AckDoesNothing,
+    AckRemovesNothing,
+    AckEndsEarlierMessages,
+    RaisesAttemptItself,
+    AcksBeforeScheduling,
+    HangsOnAck,
+    PanicsOnAck,
+
+    LosesDeadLetters,
+    KeysDeadLettersById,
+    CutsReasons,
+
+    CloseDoesNothing,
+    CloseDeletesUnreadMessages,
+    CloseWipesDelays,
+    CloseEndsEveryClient,
+    HidesDisconnects,
+    StaleAckSucceeds,
+    LostConnectionWipesDelays,
+
+    LowercasesHeaders,
+    TruncatesPayloads,
+    AttemptIsU8,
+    DeferKeeps255Headers,
+    RequeueCutsPayloads,
+    MergesCopies,
+
+    FetchRacesAtAnAwait,
+    FetchRacesBetweenThreads,
+    FetchRacesBetweenClients,
+    FetchRacesForDelayedMessages,
+    PublishesOverwriteEachOther,
+    DeadLettersOverwriteEachOther,
+
+    CountsDelayedAsPending,
+    ListsNewestFirst,
+    RedriveKeepsTheCounts,
+    RedrivesEverything,
+    DiscardsOneLetterPerId,
+    PurgeTakesDeadLetters,
+    DeleteOnlyPurges,
+    UnknownQueuesLookEmpty,
+    DepthIgnoresClose,
+}
