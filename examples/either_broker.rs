@@ -4,42 +4,35 @@
 //! uses that broker, and leaves an empty queue `example.greetings` there.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures::StreamExt;
-use membroker::{Backend, Error, MemoryBackend, Producer, QueueConfig, RabbitMqBackend, Result};
+use membroker::{
+    Backend, Envelope, MemoryBackend, Producer, QueueConfig, RabbitMqBackend, Result, Worker,
+};
+use tokio::sync::Notify;
 
-/// Works until the backend is closed, and outlives a lost connection.
-async fn worker(backend: &dyn Backend, queue: &QueueConfig) -> Result<()> {
-    loop {
-        match session(backend, queue).await {
-            Err(Error::Disconnected) => tokio::time::sleep(Duration::from_secs(1)).await,
-            Err(Error::ShutDown) => return Ok(()),
-            outcome => return outcome,
-        }
-    }
+fn queue() -> QueueConfig {
+    QueueConfig::new("example.greetings")
 }
 
-async fn session(backend: &dyn Backend, queue: &QueueConfig) -> Result<()> {
-    let mut jobs = backend.consume(queue).await?;
-    while let Some(delivery) = jobs.next().await {
-        let delivery = delivery?;
-        let job = delivery.envelope().clone();
+/// Fails the first attempt at each greeting, and stops after a goodbye.
+async fn greet(backend: impl Backend) -> Result<()> {
+    let goodbye = &Notify::new();
+    let handler = |job: Envelope| async move {
+        if job.attempt == 1 {
+            return Err("not listening yet".into());
+        }
         println!(
             "attempt {}: {}",
             job.attempt,
             String::from_utf8_lossy(&job.payload)
         );
-        if job.attempt == 1 {
-            delivery.retry_after(Duration::from_millis(300)).await?;
-            continue;
-        }
-        delivery.ack().await?;
         if job.payload == "goodbye" {
-            backend.close().await?;
+            goodbye.notify_one();
         }
-    }
-    Ok(())
+        Ok(())
+    };
+    let worker = Worker::new(backend, queue()).backoff(|_| std::time::Duration::from_millis(300));
+    worker.run_until(goodbye.notified(), handler).await
 }
 
 #[tokio::main]
@@ -48,9 +41,25 @@ async fn main() -> Result<()> {
         Ok(url) => Arc::new(RabbitMqBackend::connect(&url).await?),
         Err(_) => Arc::new(MemoryBackend::builder().strict().build()),
     };
-    let queue = QueueConfig::new("example.greetings");
-    let greetings = Producer::new(Arc::clone(&backend), queue.clone()).await?;
+    let greetings = Producer::new(Arc::clone(&backend), queue()).await?;
     greetings.enqueue("hello").await?;
     greetings.enqueue("goodbye").await?;
-    worker(&backend, &queue).await
+    greet(Arc::clone(&backend)).await?;
+    backend.close().await
+}
+
+#[tokio::test]
+async fn no_mishap_loses_a_greeting() -> Result<(), Box<dyn std::error::Error>> {
+    let scenario = async |run: membroker::explore::Run| {
+        Producer::new(run.backend().clone(), queue())
+            .await?
+            .enqueue("hello")
+            .await?;
+        run.spawn("greeter", greet);
+        run.finish().await?;
+        assert!(run.backend().stats(&queue().name).succeeded >= 1);
+        Ok(())
+    };
+    membroker::explore::Explorer::new().check(scenario).await?;
+    Ok(())
 }

@@ -1,69 +1,84 @@
-//! A billing worker that charges twice when an ack is lost, the test that shows it, and the fix.
+//! The explorer finds a double charge in a pipeline of two stages, and then passes its fix.
 //!
 //! Run it with `cargo run --example idempotency`.
 
 use std::collections::HashSet;
 use std::error::Error;
+use std::sync::{Arc, Mutex};
 
-use futures::StreamExt;
-use membroker::{Backend, DeliveryStream, Envelope, Fault, MemoryBackend, Op, QueueConfig, Uuid};
+use membroker::explore::{Explorer, Process, Run};
+use membroker::{Backend, Envelope, QueueConfig, Uuid, Worker};
 
-/// Stands in for a payment provider.
-#[derive(Default)]
-struct Bank {
-    charges: usize,
-    keys_seen: HashSet<Uuid>,
-}
+/// Stands in for a payment provider, which ignores a charge whose key it has seen.
+#[derive(Clone, Default)]
+struct Bank(Arc<Mutex<HashSet<Uuid>>>);
 
-type Handler = fn(&mut Bank, &Envelope);
-
-fn charge(bank: &mut Bank, _invoice: &Envelope) {
-    bank.charges += 1;
-}
-
-/// The id is the same on every delivery and every retry, so it makes a good idempotency key.
-fn charge_once(bank: &mut Bank, invoice: &Envelope) {
-    if bank.keys_seen.insert(invoice.id) {
-        charge(bank, invoice);
+impl Bank {
+    async fn charge(&self, process: &Process, key: Uuid) {
+        process.step("charge").await;
+        self.0.lock().unwrap().insert(key);
     }
 }
 
-async fn bill(mut invoices: DeliveryStream, handler: Handler) -> Bank {
-    let mut bank = Bank::default();
-    while let Some(Ok(delivery)) = invoices.next().await {
-        handler(&mut bank, delivery.envelope());
-        if let Err(error) = delivery.ack().await {
-            println!("  worker: {error}");
-        }
-    }
-    bank
+type MakeInvoice = fn(&Envelope) -> Envelope;
+
+/// The bug: an order that is handled twice makes two invoices, each with a new id.
+fn invoice_with_a_new_id(order: &Envelope) -> Envelope {
+    Envelope::new("invoices", &order.payload)
 }
 
-/// The test: one invoice, one lost ack. It should give 1.
-async fn charges_when_an_ack_is_lost(handler: Handler) -> Result<usize, Box<dyn Error>> {
-    let backend = MemoryBackend::new();
-    backend.inject(Fault::on(Op::Ack));
-    let invoices = backend.consume(&QueueConfig::new("invoices")).await?;
-    let worker = tokio::spawn(bill(invoices, handler));
+/// The fix: both have the same id. An order number in the payload would be as good a key.
+fn invoice_with_a_derived_id(order: &Envelope) -> Envelope {
+    invoice_with_a_new_id(order).with_id(order.derive_id("invoice"))
+}
 
-    backend
-        .publish(&Envelope::new("invoices", "49.00"), None)
+async fn take_orders(process: Process, make_invoice: MakeInvoice) -> membroker::Result<()> {
+    let worker = Worker::new(process.clone(), QueueConfig::new("orders"));
+    let process = &process;
+    let handler = |order| async move { Ok(process.publish(&make_invoice(&order), None).await?) };
+    worker.run(handler).await
+}
+
+async fn bill(process: Process, bank: Bank) -> membroker::Result<()> {
+    let worker = Worker::new(process.clone(), QueueConfig::new("invoices"));
+    let (process, bank) = (&process, &bank);
+    let handler = |invoice: Envelope| async move {
+        bank.charge(process, invoice.id).await;
+        Ok(())
+    };
+    worker.run(handler).await
+}
+
+async fn one_order_is_charged_once(
+    run: Run,
+    make_invoice: MakeInvoice,
+) -> Result<(), Box<dyn Error>> {
+    run.backend()
+        .declare(&["orders", "invoices"].map(QueueConfig::new))
         .await?;
-    backend.wait_idle().await?;
-    backend.close().await?;
-    Ok(worker.await?.charges)
+    run.backend()
+        .publish(&Envelope::new("orders", "order 42"), None)
+        .await?;
+
+    let bank = Bank::default();
+    let theirs = bank.clone();
+    run.spawn("shop", move |process| take_orders(process, make_invoice));
+    run.spawn("billing", move |process| bill(process, theirs.clone()));
+    run.finish().await?;
+
+    match bank.0.lock().unwrap().len() {
+        1 => Ok(()),
+        charges => Err(format!("the card was charged {charges} times").into()),
+    }
 }
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
-    println!("The worker that trusts its ack:");
-    let charges = charges_when_an_ack_is_lost(charge).await?;
-    println!("  charges: {charges}");
-    assert_eq!(charges, 2, "the test exposes the bug");
+    let faulty = async |run| one_order_is_charged_once(run, invoice_with_a_new_id).await;
+    let found = Explorer::new().check(faulty).await;
+    println!("{}\n", found.expect_err("the explorer finds the bug"));
 
-    println!("The worker that uses the id as an idempotency key:");
-    let charges = charges_when_an_ack_is_lost(charge_once).await?;
-    println!("  charges: {charges}");
-    assert_eq!(charges, 1, "the corrected worker passes");
+    let mended = async |run| one_order_is_charged_once(run, invoice_with_a_derived_id).await;
+    println!("With `derive_id`: {}", Explorer::new().check(mended).await?);
     Ok(())
 }

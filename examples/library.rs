@@ -1,4 +1,4 @@
-//! For library authors: a job runner that is generic over `Backend` and names no executor.
+//! For library authors: a job runner of your own, generic over `Backend` and on any executor.
 //!
 //! Run it with `cargo run --example library --no-default-features`.
 
@@ -6,59 +6,65 @@ use std::error::Error;
 use std::time::Duration;
 
 use futures::TryStreamExt;
-use futures::future::join;
-use membroker::{Backend, Envelope, MemoryBackend, QueueConfig};
+use membroker::explore::{Explorer, Run};
+use membroker::{Backend, Delivery, Envelope, QueueConfig, runtime};
+
+const BACKOFF: [Duration; 2] = [Duration::from_secs(60), Duration::from_secs(3_600)];
 
 /// What the library offers. It returns when the backend is closed.
 async fn run_jobs(
-    backend: &impl Backend,
-    queue: &QueueConfig,
-    backoff: &[Duration],
-    handler: impl AsyncFn(&Envelope) -> Result<(), String>,
+    backend: impl Backend,
+    queue: QueueConfig,
+    handler: fn(&Envelope) -> Result<(), String>,
 ) -> membroker::Result<()> {
-    let jobs = backend.consume(queue).await?;
-    // The queue's prefetch is what limits the concurrency.
-    jobs.try_for_each_concurrent(None, async |delivery| {
-        let Err(reason) = handler(delivery.envelope()).await else {
-            return delivery.ack().await;
+    loop {
+        let session = async {
+            // The queue's prefetch is what limits the concurrency.
+            let jobs = backend.consume(&queue).await?;
+            jobs.try_for_each_concurrent(None, |job| settle(job, handler))
+                .await
         };
-        match backoff.get(delivery.envelope().attempt.saturating_sub(1) as usize) {
-            Some(&delay) => delivery.retry_after(delay).await,
-            None => delivery.dead_letter(&reason).await,
+        match session.await {
+            // A job whose settle failed either comes again or is done, so it is safe to go on.
+            Err(error) if error.is_transient() => runtime::sleep(Duration::from_secs(1)).await,
+            Err(membroker::Error::ShutDown) => return Ok(()),
+            outcome => return outcome,
         }
-    })
-    .await
+    }
 }
 
-/// How its author tests it.
+async fn settle(
+    job: Box<dyn Delivery>,
+    handler: fn(&Envelope) -> Result<(), String>,
+) -> membroker::Result<()> {
+    let Err(reason) = handler(job.envelope()) else {
+        return job.ack().await;
+    };
+    match BACKOFF.get(job.envelope().attempt.saturating_sub(1) as usize) {
+        Some(&delay) => job.retry_after(delay).await,
+        None => job.dead_letter(&reason).await,
+    }
+}
+
+/// How its author tests it: under every crash, cut and refusal, and every pair of them.
+async fn a_hopeless_job_ends_as_a_dead_letter(run: Run) -> Result<(), Box<dyn Error>> {
+    let (backend, queue) = (run.backend(), || QueueConfig::new("reports"));
+    backend.declare(&[queue()]).await?;
+    backend
+        .publish(&Envelope::new("reports", "weekly"), None)
+        .await?;
+    run.spawn("runner", move |process| {
+        run_jobs(process, queue(), |_| Err("disk full".into()))
+    });
+    run.finish().await?;
+
+    let (job, reason) = &backend.dead_letters("reports")[0];
+    assert_eq!((job.attempt, reason.as_str()), (3, "disk full"));
+    Ok(())
+}
+
 fn main() -> Result<(), Box<dyn Error>> {
-    futures::executor::block_on(async {
-        let backend = MemoryBackend::builder().strict().manual_clock().build();
-        let queue = QueueConfig::new("reports");
-        backend.declare(std::slice::from_ref(&queue)).await?;
-        backend
-            .publish(&Envelope::new("reports", "weekly"), None)
-            .await?;
-
-        let backoff = [60, 3_600].map(Duration::from_secs);
-        let runner = run_jobs(
-            &backend,
-            &queue,
-            &backoff,
-            async |_| Err("disk full".into()),
-        );
-        let drain_and_close = async {
-            let drained = backend.wait_drained().await;
-            backend.close().await?;
-            Ok::<_, Box<dyn Error>>(drained?)
-        };
-        let (ran, drained) = join(runner, drain_and_close).await;
-        ran?;
-        drained?;
-
-        assert_eq!(backend.elapsed(), backoff.iter().sum());
-        assert_eq!(backend.dead_letters("reports")[0].1, "disk full");
-        println!("{backend:#?}");
-        Ok(())
-    })
+    let search = Explorer::new().check(a_hopeless_job_ends_as_a_dead_letter);
+    println!("{}", futures::executor::block_on(search)?);
+    Ok(())
 }

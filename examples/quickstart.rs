@@ -6,56 +6,42 @@
 use std::error::Error;
 use std::time::Duration;
 
-use futures::StreamExt;
-use membroker::{Backend, DeliveryStream, Envelope, MemoryBackend, Producer, QueueConfig};
+use membroker::{Backend, Envelope, JobError, MemoryBackend, Producer, QueueConfig, Worker};
 
-const MAX_ATTEMPTS: u32 = 3;
-
-enum Response {
-    Ok,
-    ServerError,
-    TooManyRequests { retry_after: Duration },
+fn queue() -> QueueConfig {
+    QueueConfig::new("webhooks").with_prefetch(1)
 }
 
-/// Stands in for the HTTP call.
-fn post(job: &Envelope) -> Response {
+/// Stands in for the HTTP call, and gives its status.
+fn post(job: &Envelope) -> u16 {
     match &job.payload[..] {
-        b"/flaky" if job.attempt < 3 => Response::ServerError,
-        b"/broken" => Response::ServerError,
-        b"/limited" if job.deferrals == 0 => Response::TooManyRequests {
-            retry_after: Duration::from_secs(30),
-        },
-        _ => Response::Ok,
+        b"/flaky" if job.attempt < 3 => 500,
+        b"/broken" => 500,
+        b"/limited" if job.deferrals == 0 => 429,
+        _ => 200,
     }
 }
 
-/// The worker. Nothing in it knows that the broker is a fake.
-async fn send_webhooks(mut jobs: DeliveryStream) -> membroker::Result<()> {
-    while let Some(delivery) = jobs.next().await {
-        let delivery = delivery?;
-        let attempt = delivery.envelope().attempt;
-        match post(delivery.envelope()) {
-            Response::Ok => delivery.ack().await?,
+/// Nothing here knows that the broker is a fake.
+async fn send_webhooks(backend: impl Backend) -> membroker::Result<()> {
+    let worker = Worker::new(backend, queue()).max_attempts(3);
+    let handler = |job| async move {
+        match post(&job) {
+            200 => Ok(()),
             // The job is not at fault, so this spends no attempt, and it comes back first.
-            Response::TooManyRequests { retry_after } => delivery.defer_for(retry_after).await?,
-            Response::ServerError if attempt < MAX_ATTEMPTS => {
-                delivery
-                    .retry_after(Duration::from_secs(1 << attempt))
-                    .await?;
-            }
-            Response::ServerError => delivery.dead_letter("HTTP 500 on every attempt").await?,
+            429 => Err(JobError::defer(Duration::from_secs(30))),
+            status => Err(format!("HTTP {status}").into()),
         }
-    }
-    Ok(())
+    };
+    worker.run(handler).await
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn Error>> {
     tracing_subscriber::fmt::init();
-    let backend = MemoryBackend::builder().manual_clock().build();
-    let queue = QueueConfig::new("webhooks").with_prefetch(1);
-    let webhooks = Producer::new(backend.clone(), queue.clone()).await?;
-    let worker = tokio::spawn(send_webhooks(backend.consume(&queue).await?));
+    let backend = MemoryBackend::builder().strict().manual_clock().build();
+    let webhooks = Producer::new(backend.clone(), queue()).await?;
+    let worker = tokio::spawn(send_webhooks(backend.clone()));
 
     // A backlog, which comes due at the same moment as the rate limit ends.
     for path in ["/backlog/1", "/backlog/2"] {
@@ -87,5 +73,21 @@ async fn main() -> Result<(), Box<dyn Error>> {
             String::from_utf8_lossy(&job.payload)
         );
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn no_mishap_loses_a_webhook() -> Result<(), Box<dyn Error>> {
+    let scenario = async |run: membroker::explore::Run| {
+        Producer::new(run.backend().clone(), queue())
+            .await?
+            .enqueue("/limited")
+            .await?;
+        run.spawn("sender", send_webhooks);
+        run.finish().await?;
+        assert!(run.backend().stats("webhooks").succeeded >= 1);
+        Ok(())
+    };
+    membroker::explore::Explorer::new().check(scenario).await?;
     Ok(())
 }

@@ -1,28 +1,19 @@
 //! An in-memory job-queue broker for tests and local development, on any async executor.
 //!
-//! Write workers against [`Backend`] and [`Delivery`], and test them on [`MemoryBackend`]. It has
-//! priorities, delays, deferral, retries, dead letters and prefetch. A test needs no sleep and no
-//! container, and a wait that cannot end says why.
+//! Write a [`Worker`], or your own loop, against [`Backend`], and test it on [`MemoryBackend`]. A test
+//! needs no sleep and no container, and a wait that cannot end says why. Then let
+//! [`explore`] look for the crash that breaks it, and run the same code on RabbitMQ.
 //!
 //! ```
 //! use std::time::Duration;
-//! use futures::StreamExt;
-//! use membroker::{Backend, MemoryBackend, Producer, QueueConfig};
+//! use membroker::{MemoryBackend, Producer, QueueConfig, Worker};
 //!
 //! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let backend = MemoryBackend::builder().manual_clock().build();
+//! let backend = MemoryBackend::builder().strict().manual_clock().build();
 //! let queue = QueueConfig::new("emails");
 //! let emails = Producer::new(backend.clone(), queue.clone()).await?;
-//!
-//! let mut jobs = backend.consume(&queue).await?;
-//! tokio::spawn(async move {
-//!     while let Some(Ok(job)) = jobs.next().await {
-//!         match job.envelope().attempt {
-//!             1 => job.retry_after(Duration::from_secs(3600)).await.unwrap(),
-//!             _ => job.ack().await.unwrap(),
-//!         }
-//!     }
-//! });
+//! let worker = Worker::new(backend.clone(), queue).backoff(|_| Duration::from_secs(3600));
+//! tokio::spawn(worker.run(async |job| if job.attempt == 1 { Err("busy")? } else { Ok(()) }));
 //!
 //! emails.enqueue("welcome").await?;
 //! backend.wait_drained().await?;
@@ -31,17 +22,14 @@
 //! # Ok(()) }
 //! ```
 //!
-//! **Dispatch is eager**, as on a real broker: [`pending`](MemoryBackend::pending) falls as soon as
-//! a consumer has room, before any work is done. To wait for the work, use
-//! [`wait_idle`](MemoryBackend::wait_idle) or [`wait_drained`](MemoryBackend::wait_drained).
-//!
-//! | To | See |
-//! |---|---|
-//! | Send jobs | [`Producer`], [`Envelope`] |
-//! | Check what happened | [`stats`](MemoryBackend::stats), [`history`](MemoryBackend::history), [`Stuck`] |
-//! | Skip delays | paused tokio, [`manual_clock`](MemoryBackendBuilder::manual_clock), [`advance`](MemoryBackend::advance) |
-//! | Make the broker fail | [`Fault`], [`outage`](MemoryBackend::outage) |
-//! | Match RabbitMQ | [`strict`](MemoryBackendBuilder::strict) |
+//! | To | Read | See |
+//! |---|---|---|
+//! | Send jobs, and check what happened | [`guide::testing`] | [`Producer`], [`Envelope`], [`stats`](MemoryBackend::stats), [`Stuck`] |
+//! | Skip delays | [`guide::runtimes`] | [`runtime::paused`], [`manual_clock`](MemoryBackendBuilder::manual_clock) |
+//! | Make the broker fail | [`guide::faults`] | [`Fault`], [`Connection`], [`outage`](MemoryBackend::outage) |
+//! | Search for the failure that matters | [`guide::exploring`] | [`explore::Explorer`] |
+//! | Run in production | [`guide::workers`], [`guide::rabbitmq`] | [`Worker`], [`Admin`] |
+//! | Write a backend | [`guide::contract`], [`guide::conformance`] | [`Backend`], [`Delivery`] |
 //!
 //! # Features
 //!
@@ -68,6 +56,8 @@ mod encoding;
 mod envelope;
 mod error;
 pub mod explore;
+#[cfg(doc)]
+pub mod guide;
 mod id;
 mod memory;
 mod producer;
@@ -99,20 +89,3 @@ pub use crate::queue::QueueConfig;
 pub use crate::rabbitmq::RabbitMqBackend;
 pub use crate::state::{Event, EventKind, Fault, InjectedFault, Op, QueueStats, Scheduled};
 pub use crate::worker::{JobError, Worker};
-
-/// Runs the code in the README and in `docs/`.
-#[cfg(all(doctest, feature = "tokio"))]
-mod manual {
-    #[doc = include_str!("../README.md")]
-    struct Readme;
-    #[doc = include_str!("../docs/testing.md")]
-    struct Testing;
-    #[doc = include_str!("../docs/faults.md")]
-    struct Faults;
-    #[cfg(feature = "conformance")]
-    #[doc = include_str!("../docs/conformance.md")]
-    struct Conformance;
-    #[cfg(feature = "serde")]
-    #[doc = include_str!("../docs/serde.md")]
-    struct Serde;
-}

@@ -10,7 +10,7 @@ use crate::{Backend, Envelope, QueueConfig, Result};
 /// in application state.
 ///
 /// Each method returns the new job's id, or the backend's error. For headers or a priority, pass
-/// an [`Envelope`] to [`Backend::publish`].
+/// an [`Envelope`] to [`Backend::publish`]. Its calls are as cancel safe as the backend's.
 ///
 /// ```
 /// use membroker::{MemoryBackend, Producer, QueueConfig};

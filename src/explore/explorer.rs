@@ -14,7 +14,12 @@ use crate::{MemoryBackend, MemoryBackendBuilder};
 
 /// Runs a scenario with no mishap, then with each one, then with each pair, until a run fails.
 ///
-/// See the [module](super) for a guide.
+/// ```
+/// use membroker::explore::{Explorer, Mishap};
+///
+/// let thorough = Explorer::new().max_mishaps(3).max_runs(100_000).without(Mishap::Stall);
+/// let again = Explorer::new().replay("billing:ack:orders:1:crash-before");
+/// ```
 #[derive(Clone, Debug)]
 #[must_use = "an explorer does nothing until `check` is awaited"]
 pub struct Explorer {

@@ -1,4 +1,27 @@
-#![doc = include_str!("../../docs/exploring.md")]
+//! Searches for the crash, cut or refusal that breaks a worker, and replays it.
+//!
+//! [The guide](crate::guide::exploring) has a whole test, and says what a pass proves.
+//!
+//! ```
+//! use membroker::explore::{Explorer, Mishap};
+//! use membroker::{Backend, Envelope, Error, QueueConfig};
+//!
+//! let search = Explorer::new().without(Mishap::Cut).check(async |run| {
+//!     run.backend().declare(&[QueueConfig::new("orders")]).await?;
+//!     let shop = run.spawn("shop", |process| async move {
+//!         let _ignored = process.publish(&Envelope::new("orders", "42"), None).await;
+//!         Ok::<_, Error>(())
+//!     });
+//!     shop.await;
+//!     match run.backend().pending("orders") {
+//!         0 => Err("the order is lost".into()),
+//!         _ => Ok(()),
+//!     }
+//! });
+//! let found = futures::executor::block_on(search).unwrap_err();
+//! assert_eq!(found.mishaps(), [Mishap::Refused]);
+//! assert_eq!(found.schedule(), "shop:publish:orders:1:refused");
+//! ```
 
 mod crew;
 mod delivery;

@@ -55,8 +55,8 @@ impl MemoryBackendBuilder {
     ///   waiting on one panics.
     /// - A delivery that is dropped unsettled is put back.
     /// - A priority above the queue's `max_priority` sorts as that maximum.
-    /// - Declaring a queue again with another `max_priority`, or a delay of over 365 days, gives
-    ///   [`Invalid`](crate::Error::Invalid).
+    /// - Declaring a queue again with another `max_priority` or `replicated`, a replicated queue
+    ///   with priorities, or a delay of over 365 days, gives [`Invalid`](crate::Error::Invalid).
     /// - After `close`, `consume` and `ack` give [`ShutDown`](crate::Error::ShutDown), and the
     ///   message is put back.
     pub fn strict(mut self) -> Self {

@@ -43,10 +43,8 @@ use crate::state::{ClientId, Mark, Snapshot};
 /// Clones are handles onto the same broker, and separate backends share nothing. Print one with
 /// `{:#?}` for its counts and latest events.
 ///
-/// **Dispatch is eager**, as on a real broker. Once a consumer has room, messages move from
-/// [`pending`](Self::pending) to [`in_flight`](crate::QueueStats::in_flight), whether or not its
-/// stream is being polled. So `pending == 0` does not mean that the work is done:
-/// [`wait_idle`](Self::wait_idle) does.
+/// To know that the work is done, use [`wait_idle`](Self::wait_idle), and not
+/// [`pending`](Self::pending): see [dispatch](crate::guide::contract#dispatch).
 ///
 /// Every call is cancel safe. One that is dropped unfinished has had no effect, except that a
 /// settle which has been polled is carried out all the same.

@@ -29,17 +29,12 @@ impl MemoryBackend {
     /// Waits until no queue has anything pending or in flight. Scheduled messages may remain.
     ///
     /// ```
-    /// use futures::StreamExt;
-    /// use membroker::{Backend, Envelope, MemoryBackend, QueueConfig};
+    /// use membroker::{Backend, Envelope, MemoryBackend, QueueConfig, Worker};
     ///
     /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
     /// let backend = MemoryBackend::new();
-    /// let mut jobs = backend.consume(&QueueConfig::new("emails")).await?;
-    /// tokio::spawn(async move {
-    ///     while let Some(Ok(job)) = jobs.next().await {
-    ///         job.ack().await.unwrap();
-    ///     }
-    /// });
+    /// let worker = Worker::new(backend.clone(), QueueConfig::new("emails"));
+    /// tokio::spawn(worker.run(async |_job| Ok(())));
     ///
     /// backend.publish(&Envelope::new("emails", "welcome"), None).await?;
     /// backend.wait_idle().await?;

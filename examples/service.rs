@@ -1,0 +1,138 @@
+//! A whole small service: JSON jobs, a health check, a redrive and a graceful stop.
+//!
+//! `cargo run --example service --features json,rabbitmq` uses the fake. With `AMQP_URL` set, it
+//! uses that broker, and deletes its queue `example.receipts` at the end.
+
+use std::error::Error;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use membroker::{
+    Admin, Backend, Envelope, JobError, MemoryBackend, QueueConfig, RabbitMqBackend, Select,
+    Worker, runtime,
+};
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Notify, oneshot};
+
+const QUEUE: &str = "example.receipts";
+
+#[derive(Serialize, Deserialize)]
+struct Receipt {
+    order: u32,
+    email: String,
+}
+
+/// Stands in for a mail provider. A real one would be given the order as an idempotency key.
+#[derive(Default)]
+struct Mailer {
+    is_down: AtomicBool,
+    sent: Notify,
+}
+
+impl Mailer {
+    async fn send(&self, receipt: Receipt) -> Result<(), &'static str> {
+        if self.is_down.load(SeqCst) {
+            return Err("the mail provider is down");
+        }
+        println!(
+            "sent the receipt for order {} to {}",
+            receipt.order, receipt.email
+        );
+        self.sent.notify_one();
+        Ok(())
+    }
+}
+
+async fn enqueue(broker: &impl Backend, receipt: &Receipt) -> membroker::Result<()> {
+    broker.publish(&Envelope::json(QUEUE, receipt)?, None).await
+}
+
+async fn work(
+    broker: impl Backend,
+    mailer: Arc<Mailer>,
+    stop: impl Future<Output = ()>,
+) -> membroker::Result<()> {
+    let mailer = &*mailer;
+    let handler = |job: Envelope| async move {
+        // No retry can mend a payload that does not parse.
+        let receipt = job.decode().map_err(JobError::permanent)?;
+        Ok(mailer.send(receipt).await?)
+    };
+    Worker::new(broker, QueueConfig::new(QUEUE))
+        .max_attempts(3)
+        .backoff(|attempt| Duration::from_millis(50) * attempt)
+        .timeout(Duration::from_secs(30))
+        .run_until(stop, handler)
+        .await
+}
+
+/// What `GET /health` would answer. It asks the broker, so it fails during an outage.
+async fn health(broker: &impl Admin) -> Result<(), String> {
+    match broker.depth(QUEUE).await {
+        Err(error) => Err(error.to_string()),
+        Ok(depth) if depth.dead_letters > 0 => Err(format!("dead letters: {}", depth.dead_letters)),
+        Ok(_) => Ok(()),
+    }
+}
+
+#[tokio::main]
+async fn main() -> Result<(), Box<dyn Error>> {
+    let broker: Arc<dyn Admin> = match std::env::var("AMQP_URL") {
+        Ok(url) => Arc::new(RabbitMqBackend::connect(&url).await?),
+        Err(_) => Arc::new(MemoryBackend::builder().strict().build()),
+    };
+    broker.declare(&[QueueConfig::new(QUEUE)]).await?;
+    let mailer = Arc::new(Mailer::default());
+    // In production, `tokio::signal` would be what stops it.
+    let (stop, stopped) = oneshot::channel::<()>();
+    let worker = tokio::spawn(work(broker.clone(), mailer.clone(), async {
+        stopped.await.unwrap_or_default()
+    }));
+
+    mailer.is_down.store(true, SeqCst);
+    let email = "ada@example.com".to_owned();
+    enqueue(&broker, &Receipt { order: 42, email }).await?;
+    while health(&broker).await.is_ok() {
+        runtime::sleep(Duration::from_millis(50)).await;
+    }
+    for (job, reason) in broker.list_dead_letters(QUEUE, 10).await? {
+        println!("gave up on attempt {}: {reason}", job.attempt);
+    }
+
+    mailer.is_down.store(false, SeqCst);
+    println!("redriven: {}", broker.redrive(QUEUE, Select::All).await?);
+    mailer.sent.notified().await;
+    println!("health: {:?}", health(&broker).await);
+
+    drop(stop);
+    worker.await??;
+    broker.delete_queue(QUEUE).await?;
+    Ok(broker.close().await?)
+}
+
+#[tokio::test]
+async fn the_health_check_fails_during_an_outage() -> Result<(), Box<dyn Error>> {
+    let broker = MemoryBackend::new();
+    health(&broker).await?;
+    let _outage = broker.outage();
+    assert!(health(&broker).await.is_err());
+    Ok(())
+}
+
+#[tokio::test]
+async fn no_mishap_loses_a_receipt() -> Result<(), Box<dyn Error>> {
+    let scenario = async |run: membroker::explore::Run| {
+        run.backend().declare(&[QueueConfig::new(QUEUE)]).await?;
+        let email = "ada@example.com".to_owned();
+        enqueue(run.backend(), &Receipt { order: 42, email }).await?;
+        run.spawn("mailer", |process| {
+            work(process, Arc::default(), std::future::pending())
+        });
+        run.finish().await?;
+        assert!(run.backend().stats(QUEUE).succeeded >= 1);
+        Ok(())
+    };
+    membroker::explore::Explorer::new().check(scenario).await?;
+    Ok(())
+}

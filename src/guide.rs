@@ -1,0 +1,37 @@
+//! The guides. They exist only in the documentation.
+//!
+//! Start with [`testing`], and go on to [`exploring`].
+
+/// Each guide ends with the targets of its links, as files. Rustdoc takes the first target that it
+/// sees for a label, so those here replace them.
+macro_rules! guides {
+    ($($(#[$doctests_need:meta])? $name:ident: $file:literal,)*) => {$(
+        $(#[$doctests_need])?
+        #[doc = include_str!("guide_links.md")]
+        #[doc = include_str!($file)]
+        pub mod $name {}
+    )*};
+}
+
+guides! {
+    #[cfg(any(not(doctest), feature = "tokio"))]
+    testing: "../docs/testing.md",
+    #[cfg(any(not(doctest), feature = "tokio"))]
+    faults: "../docs/faults.md",
+    exploring: "../docs/exploring.md",
+    workers: "../docs/workers.md",
+    contract: "../docs/contract.md",
+    runtimes: "../docs/runtimes.md",
+    #[cfg(any(not(doctest), feature = "tls"))]
+    rabbitmq: "../docs/rabbitmq.md",
+    #[cfg(any(not(doctest), all(feature = "conformance", feature = "tokio")))]
+    conformance: "../docs/conformance.md",
+    #[cfg(any(not(doctest), feature = "serde"))]
+    serde: "../docs/serde.md",
+    performance: "../docs/performance.md",
+    architecture: "../docs/architecture.md",
+}
+
+#[cfg(all(doctest, feature = "tokio"))]
+#[doc = include_str!("../README.md")]
+struct Readme;
