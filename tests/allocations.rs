@@ -108,6 +108,20 @@ async fn a_pending_message_takes_at_most_400_bytes() {
     }
 }
 
+/// With the `tracing` feature too, since this binary has no subscriber.
+async fn an_event_that_nobody_reads_allocates_nothing() {
+    let backend = MemoryBackend::builder().history_limit(0).build();
+    let job = Envelope::new("q", "").with_header("copied", "once");
+    let hour = Duration::from_secs(3_600);
+    for _ in 0..1_000 {
+        backend.publish(&job, Some(hour)).await.unwrap();
+    }
+    let before = ALLOCATOR.stats().allocations;
+    backend.advance(hour);
+    assert!(ALLOCATOR.stats().allocations - before < 10);
+    assert_eq!(backend.pending("q"), 1_000);
+}
+
 async fn use_and_drop_a_backend() {
     let backend = MemoryBackend::new();
     backend.inject(Fault::on(Op::Requeue));
@@ -203,6 +217,7 @@ async fn memory_use_is_bounded_and_given_back() {
     memory_is_flat_while_consumers_and_waits_come_and_go().await;
     memory_is_flat_while_connections_queues_and_faults_come_and_go().await;
     a_pending_message_takes_at_most_400_bytes().await;
+    an_event_that_nobody_reads_allocates_nothing().await;
     a_dropped_backend_leaves_nothing().await;
     a_search_takes_little_memory_and_no_more_as_it_goes_on().await;
     a_paused_runtime_leaves_nothing_and_starts_no_thread_though_a_task_holds_the_backend();

@@ -48,7 +48,7 @@ impl Stream for ProcessStream {
             let delivery = match ready!(process.attribute(|| stream.poll_delivery(cx))) {
                 Some(Ok(delivery)) => arriving.insert(delivery),
                 Some(Err(error)) => {
-                    process.tell(|| format!("gets an error from its stream, which ends: {error}"));
+                    process.tell_failure("stream", &error);
                     return Poll::Ready(Some(Err(error)));
                 }
                 None => return Poll::Ready(None),

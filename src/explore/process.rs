@@ -14,7 +14,7 @@ use super::mishap::{Action, Mishap, SETBACK};
 use super::world::World;
 use crate::runtime::{Sleep, yield_now};
 use crate::state::{Mode, Purpose, Submission};
-use crate::text::QueueName;
+use crate::text::{QueueName, excerpt};
 use crate::{Backend, Connection, DeliveryStream, Envelope, Error, QueueConfig, Result};
 
 /// A loop of steps must leave the rest of the run its turns, as a loop of calls does.
@@ -91,6 +91,10 @@ impl Process {
 
     pub(super) fn tell(&self, what: impl FnOnce() -> String) {
         self.0.world.tell(&self.0.name, what);
+    }
+
+    pub(super) fn tell_failure(&self, what: &str, error: &Error) {
+        self.tell(|| format!("sees its {what} fail: {}", excerpt(error.to_string(), 60)));
     }
 
     pub(super) fn attribute<T>(&self, act: impl FnOnce() -> T) -> T {
@@ -173,7 +177,7 @@ impl Process {
         }
         self.if_alive().await;
         if let (Err(error), None) = (&outcome, mishap) {
-            self.tell(|| format!("gets an error from its {}: {error}", action.name()));
+            self.tell_failure(action.name(), error);
         }
         outcome
     }

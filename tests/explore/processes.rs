@@ -144,6 +144,17 @@ fn no_run_hangs_wherever_it_waits() {
     }
 }
 
+#[test]
+fn finish_gives_stuck_for_the_test_to_look_at() {
+    let outcome = check(impatient().max_mishaps(0), async |run| {
+        set_up(&run, &["unread"]).await?;
+        run.spawn("p", |process| async move { process.declare(&[]).await });
+        assert_mentions(run.finish().await.unwrap_err(), &["which has no consumer"]);
+        Ok(())
+    });
+    outcome.unwrap();
+}
+
 #[cfg(feature = "tokio")]
 #[tokio::test(start_paused = true)]
 async fn tokios_own_tasks_and_sleeps_work_and_none_outlives_its_run() {
@@ -189,7 +200,8 @@ fn a_search_that_is_cancelled_at_any_poll_leaves_nothing() {
                         process.step("step").await;
                         runtime::sleep(SECOND).await;
                     }
-                    Ok::<_, Error>(drop(token))
+                    drop(token);
+                    Ok::<_, Error>(())
                 }
             })
             .await;
