@@ -13,9 +13,15 @@ const SLEEPS: usize = 1_000_000;
 fn main() {
     support::main(&[
         workload("paused tokio", SLEEPS, on_tokio),
-        workload("1 task", SLEEPS, |_| sleepers(1)),
-        workload("1,000 tasks", SLEEPS, |_| sleepers(1_000)),
-        workload("100,000 tasks", SLEEPS, |_| sleepers(100_000)),
+        workload("a million sleeps", SLEEPS, |sleeps| sleepers(1, sleeps)),
+        workload("tasks that sleep once", 1_000, |tasks| sleepers(tasks, 1)),
+        workload("tasks that sleep once", 100_000, |tasks| sleepers(tasks, 1)),
+        workload("tasks that sleep 10 times", 1_000, |tasks| {
+            sleepers(tasks, 10)
+        }),
+        workload("tasks that sleep 10 times", 100_000, |tasks| {
+            sleepers(tasks, 10)
+        }),
     ]);
 }
 
@@ -27,11 +33,11 @@ fn on_tokio(sleeps: usize) -> Duration {
     })
 }
 
-/// The tasks share the sleeps out, each of a random length.
-fn sleepers(tasks: usize) -> Duration {
+/// Each sleep has a random length.
+fn sleepers(tasks: usize, sleeps: usize) -> Duration {
     let sleeper = |seed| async move {
         let mut rng = fastrand::Rng::with_seed(seed as u64);
-        for _ in 0..SLEEPS / tasks {
+        for _ in 0..sleeps {
             runtime::sleep(MILLI * rng.u32(1..=60_000)).await;
         }
     };

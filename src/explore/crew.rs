@@ -44,7 +44,7 @@ impl Roster {
         self.is_stopped.store(true, SeqCst);
         let holds = std::mem::take(&mut self.lock().holds);
         for hold in holds.iter().filter_map(Weak::upgrade) {
-            hold.release();
+            hold.lift();
         }
         self.waker.wake();
     }
@@ -58,7 +58,7 @@ impl Group for Roster {
 
     fn own(&self, hold: &Arc<Hold>) {
         if self.is_stopped() {
-            return hold.release();
+            return hold.lift();
         }
         let holds = &mut self.lock().holds;
         holds.retain(|hold| hold.strong_count() > 0);
@@ -127,12 +127,16 @@ impl Drop for Crew {
     fn drop(&mut self) {
         // What a destructor spawns is dropped too.
         let _entered = group::enter(Some(self.roster.clone()));
-        self.tasks.clear();
         loop {
             let spawned = std::mem::take(&mut self.roster.lock().spawned);
-            if spawned.is_empty() {
+            if spawned.is_empty() && self.tasks.is_empty() {
                 break;
             }
+            // A process that ends runs no task's destructor, so a panic in one proves nothing.
+            let _ = catch_unwind(AssertUnwindSafe(|| {
+                drop(spawned);
+                self.tasks.clear();
+            }));
         }
         self.roster.stop();
     }

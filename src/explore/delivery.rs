@@ -8,9 +8,8 @@ use async_trait::async_trait;
 use futures::{FutureExt, Stream};
 
 use super::mishap::Action;
-use super::process::Process;
+use super::process::{Process, Setback};
 use crate::memory::{MemoryDelivery, MemoryStream};
-use crate::runtime::Sleep;
 use crate::state::{Purpose, Settle, Submission};
 use crate::{Delivery, Envelope, Result};
 
@@ -19,7 +18,7 @@ pub(super) struct ProcessStream {
     stream: MemoryStream,
     /// Kept here while a mishap holds it up, so that waiting for it is cancel safe.
     arriving: Option<MemoryDelivery>,
-    setback: Option<Sleep>,
+    setback: Option<Setback>,
 }
 
 impl ProcessStream {

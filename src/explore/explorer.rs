@@ -161,7 +161,7 @@ impl Explorer {
             level = next_level.into_items();
         }
         if !summary.exhaustive {
-            eprintln!("{summary}");
+            eprintln!("{summary} Raise `max_runs` to try every one.");
         }
         Ok(summary)
     }

@@ -1,18 +1,19 @@
 use std::fmt;
 use std::future::{pending, poll_fn};
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::FutureExt;
 
 use super::crew::Roster;
 use super::delivery::ProcessStream;
 use super::mishap::{Action, Mishap, SETBACK};
 use super::world::World;
-use crate::runtime::{Sleep, yield_now};
+use crate::runtime::{Lifted, Sleep, yield_now};
 use crate::state::{Mode, Purpose, Submission};
 use crate::text::{QueueName, excerpt};
 use crate::{Backend, Connection, DeliveryStream, Envelope, Error, QueueConfig, Result};
@@ -23,11 +24,25 @@ const STEPS_PER_YIELD: u32 = 128;
 /// One life of a process: a [`Backend`] with a connection of its own, to which mishaps happen.
 ///
 /// Each of its calls but `close`, each settle of its deliveries, and each job's arrival is a point
-/// where one can. Once the process has died, none of its points ever returns.
+/// where one can. Once the process has died, none of them ever returns.
 ///
 /// Its calls are as cancel safe as those of [`MemoryBackend`](crate::MemoryBackend).
 #[derive(Clone)]
 pub struct Process(Arc<Life>);
+
+/// The second that a mishap costs. It passes even inside a `hold`, where a sleep would never end.
+pub(super) struct Setback {
+    sleep: Sleep,
+    _holds: Lifted,
+}
+
+impl Future for Setback {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        self.sleep.poll_unpin(cx)
+    }
+}
 
 struct Life {
     name: Arc<str>,
@@ -72,8 +87,8 @@ impl Process {
         self.tell(|| format!("does step {}", QueueName(name)));
     }
 
-    /// For a test double: whether the dependency called `name` fails this time. For a process that
-    /// has died it always does.
+    /// For a test double: whether the dependency called `name` fails this time. It cannot wait, so
+    /// it does not stop a process that has died: put a [`step`](Self::step) before it.
     ///
     /// ```
     /// fn send_email(process: &membroker::explore::Process) -> Result<(), &'static str> {
@@ -81,7 +96,7 @@ impl Process {
     /// }
     /// ```
     pub fn fails(&self, name: &str) -> bool {
-        self.0.roster.is_stopped() || self.reach(Action::Fails, name).is_some()
+        !self.0.roster.is_stopped() && self.reach(Action::Fails, name).is_some()
     }
 
     fn reach(&self, action: Action, subject: &str) -> Option<Mishap> {
@@ -127,7 +142,7 @@ impl Process {
 
     /// A step, or a job's arrival. The caller waits for what this gives, and then sees whether the
     /// process is still alive.
-    pub(super) fn pause_point(&self, action: Action, subject: &str) -> Option<Sleep> {
+    pub(super) fn pause_point(&self, action: Action, subject: &str) -> Option<Setback> {
         match self.reach(action, subject)? {
             Mishap::CrashBefore => {
                 self.crash();
@@ -136,7 +151,10 @@ impl Process {
             Mishap::Cut => self.0.connection.cut(),
             _ => {}
         }
-        Some(Sleep::new(SETBACK))
+        Some(Setback {
+            sleep: Sleep::new(SETBACK),
+            _holds: Lifted::enclosing_holds(),
+        })
     }
 
     /// A call or a settle. `make` is given the fault that the broker is to inject.

@@ -7,12 +7,16 @@ use super::schedule::{self, Planned, Sites};
 use super::sentences;
 use super::story::Story;
 use super::world::Failure;
+use crate::runtime::ambient::{is_paused_tokio, is_tokio};
 use crate::text::{QueueName, counted, excerpt};
 
 pub(super) const REPLAY_VARIABLE: &str = "MEMBROKER_REPLAY";
 /// Of a panic's message or an error's.
 const LINES_QUOTED: usize = 60;
 const CHARACTERS_QUOTED: usize = 1_000;
+
+const TOKIO_IS_NOT_PAUSED: &str = "Tokio is not paused here, so the run's clock did not wait for \
+    tokio's timers, tasks or I/O.\nIf the code uses those, add `start_paused = true`, or wrap them in `runtime::hold`.";
 
 const HOW_TO_BE_DETERMINISTIC: &str = "Each run must do the same when given the same mishaps. \
     Make all state inside the scenario, and look for\na counter or a database that outlives a run, \
@@ -33,10 +37,7 @@ impl fmt::Display for Summary {
         let runs = counted(self.runs, "schedule");
         match self.exhaustive {
             true => write!(f, "{runs} passed, and there are no others."),
-            false => write!(
-                f,
-                "{runs} passed, but the search was not exhaustive: raise `max_runs` to try them all."
-            ),
+            false => write!(f, "{runs} passed, but the search was not exhaustive."),
         }
     }
 }
@@ -109,7 +110,15 @@ impl<'a> Case<'a> {
         self.report(&[
             &headline,
             &describe(failure),
-            &format!("Timeline:{}", story.timeline()),
+            if self.schedule.is_empty() && is_tokio() && !is_paused_tokio() {
+                TOKIO_IS_NOT_PAUSED
+            } else {
+                ""
+            },
+            &format!(
+                "Timeline (time, who, what, queue, job id and #attempt, payload):{}",
+                story.timeline()
+            ),
             &format!(
                 "To replay it, call `.replay(\"{text}\")` or set:\n  {REPLAY_VARIABLE}={text}"
             ),

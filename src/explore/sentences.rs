@@ -5,7 +5,7 @@ use super::schedule::{Planned, Sites};
 use crate::text::QueueName as Name;
 
 const TAKEN_BACK: &str =
-    "A broker delivers every job that was not acked again, even if its work was done.";
+    "A job with no ack is delivered again. The broker cannot know how much of its work was done.";
 
 /// What the process was doing: ``its 2nd ack on `orders` ``.
 pub(super) fn place(planned: &Planned, sites: &Sites) -> String {
@@ -65,8 +65,8 @@ pub(super) fn meaning(planned: &Planned, sites: &Sites) -> Vec<&'static str> {
             ]
         }
         (Mishap::Cut, Action::Receive | Action::Step) => vec![
-            "It went on 1s later, not knowing that the broker had taken its jobs back.",
-            "They are delivered again, so two workers can have one job at the same time.",
+            "It went on 1s later, unaware that the broker had taken its jobs back to deliver again.",
+            "It cannot ack them now, but its other calls reconnect by themselves.",
         ],
         (Mishap::Cut, _) => vec![
             "The call failed, and each of its streams gave one error and ended. It can `consume` again.",
@@ -79,9 +79,9 @@ pub(super) fn meaning(planned: &Planned, sites: &Sites) -> Vec<&'static str> {
             ]
         }
         (Mishap::CrashBefore | Mishap::CrashAfter, _) => vec![RESTARTED, TAKEN_BACK],
-        (Mishap::Stall, _) => vec!["Meanwhile other workers and jobs overtook it."],
+        (Mishap::Stall, _) => vec!["Meanwhile other workers and jobs could overtake it."],
         (Mishap::Fails, _) => {
-            vec!["The test double asked `fails`, and was told to fail this once."]
+            vec!["That dependency was down for this one call."]
         }
     }
 }

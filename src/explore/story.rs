@@ -74,7 +74,12 @@ impl Story {
 
     pub fn end(&mut self, backend: &MemoryBackend) {
         self.events.get_or_insert_with(|| {
-            let list = backend.history_so_far();
+            let mut list = backend.history_so_far();
+            // The mishap's own line says this more plainly.
+            let faults = list
+                .iter_mut()
+                .filter(|event| event.kind == EventKind::Faulted);
+            faults.for_each(|event| event.reason = None);
             Events {
                 first: backend.total_events() - list.len(),
                 list,
@@ -116,7 +121,7 @@ impl Story {
 
     fn row<'a>(&'a self, number: usize, event: &'a Event) -> Row<'a> {
         let actor = match (event.kind, self.causes.get(&number)) {
-            (EventKind::Released | EventKind::Dropped, _) => "broker",
+            (EventKind::Released | EventKind::Dropped | EventKind::Abandoned, _) => "broker",
             (EventKind::Requeued, _) if event.reason.is_some() => "broker",
             (_, Some(process)) => process,
             (_, None) => "test",

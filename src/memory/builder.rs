@@ -113,7 +113,8 @@ impl MemoryBackendBuilder {
     }
 
     /// Prints the counts and the timeline to standard error when a handle is dropped in a panic,
-    /// so that a failed assertion comes with what the broker saw. This happens once at most.
+    /// so that a failed assertion comes with what the broker saw. This happens once at most,
+    /// so a panic that is caught can use it up.
     ///
     /// ```should_panic
     /// let backend = membroker::MemoryBackend::builder().report_on_panic().build();

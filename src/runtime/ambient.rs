@@ -64,8 +64,12 @@ pub(crate) fn fallback() -> Arc<dyn Runtime> {
     return Arc::new(super::Portable);
 }
 
+pub(crate) fn is_tokio() -> bool {
+    !matches!(read().runtime, RuntimeId::Fallback | RuntimeId::Own(_))
+}
+
 pub(crate) fn is_paused_tokio() -> bool {
-    !matches!(read().runtime, RuntimeId::Fallback | RuntimeId::Own(_)) && is_paused(&*adapter())
+    is_tokio() && is_paused(&*adapter())
 }
 
 /// Tokio does not tell, so see whether the clock stands still while the real one ticks. That takes

@@ -36,7 +36,7 @@ pub use self::adapter::Runtime;
 #[cfg(feature = "async-std")]
 #[cfg_attr(docsrs, doc(cfg(feature = "async-std")))]
 pub use self::async_std::AsyncStd;
-pub(crate) use self::paused::Hold;
+pub(crate) use self::paused::{Hold, Lifted};
 pub use self::paused::{hold, paused};
 pub use self::portable::Portable;
 pub(crate) use self::task::yield_now;

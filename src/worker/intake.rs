@@ -82,6 +82,16 @@ impl Intake {
         })
     }
 
+    /// Unsubscribes, and gives the jobs that had arrived unread.
+    pub fn drain(&mut self) -> Vec<Box<dyn Delivery>> {
+        let Subscription::Open(mut stream) =
+            std::mem::replace(&mut self.subscription, Subscription::None)
+        else {
+            return Vec::new();
+        };
+        std::iter::from_fn(|| stream.next().now_or_never()??.ok()).collect()
+    }
+
     pub fn unsubscribe(&mut self) {
         self.subscription = Subscription::None;
     }

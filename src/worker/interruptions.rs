@@ -5,12 +5,12 @@
 //! broker, so that each further death raises the count of one suspect alone.
 
 use std::collections::VecDeque;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::log;
 use super::policy::{Jitter, Verdict};
 use crate::admin::INTERRUPTIONS_HEADER;
-use crate::{Delivery, Envelope, Uuid};
+use crate::{Delivery, Envelope, Uuid, runtime};
 
 const MOST_INTERRUPTIONS: u32 = 5;
 /// From this count on, a suspect starts only after [`GRACE`].
@@ -20,8 +20,11 @@ const GRACE: Duration = Duration::from_millis(100);
 /// From this count on, the worker unsubscribes while the suspect runs. A handler that blocks before
 /// it dies would otherwise let the other suspects gather unread, and take them with it.
 const ALONE_FROM: u32 = 3;
-/// A suspect whose turn has not come waits for between one and two of these.
+/// A suspect whose turn has not come waits this long, and up to as long again.
 const POSTPONEMENT: Duration = Duration::from_secs(2);
+/// While suspects keep waiting, the spread grows with the time that they have waited, up to this.
+/// Otherwise slow jobs would each go round thousands of times.
+const WIDEST_SPREAD: Duration = Duration::from_secs(300);
 /// Only the latest failed settles matter, since their jobs come back at once.
 const FAILURES_REMEMBERED: usize = 1_024;
 /// A job whose settle can never work, as when it always outlasts the broker's ack time-out, must
@@ -30,8 +33,10 @@ const MOST_EXCUSES: usize = 10;
 
 /// What is known of a job whose settle failed, for when it comes back.
 pub(super) enum Note {
-    /// It did not kill anything.
-    Excused,
+    /// Its handler returned.
+    Handled,
+    /// It was only waiting for its turn.
+    NeverStarted,
     /// The broker will not take a copy of it, for this reason.
     Unsendable(String),
 }
@@ -49,12 +54,20 @@ pub(super) enum Triage {
 
 struct FailedSettle {
     id: Uuid,
-    /// `None` once the job has come back.
+    /// `None` once a job that was handled has come back. The entry stays, to count its excuses.
     note: Option<Note>,
+}
+
+/// A stretch of time in which there has always been a postponed suspect.
+#[derive(Clone, Copy)]
+struct Crowd {
+    since: Instant,
+    until: Instant,
 }
 
 #[derive(Default)]
 pub(super) struct Interruptions {
+    crowd: Option<Crowd>,
     failures: VecDeque<FailedSettle>,
     jitter: Jitter,
 }
@@ -62,15 +75,14 @@ pub(super) struct Interruptions {
 impl Interruptions {
     pub fn triage(&mut self, delivery: &dyn Delivery) -> Triage {
         let job = delivery.envelope();
-        let header = job.headers.get(INTERRUPTIONS_HEADER);
-        let count = header.and_then(|count| count.parse().ok()).unwrap_or(0);
+        let count = count_of(job);
         if delivery.redelivered() {
             match self.take_note(job.id) {
                 None => return Triage::Settle(interrupted(job, count)),
                 Some(Note::Unsendable(reason)) => {
                     return Triage::Settle(Verdict::dead_letter(job, reason));
                 }
-                Some(Note::Excused) => {}
+                Some(Note::Handled | Note::NeverStarted) => {}
             }
         }
         match count {
@@ -83,13 +95,25 @@ impl Interruptions {
     }
 
     /// For a suspect that must wait while another runs.
-    pub fn postpone(&self, job: &Envelope) -> Verdict {
-        Verdict::Retry(job.clone(), POSTPONEMENT + self.jitter.up_to(POSTPONEMENT))
+    pub fn postpone(&mut self, job: &Envelope) -> Verdict {
+        let now = runtime::now();
+        let crowd = self.crowd.filter(|crowd| now <= crowd.until + POSTPONEMENT);
+        let Crowd { since, until } = crowd.unwrap_or(Crowd {
+            since: now,
+            until: now,
+        });
+        let spread = (now.duration_since(since) / 2).clamp(POSTPONEMENT, WIDEST_SPREAD);
+        let delay = POSTPONEMENT + self.jitter.up_to(spread);
+        self.crowd = Some(Crowd {
+            since,
+            until: until.max(now + delay),
+        });
+        Verdict::Retry(job.clone(), delay)
     }
 
     pub fn remember(&mut self, id: Uuid, note: Note) {
         let earlier = self.failures.iter().filter(|failure| failure.id == id);
-        if matches!(note, Note::Excused) && earlier.count() >= MOST_EXCUSES {
+        if matches!(note, Note::Handled) && earlier.count() >= MOST_EXCUSES {
             return;
         }
         if self.failures.len() == FAILURES_REMEMBERED {
@@ -102,12 +126,27 @@ impl Interruptions {
     }
 
     fn take_note(&mut self, id: Uuid) -> Option<Note> {
-        let mut own = self
-            .failures
-            .iter_mut()
-            .rev()
-            .filter(|failure| failure.id == id);
-        own.find_map(|failure| failure.note.take())
+        let index = (self.failures.iter())
+            .rposition(|failure| failure.id == id && failure.note.is_some())?;
+        match self.failures[index].note {
+            Some(Note::Handled) => self.failures[index].note.take(),
+            _ => self.failures.remove(index)?.note,
+        }
+    }
+}
+
+fn count_of(job: &Envelope) -> u32 {
+    let header = job.headers.get(INTERRUPTIONS_HEADER);
+    header.and_then(|count| count.parse().ok()).unwrap_or(0)
+}
+
+/// For a job that a stopping worker has not started. Putting a suspect back would raise its count.
+pub(super) fn hand_back(delivery: &dyn Delivery) -> Verdict {
+    match delivery.envelope() {
+        job if count_of(job) > 0 && !delivery.redelivered() => {
+            Verdict::Retry(job.clone(), Duration::ZERO)
+        }
+        _ => Verdict::Requeue,
     }
 }
 

@@ -8,9 +8,8 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 
 use super::intake::Intake;
-use super::interruptions::{Interruptions, Note, Suspicion, Triage};
+use super::interruptions::{Interruptions, Note, Suspicion, Triage, hand_back};
 use super::job::{Plan, Unsettled};
-use super::policy::Verdict;
 use crate::runtime::Sleep;
 use crate::{Delivery, Error, Result, Uuid};
 
@@ -196,7 +195,7 @@ impl<P: Fn(Job, Plan) -> F, F: Future<Output = Settled>> Session<P, F> {
         let suspect = self.take_waiting_suspect(Suspect::None);
         for job in self.waiting.drain(..).chain(suspect) {
             self.interruptions
-                .remember(job.envelope().id, Note::Excused);
+                .remember(job.envelope().id, Note::NeverStarted);
         }
     }
 
@@ -225,18 +224,14 @@ impl<P: Fn(Job, Plan) -> F, F: Future<Output = Settled>> Session<P, F> {
     }
 
     fn put_one_back(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        self.intake.unsubscribe();
+        self.waiting.extend(self.intake.drain());
         let Some(job) =
             (self.waiting.pop_front()).or_else(|| self.take_waiting_suspect(Suspect::None))
         else {
             return Poll::Pending;
         };
-        self.start(
-            job,
-            Role::Settling,
-            Plan::Settle(Box::new(Verdict::Requeue)),
-            cx,
-        );
+        let verdict = hand_back(&*job);
+        self.start(job, Role::Settling, Plan::Settle(Box::new(verdict)), cx);
         Poll::Ready(())
     }
 
@@ -277,8 +272,10 @@ impl<P: Fn(Job, Plan) -> F, F: Future<Output = Settled>> Session<P, F> {
             let reason = format!("it could not be sent back to the broker: {problem}");
             return self.interruptions.remember(id, Note::Unsendable(reason));
         }
-        if role != Role::Settling {
-            self.interruptions.remember(id, Note::Excused);
+        match role {
+            Role::Ordinary | Role::Suspect => self.interruptions.remember(id, Note::Handled),
+            Role::Postponing => self.interruptions.remember(id, Note::NeverStarted),
+            Role::Settling => {}
         }
         self.handle_error(error);
     }

@@ -301,7 +301,7 @@ fn checking_and_then_charging_races_with_a_second_worker() {
     assert_caught(
         scenario,
         "billing-1:step:charge:1:cut",
-        &["two workers can have one job at the same time"],
+        &["`billing-2` does step `charge`"],
     );
 }
 

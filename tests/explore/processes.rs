@@ -4,7 +4,7 @@ use std::future::pending;
 use std::sync::Arc;
 
 use futures::{FutureExt, StreamExt};
-use membroker::explore::{Explorer, Run};
+use membroker::explore::{Explorer, Mishap, Run};
 use membroker::{Backend, Envelope, Error, QueueConfig, runtime};
 
 use crate::support::*;
@@ -48,6 +48,53 @@ fn a_crash_stops_siblings_tasks_and_holds_and_runs_no_destructor_until_the_run_i
     );
     outcome.unwrap();
     assert_eq!(db.count("dropped"), 1);
+}
+
+#[test]
+fn a_dead_process_is_told_of_no_failure_and_a_destructor_that_panics_at_the_end_is_no_alarm() {
+    struct PanicOnDrop;
+
+    impl Drop for PanicOnDrop {
+        fn drop(&mut self) {
+            std::panic::resume_unwind(Box::new("dropped"));
+        }
+    }
+
+    let outcome = check(Explorer::new().without(Mishap::Fails), async |run| {
+        let db = Db::default();
+        let theirs = db.clone();
+        run.spawn("p", move |process| {
+            let db = theirs.clone();
+            async move {
+                let _guard = PanicOnDrop;
+                let sibling = async { process.fails("gateway").then(|| db.note("failure")) };
+                futures::join!(process.step("first"), sibling, pending::<()>());
+                Ok::<_, Error>(())
+            }
+        });
+        run.finish().await?;
+        assert_eq!(db.count("failure"), 0);
+        Ok(())
+    });
+    outcome.unwrap();
+}
+
+#[test]
+fn a_stall_passes_inside_a_hold_which_then_keeps_the_clock_still_again() {
+    let outcome = check(impatient().replay("p:step:query:1:stall"), async |run| {
+        let start = runtime::now();
+        let exit = run.spawn("p", |process| async move {
+            let query = runtime::hold(async {
+                process.step("query").await;
+                futures_timer::Delay::new(SECOND / 200).await;
+            });
+            runtime::timeout(2 * SECOND, query).await
+        });
+        exit.await;
+        assert_eq!(runtime::now() - start, SECOND);
+        Ok(())
+    });
+    outcome.unwrap();
 }
 
 #[test]

@@ -125,7 +125,9 @@ pub fn assert_mentions(text: impl ToString, parts: &[&str]) {
 pub fn without_ids(report: &Counterexample) -> String {
     let mut text = report.to_string();
     for (end, _) in text.clone().match_indices(" #") {
-        text.replace_range(end - 8..end, "________");
+        if text[end - 8..end].chars().all(|c| c.is_ascii_hexdigit()) {
+            text.replace_range(end - 8..end, "________");
+        }
     }
     text
 }

@@ -97,7 +97,7 @@ fn find(wait: &Wait<'_>, ending: Option<&Ending>, snapshot: &Snapshot) -> Vec<Ca
         let awaited = scope.includes(&queue.name);
         // A manual clock does not jump while a queue with a consumer is busy, awaited or not.
         if awaited || (*goal == Goal::DrainedByJumps && queue.stats.consumers > 0) {
-            causes.extend(no_consumer(queue));
+            causes.extend(no_consumer(queue, *goal));
             causes.extend(not_polled(queue));
             causes.extend(not_settled(queue, wait.time));
             working = working.or((queue.stats.in_flight > 0).then_some(queue));
@@ -216,13 +216,16 @@ fn slow(queue: &QueueSnapshot) -> Cause {
     )
 }
 
-fn no_consumer(queue: &QueueSnapshot) -> Option<Cause> {
+fn no_consumer(queue: &QueueSnapshot, goal: Goal) -> Option<Cause> {
     let (pending, name) = (queue.stats.pending, QueueName(&queue.name));
     (pending > 0 && queue.stats.consumers == 0).then(|| {
         Cause::new(
             Kind::NoConsumer,
             format!("{pending} pending on {name}, which has no consumer"),
-            "Start a worker, see whether it has ended or panicked, or wait on other queues only.",
+            match goal {
+                Goal::Never => "Its worker has ended, or it has none. Each queue needs a process that reads it.",
+                _ => "Start a worker, see whether it has ended or panicked, or wait on other queues only.",
+            },
         )
     })
 }

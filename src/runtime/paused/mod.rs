@@ -3,6 +3,7 @@
 mod context;
 mod deferrals;
 mod executor;
+mod holds;
 mod scheduler;
 
 use std::future::poll_fn;
@@ -10,7 +11,7 @@ use std::pin::pin;
 
 pub(super) use self::context::current;
 use self::executor::Executor;
-pub(crate) use self::scheduler::Hold;
+pub(crate) use self::holds::{Hold, Lifted};
 pub(super) use self::scheduler::PausedSleep;
 use super::group;
 
@@ -63,9 +64,16 @@ pub async fn paused<F: Future>(future: F) -> F::Output {
 /// # }));
 /// ```
 pub async fn hold<F: Future>(future: F) -> F::Output {
-    let hold = current().map(Hold::new);
-    if let (Some(hold), Some(group)) = (&hold, group::current()) {
-        group.own(hold);
+    let Some(hold) = current().map(Hold::new) else {
+        return future.await;
+    };
+    if let Some(group) = group::current() {
+        group.own(&hold);
     }
-    future.await
+    let mut future = pin!(future);
+    poll_fn(|cx| {
+        let _enclosed = hold.enclose();
+        future.as_mut().poll(cx)
+    })
+    .await
 }

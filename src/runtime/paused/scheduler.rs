@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::pin::Pin;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
@@ -126,6 +126,16 @@ impl Scheduler {
         Step::Park
     }
 
+    pub(super) fn begin_hold(&self) {
+        self.lock().holds += 1;
+    }
+
+    pub(super) fn end_hold(&self) {
+        let mut schedule = self.lock();
+        schedule.holds -= 1;
+        Self::unpark(schedule);
+    }
+
     pub(super) fn take_runnable(&self) -> VecDeque<Runnable> {
         std::mem::take(&mut self.lock().runnable)
     }
@@ -215,35 +225,5 @@ impl Drop for PausedSleep {
         if self.is_listed {
             let _dropped_outside_the_lock = self.scheduler.lock().sleeps.remove(&self.due);
         }
-    }
-}
-
-/// Keeps the clock still until it is released or dropped.
-pub(crate) struct Hold {
-    scheduler: Arc<Scheduler>,
-    is_released: AtomicBool,
-}
-
-impl Hold {
-    pub(super) fn new(scheduler: Arc<Scheduler>) -> Arc<Self> {
-        scheduler.lock().holds += 1;
-        Arc::new(Self {
-            scheduler,
-            is_released: AtomicBool::new(false),
-        })
-    }
-
-    pub fn release(&self) {
-        if !self.is_released.swap(true, Ordering::Relaxed) {
-            let mut schedule = self.scheduler.lock();
-            schedule.holds -= 1;
-            Scheduler::unpark(schedule);
-        }
-    }
-}
-
-impl Drop for Hold {
-    fn drop(&mut self) {
-        self.release();
     }
 }

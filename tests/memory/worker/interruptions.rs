@@ -92,15 +92,63 @@ fn a_handler_that_returns_clears_the_count() {
 }
 
 #[test]
-fn a_job_that_always_outlasts_the_ack_time_out_comes_to_an_end() {
-    block_on(runtime::paused(async {
-        let backend = MemoryBackend::builder().ack_timeout(HOUR).build();
-        publish(&backend, &["a"]).await;
-        let handler = async |_| {
-            runtime::sleep(HOUR + SECOND).await;
-            Ok(())
-        };
-        drain(&backend, worker(&backend, 4), handler).await;
-        assert_mentions(&reasons(&backend)[0], &["interrupted"]);
-    }));
+fn a_job_that_always_outlasts_the_ack_time_out_comes_to_an_end_and_takes_no_other_with_it() {
+    for (prefetch, length) in [(4, HOUR + SECOND), (1, 20 * HOUR)] {
+        block_on(runtime::paused(async {
+            let backend = MemoryBackend::builder().ack_timeout(HOUR).build();
+            publish(&backend, &["slow", "quick"]).await;
+            let handler = async |job: Envelope| {
+                runtime::sleep(if text(&job) == "slow" { length } else { SECOND }).await;
+                Ok(())
+            };
+            drain(&backend, worker(&backend, prefetch), handler).await;
+            assert_mentions(&reasons(&backend)[0], &["slow: interrupted"]);
+            assert_eq!(texts(backend.succeeded("q")), ["quick"]);
+        }));
+    }
+}
+
+#[test]
+fn graceful_stops_raise_no_count() {
+    in_paused(async |backend| {
+        publish(&backend, &["a"; 5]).await;
+        for _ in 0..50 {
+            publish(&backend, &["a"]).await;
+            let has_started = Cell::new(false);
+            let stop = poll_fn(|_| {
+                if has_started.get() {
+                    Poll::Ready(())
+                } else {
+                    Poll::Pending
+                }
+            });
+            let handler = |_| {
+                has_started.set(true);
+                async { Ok(()) }
+            };
+            worker(&backend, 16).run_until(stop, handler).await.unwrap();
+        }
+        drain(&backend, worker(&backend, 16), async |_| Ok(())).await;
+        assert_eq!(
+            (backend.stats("q").succeeded, reasons(&backend)),
+            (55, vec![])
+        );
+    });
+}
+
+#[test]
+fn slow_jobs_that_were_cut_off_together_do_not_go_round_thousands_of_times() {
+    for (jobs, length) in [(160, 10 * SECOND), (16, HOUR)] {
+        in_paused(async |backend| {
+            publish(&backend, &vec!["a"; jobs]).await;
+            drop(consume(&backend, 0).await);
+            let handler = async |_| {
+                runtime::sleep(length).await;
+                Ok(())
+            };
+            drain(&backend, worker(&backend, 0), handler).await;
+            assert!(backend.stats("q").acked < 5_000, "{:?}", backend.stats("q"));
+            assert!(backend.elapsed() < 2 * length * jobs as u32);
+        });
+    }
 }
