@@ -59,6 +59,12 @@ pub trait Admin: Backend {
 }
 
 /// What [`Admin::depth`] counts. An implementation starts from `Depth::default()`.
+///
+/// ```
+/// async fn is_healthy(broker: &impl membroker::Admin) -> bool {
+///     matches!(broker.depth("emails").await, Ok(depth) if depth.consumers > 0)
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Depth {

@@ -23,6 +23,12 @@ const HOW_TO_BE_DETERMINISTIC: &str = "Each run must do the same when given the 
     real time, randomness, or the order of a `HashMap`.";
 
 /// A search in which every run passed.
+///
+/// ```
+/// fn insist_on_all(summary: membroker::explore::Summary) {
+///     assert!(summary.exhaustive, "{summary}");
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Summary {

@@ -14,6 +14,13 @@ use crate::time::ENDLESS;
 /// The time on the current runtime's clock.
 ///
 /// Subtract two of these. `Instant::elapsed` reads the real clock, even where this one is paused.
+///
+/// ```
+/// use membroker::runtime::now;
+///
+/// let start = now();
+/// println!("took {:?}", now() - start);
+/// ```
 pub fn now() -> Instant {
     ambient::read().now
 }

@@ -1,6 +1,7 @@
 //! One delivery, from its handler to its settle.
 
-use std::panic::AssertUnwindSafe;
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use futures::FutureExt;
 
@@ -21,32 +22,52 @@ pub(super) struct Unsettled {
     pub was_dead_letter: bool,
 }
 
+/// A plan, with its handler called.
+pub(super) enum Begun<F> {
+    Handling(F),
+    Panicked(Box<dyn Any + Send>),
+    Settle(Box<Verdict>),
+}
+
+impl Plan {
+    /// This is apart from [`perform`] so that no future borrows the handler, which then need not
+    /// be `Sync`.
+    pub fn begin<F>(self, delivery: &dyn Delivery, handler: impl Fn(Envelope) -> F) -> Begun<F> {
+        let call = AssertUnwindSafe(|| handler(uninterrupted(delivery.envelope())));
+        match self {
+            Self::Handle => catch_unwind(call).map_or_else(Begun::Panicked, Begun::Handling),
+            Self::Settle(verdict) => Begun::Settle(verdict),
+        }
+    }
+}
+
 pub(super) async fn perform<F>(
     delivery: Box<dyn Delivery>,
-    plan: Plan,
+    begun: Begun<F>,
     retries: &Retries,
-    handler: &impl Fn(Envelope) -> F,
 ) -> Result<(), Unsettled>
 where
     F: Future<Output = Result<(), JobError>>,
 {
-    let verdict = match plan {
-        Plan::Settle(verdict) => *verdict,
-        Plan::Handle => {
-            let handled = AssertUnwindSafe(async {
-                let work = handler(uninterrupted(delivery.envelope()));
+    let failed = |error| retries.judge(uninterrupted(delivery.envelope()), &error);
+    let panicked = |panic: Box<dyn Any + Send>| {
+        failed(format!("the handler panicked: {}", panic_message(&*panic)).into())
+    };
+    let verdict = match begun {
+        Begun::Settle(verdict) => *verdict,
+        Begun::Panicked(panic) => panicked(panic),
+        Begun::Handling(work) => {
+            let limited = AssertUnwindSafe(async move {
                 let Some(limit) = retries.policy.timeout else {
                     return work.await;
                 };
                 let outcome = runtime::timeout(limit, work).await;
                 outcome.unwrap_or_else(|late| Err(format!("the handler {late}").into()))
             });
-            let outcome = handled.catch_unwind().await.unwrap_or_else(|panic| {
-                Err(format!("the handler panicked: {}", panic_message(&*panic)).into())
-            });
-            match outcome {
-                Ok(()) => Verdict::Ack,
-                Err(error) => retries.judge(uninterrupted(delivery.envelope()), &error),
+            match limited.catch_unwind().await {
+                Ok(Ok(())) => Verdict::Ack,
+                Ok(Err(error)) => failed(error),
+                Err(panic) => panicked(panic),
             }
         }
     };

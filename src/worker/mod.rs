@@ -15,10 +15,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::intake::Intake;
+use self::job::Plan;
 pub use self::job_error::JobError;
 use self::policy::Policy;
 use self::session::Session;
-use crate::{Backend, Envelope, QueueConfig, Result};
+use crate::{Backend, Delivery, Envelope, QueueConfig, Result};
 
 /// Runs a handler for each job of a queue, up to `prefetch` at once, and settles the job by what
 /// the handler returns.
@@ -144,7 +145,11 @@ impl Worker {
             policy,
         } = self;
         let (mut stop, retries) = (pin!(stop), policy.retries());
-        let perform = |delivery, plan| job::perform(delivery, plan, &retries, &handler);
+        let retries = &retries;
+        let perform = move |delivery: Box<dyn Delivery>, plan: Plan| {
+            let begun = plan.begin(&*delivery, &handler);
+            job::perform(delivery, begun, retries)
+        };
         let mut session = Session::new(Intake::new(backend, config), perform);
         poll_fn(|cx| session.poll(stop.as_mut(), cx)).await
     }

@@ -300,7 +300,7 @@ fn not_due(queue: &QueueSnapshot, time: Time) -> Option<Cause> {
         }
         Time::Paused => {
             "The clock jumps only when every task waits, and to the nearest timer. Is a task always \
-             busy,\nor a short timer always running?"
+             busy,\na `hold` open, or a short timer always running?"
         }
         Time::RealInPaused => {
             "The backend is on real time, though this code is not. Let it find the runtime by itself."

@@ -56,6 +56,7 @@ impl Log {
         self.lines.lock().unwrap().clone()
     }
 
+    #[cfg(feature = "tokio")]
     fn order(&self) -> String {
         self.lines().into_iter().map(|(_, what)| what).collect()
     }

@@ -159,3 +159,17 @@ fn a_backlog_of_jobs_that_never_wait_leaves_the_executor_its_turns() {
     );
     assert!((1..200).contains(&backend.stats("q").succeeded));
 }
+
+#[test]
+fn it_can_be_spawned_with_a_handler_that_is_not_sync_and_panics_before_its_future() {
+    in_paused(async |backend| {
+        publish(&backend, &["a"]).await;
+        let calls = Cell::new(0);
+        runtime::spawn(worker(&backend, 1).run(move |job| {
+            assert!(calls.replace(1) > 0, "the first call");
+            take_an_hour(job)
+        }));
+        backend.wait_drained().await.unwrap();
+        assert_eq!(backend.succeeded("q")[0].attempt, 2);
+    });
+}
