@@ -42,6 +42,7 @@
 //! | `tracing` | Each history event as a `DEBUG` event with the target `membroker` |
 //! | `conformance` | The `conformance` module: the contract as tests, for any backend |
 //! | `rabbitmq` | `RabbitMqBackend` |
+//! | `tls` | `amqps://` for it, through rustls |
 //!
 //! With none of them, delays run on a thread: see [`runtime`].
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -86,6 +87,6 @@ pub use crate::producer::Producer;
 pub use crate::queue::QueueConfig;
 #[cfg(feature = "rabbitmq")]
 #[cfg_attr(docsrs, doc(cfg(feature = "rabbitmq")))]
-pub use crate::rabbitmq::RabbitMqBackend;
+pub use crate::rabbitmq::{DelayLadder, RabbitMqBackend, RabbitMqBackendBuilder};
 pub use crate::state::{Event, EventKind, Fault, InjectedFault, Op, QueueStats, Scheduled};
 pub use crate::worker::{JobError, Worker};

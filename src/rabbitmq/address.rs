@@ -8,10 +8,10 @@ use crate::{Error, Result};
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_HEARTBEAT_SECONDS: u16 = 10;
 
-/// Where the broker is. It has no `Debug`, and its `Display` leaves out the credentials.
+/// Where a node is. It has no `Debug`, and its `Display` leaves out the credentials.
 pub(super) struct Address {
     pub uri: AMQPUri,
-    /// For connecting, and for each request.
+    /// For connecting, and for silence while a request waits.
     pub timeout: Duration,
 }
 
@@ -19,7 +19,7 @@ impl Address {
     pub fn parse(text: &str) -> Result<Self> {
         let invalid = |problem: &str| Error::Invalid(format!("the RabbitMQ URI {problem}"));
         let Some((_, rest)) = text.split_once("://") else {
-            return Err(invalid("must start with `amqp://`"));
+            return Err(invalid("must start with `amqp://` or `amqps://`"));
         };
         // Otherwise parts of such a password would be taken for the port and the vhost, and shown.
         if rest
@@ -33,14 +33,13 @@ impl Address {
         let mut uri: AMQPUri = text
             .parse()
             .map_err(|why| invalid(&format!("is malformed: {why}")))?;
-        if uri.scheme != AMQPScheme::AMQP {
-            return Err(invalid(
-                "asks for TLS with `amqps://`, which is not supported",
-            ));
-        }
         uri.query.heartbeat.get_or_insert(DEFAULT_HEARTBEAT_SECONDS);
         let timeout = uri.query.connection_timeout().unwrap_or(DEFAULT_TIMEOUT);
         Ok(Self { uri, timeout })
+    }
+
+    pub fn asks_for_tls(&self) -> bool {
+        self.uri.scheme != AMQPScheme::AMQP
     }
 }
 
@@ -49,12 +48,16 @@ impl fmt::Display for Address {
         let AMQPUri {
             authority, vhost, ..
         } = &self.uri;
-        write!(
-            f,
-            "{}:{}, vhost {}",
-            authority.host,
-            authority.port,
-            vhost.escape_debug()
-        )
+        let (host, port) = (&authority.host, authority.port);
+        match host.contains(':') {
+            true => write!(f, "[{host}]:{port}")?,
+            false => write!(f, "{host}:{port}")?,
+        }
+        match vhost.as_str() {
+            "" => f.write_str(
+                ", with an empty vhost (the URI ends in `/`: write `/%2f` for the default one)",
+            ),
+            _ => write!(f, ", vhost {}", vhost.escape_debug()),
+        }
     }
 }

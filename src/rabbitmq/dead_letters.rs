@@ -1,40 +1,143 @@
-use lapin::options::BasicGetOptions;
+//! Stores, lists, redrives and discards dead letters.
 
-use super::link::Link;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use lapin::types::FieldTable;
+
+use super::client::Client;
+use super::dead_letter_reader::{Intent, Reader, with_reader};
+use super::incoming::Incoming;
+use super::outgoing::Outgoing;
+use super::publisher::{self, Message, Sent};
 use super::topology::{self, DEFAULT_EXCHANGE, dead_letter_queue};
-use super::{publisher, wire};
-use crate::queue::validate_name;
-use crate::{Envelope, Error, Result};
+use super::wire;
+use crate::admin::redriven;
+use crate::{Envelope, QueueConfig, Result, Select};
 
-pub(super) async fn store(link: &Link, envelope: &Envelope, reason: &str) -> Result<()> {
-    // Each time, since people empty this queue by deleting it.
-    topology::declare_dead_letter_queue(link, &envelope.queue).await?;
-    let headers = wire::dead_letter_headers(envelope, reason);
-    let queue = dead_letter_queue(&envelope.queue);
-    publisher::send(link, DEFAULT_EXCHANGE, &queue, envelope, headers).await
+/// These bound the memory of a redrive, and the duplicates that a failure of it can leave.
+const BATCH_LETTERS: usize = 100;
+const BATCH_BYTES: usize = 1024 * 1024;
+
+pub(super) async fn store(
+    client: &Client,
+    config: &QueueConfig,
+    job: &Incoming,
+    reason: &str,
+) -> Result<()> {
+    let frame_max = publisher::frame_max(client).await?;
+    let letter = Outgoing::new(&job.envelope, Some(job)).with_reason(reason);
+    let properties = letter.fit(frame_max, &FieldTable::default(), 0)?;
+    let name = dead_letter_queue(&config.name);
+    let send = || {
+        let message = Message {
+            properties: properties.clone(),
+            payload: job.envelope.payload.clone(),
+        };
+        publisher::send(client, DEFAULT_EXCHANGE, &name, vec![message])
+    };
+    if send().await? == Sent::Stored {
+        return Ok(());
+    }
+    // It is the first, or someone has emptied the queue by deleting it.
+    let kind = client.queues.type_of(config);
+    topology::declare_dead_letter_queue(&client.connections, &config.name, kind).await?;
+    match send().await? {
+        Sent::Stored => Ok(()),
+        Sent::Returned => Err(publisher::refused(&name)),
+    }
 }
 
-/// AMQP cannot look without taking. So this takes them all and acks none, and closing the channel
-/// puts them back in order.
-pub(super) async fn read(link: &Link, queue: &str) -> Result<Vec<(Envelope, String)>> {
-    validate_name(queue)?;
-    let name = dead_letter_queue(queue);
-    let count = match topology::look_up(link, &name).await {
-        Err(Error::UnknownQueue(_)) => {
-            return topology::look_up(link, queue).await.map(|_| Vec::new());
+/// `None` if `queue` has no dead-letter queue.
+pub(super) async fn list(
+    client: &Arc<Client>,
+    queue: &str,
+    limit: usize,
+) -> Result<Option<Vec<(Envelope, String)>>> {
+    let listing = with_reader(client, queue, Intent::Inspect, move |reader| {
+        async move {
+            let mut letters = Vec::new();
+            for _ in 0..limit.min(reader.count) {
+                let Some(letter) = reader.next().await? else {
+                    break;
+                };
+                let reason = letter.text_header(wire::REASON).unwrap_or_default();
+                letters.push((letter.envelope, reason));
+            }
+            Ok(letters)
         }
-        count => count?,
+        .boxed()
+    });
+    listing.await
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Removal {
+    Redrive,
+    Discard,
+}
+
+pub(super) async fn remove(
+    client: &Arc<Client>,
+    queue: &str,
+    which: Select,
+    removal: Removal,
+) -> Result<usize> {
+    let intent = match which {
+        Select::Id(_) => Intent::Inspect,
+        Select::All | Select::Oldest(_) => Intent::Remove,
     };
-    let channel = link.open_channel().await?;
-    let mut letters = Vec::new();
-    for _ in 0..count {
-        let get = channel.basic_get(name.as_str().into(), BasicGetOptions { no_ack: false });
-        let Some(message) = link.ask(get).await? else {
+    let removing = with_reader(client, queue, intent, move |reader| {
+        remove_selected(reader, which, removal).boxed()
+    });
+    Ok(removing.await?.unwrap_or(0))
+}
+
+async fn remove_selected(reader: &mut Reader, which: Select, removal: Removal) -> Result<usize> {
+    let to_read = match which {
+        Select::Oldest(limit) => limit.min(reader.count),
+        Select::All | Select::Id(_) => reader.count,
+    };
+    let (mut removed, mut batch, mut bytes) = (0, Vec::new(), 0);
+    for _ in 0..to_read {
+        let Some(letter) = reader.next().await? else {
             break;
         };
-        let reason = wire::reason(&message.delivery);
-        letters.push((wire::envelope(queue, message.delivery), reason));
+        if matches!(which, Select::Id(id) if id != letter.envelope.id) {
+            continue;
+        }
+        bytes += letter.envelope.payload.len();
+        batch.push(letter);
+        if batch.len() == BATCH_LETTERS || bytes >= BATCH_BYTES {
+            removed += remove_batch(reader, &std::mem::take(&mut batch), removal).await?;
+            bytes = 0;
+        }
     }
-    link.close_channel(&channel).await?;
-    Ok(letters)
+    Ok(removed + remove_batch(reader, &batch, removal).await?)
+}
+
+async fn remove_batch(
+    reader: &mut Reader,
+    letters: &[Incoming],
+    removal: Removal,
+) -> Result<usize> {
+    if letters.is_empty() {
+        return Ok(0);
+    }
+    if removal == Removal::Redrive {
+        let frame_max = publisher::frame_max(&reader.client).await?;
+        let as_job = |letter: &Incoming| {
+            let job = redriven(letter.envelope.clone());
+            let outgoing = Outgoing::new(&job, Some(letter));
+            Ok(Message {
+                properties: outgoing.fit(frame_max, &FieldTable::default(), 0)?,
+                payload: job.payload,
+            })
+        };
+        let jobs = letters.iter().map(as_job).collect::<Result<_>>()?;
+        publisher::send_to_queue(&reader.client, &reader.queue, jobs).await?;
+    }
+    let tags = Vec::from_iter(letters.iter().map(|letter| letter.tag));
+    reader.remove(&tags).await?;
+    Ok(tags.len())
 }

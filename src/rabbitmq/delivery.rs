@@ -2,95 +2,113 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use lapin::message::Delivery as Message;
 
-use super::consumer::Subscription;
-use super::{dead_letters, publisher, wire};
+use super::incoming::Incoming;
+use super::subscription::Subscription;
+use super::tasks::run_to_end;
+use super::{dead_letters, publisher};
 use crate::{Delivery, Envelope, Error, Result};
 
 pub(super) struct RabbitMqDelivery {
     subscription: Arc<Subscription>,
-    envelope: Envelope,
-    redelivered: bool,
-    tag: u64,
+    message: Incoming,
     /// Set before the ack or nack is sent, since a second one would close the channel.
     settled: bool,
 }
 
+enum Settle {
+    Ack,
+    Replace { next: Envelope, delay: Duration },
+    DeadLetter { reason: String },
+    Requeue,
+}
+
 impl RabbitMqDelivery {
-    pub fn new(subscription: Arc<Subscription>, message: Message) -> Self {
+    pub fn new(subscription: Arc<Subscription>, message: lapin::message::Delivery) -> Self {
         Self {
-            redelivered: message.redelivered,
-            tag: message.delivery_tag,
-            envelope: wire::envelope(&subscription.config.name, message),
+            message: Incoming::new(&subscription.config.name, message),
             settled: false,
             subscription,
         }
     }
 
-    async fn ready(&self) -> Result<()> {
-        self.subscription.link.chores_done().await;
-        self.subscription.check()
+    /// Once polled it goes on without its caller, who would otherwise leave a job both replaced and
+    /// put back.
+    async fn settle(mut self: Box<Self>, how: Settle) -> Result<()> {
+        run_to_end(async move {
+            self.subscription.client.cleanups.finished().await;
+            self.subscription.check()?;
+            let stored = self.store(&how).await;
+            self.settled = true;
+            let (subscription, tag) = (&self.subscription, self.message.tag);
+            match (how, stored) {
+                (Settle::Requeue, _) => subscription.put_back(&[tag]).await,
+                (_, Ok(())) => subscription.ack(tag).await,
+                (_, Err(error)) => {
+                    // If this fails the channel is gone, which puts the message back too.
+                    let _ = subscription.put_back(&[tag]).await;
+                    Err(error)
+                }
+            }
+        })
+        .await
     }
 
-    /// Acks if what had to be stored first was, and otherwise puts the message back.
-    async fn finish(&mut self, stored: Result<()>) -> Result<()> {
-        self.settled = true;
-        if stored.is_ok() {
-            return self.subscription.ack(self.tag).await;
+    /// Stores what must be safe before the ack.
+    async fn store(&self, how: &Settle) -> Result<()> {
+        let Subscription { client, config, .. } = &*self.subscription;
+        match how {
+            Settle::Ack | Settle::Requeue => Ok(()),
+            Settle::Replace { next, delay } => {
+                publisher::publish(client, next, *delay, Some(&self.message)).await
+            }
+            Settle::DeadLetter { reason } => {
+                dead_letters::store(client, config, &self.message, reason).await
+            }
         }
-        // If this fails the channel is gone, which puts the message back too.
-        let _ = self.subscription.put_back(&[self.tag]).await;
-        stored
     }
 }
 
 #[async_trait]
 impl Delivery for RabbitMqDelivery {
     fn envelope(&self) -> &Envelope {
-        &self.envelope
+        &self.message.envelope
     }
 
     fn redelivered(&self) -> bool {
-        self.redelivered
+        self.message.redelivered
     }
 
-    async fn ack(mut self: Box<Self>) -> Result<()> {
-        self.ready().await?;
-        self.finish(Ok(())).await
+    async fn ack(self: Box<Self>) -> Result<()> {
+        self.settle(Settle::Ack).await
     }
 
-    async fn retry(mut self: Box<Self>, next: Envelope, delay: Duration) -> Result<()> {
-        self.ready().await?;
-        let stored = publisher::publish(&self.subscription.link, &next, delay).await;
-        self.finish(stored).await
+    async fn retry(self: Box<Self>, next: Envelope, delay: Duration) -> Result<()> {
+        self.settle(Settle::Replace { next, delay }).await
     }
 
     async fn defer(self: Box<Self>, next: Envelope, delay: Duration) -> Result<()> {
         self.retry(next, delay).await
     }
 
-    async fn dead_letter(mut self: Box<Self>, reason: &str) -> Result<()> {
-        self.ready().await?;
-        let stored = dead_letters::store(&self.subscription.link, &self.envelope, reason).await;
-        self.finish(stored).await
+    async fn dead_letter(self: Box<Self>, reason: &str) -> Result<()> {
+        let reason = reason.to_owned();
+        self.settle(Settle::DeadLetter { reason }).await
     }
 
-    async fn requeue(mut self: Box<Self>) -> Result<()> {
-        match self.ready().await {
+    async fn requeue(self: Box<Self>) -> Result<()> {
+        match self.settle(Settle::Requeue).await {
             // Closing has put it back.
-            Err(Error::ShutDown) => return Ok(()),
-            ready => ready?,
+            Err(Error::ShutDown) => Ok(()),
+            outcome => outcome,
         }
-        self.settled = true;
-        self.subscription.put_back(&[self.tag]).await
     }
 }
 
 impl Drop for RabbitMqDelivery {
     fn drop(&mut self) {
         if !self.settled && self.subscription.check().is_ok() {
-            self.subscription.put_back_soon(self.tag);
+            self.subscription.put_back_soon(self.message.tag);
         }
     }
 }

@@ -1,0 +1,221 @@
+//! One connection, from its opening to its end. No request on it waits for ever.
+
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use async_lock::Semaphore;
+use lapin::{Channel, ErrorKind};
+
+use super::dial::Transport;
+use super::tasks::{detach, lock, unless, within};
+use super::watchdog::{Overdue, Watchdog};
+use crate::text::Span;
+use crate::{Error, Result};
+
+/// The most requests in progress at once. Each has a channel to itself, because a refusal closes
+/// the channel, and lapin can attach a returned message to the wrong one of several publishes.
+const POOL_CHANNELS: u16 = 64;
+const REPLY_SUCCESS: u16 = 200;
+
+pub(super) struct Connection {
+    transport: Arc<Transport>,
+    watchdog: Arc<Watchdog>,
+    /// Why it is down, once it is. The first reason stands.
+    end: OnceLock<End>,
+    /// A retired connection takes no new work, and closes when the work it has is done.
+    retired: AtomicBool,
+    /// Counts the times that the backend has lost its broker. Connections of an earlier generation
+    /// are most likely dead too, so they count as retired.
+    current_generation: Arc<AtomicU64>,
+    generation: u64,
+    /// No channel number is used twice, since lapin leaves a refusal's error on it for good.
+    unused_channel_numbers: AtomicU16,
+    pub idle_channels: Mutex<Vec<PooledChannel>>,
+    pub pool_permits: Arc<Semaphore>,
+}
+
+pub(super) struct PooledChannel {
+    pub channel: Arc<Channel>,
+    pub uses: u32,
+}
+
+enum End {
+    Lost,
+    Closed,
+}
+
+impl Connection {
+    pub fn new(transport: Transport, current_generation: &Arc<AtomicU64>) -> Self {
+        let channel_max = transport.amqp.configuration().channel_max();
+        Self {
+            watchdog: Watchdog::start(transport.timeout, transport.traffic.clone()),
+            transport: Arc::new(transport),
+            end: OnceLock::new(),
+            retired: AtomicBool::new(false),
+            generation: current_generation.load(SeqCst),
+            current_generation: Arc::clone(current_generation),
+            unused_channel_numbers: AtomicU16::new(channel_max),
+            idle_channels: Mutex::default(),
+            pool_permits: Arc::new(Semaphore::new(POOL_CHANNELS.min(channel_max).into())),
+        }
+    }
+
+    fn is_up(&self) -> bool {
+        self.end.get().is_none() && self.transport.amqp.status().connected()
+    }
+
+    fn is_blocked(&self) -> bool {
+        self.transport.amqp.status().blocked()
+    }
+
+    /// Fails if the connection is down, with the error that its deliveries give.
+    pub fn check(&self) -> Result<()> {
+        match self.is_up() {
+            true => Ok(()),
+            false => Err(self.give_up()),
+        }
+    }
+
+    pub fn takes_new_work(&self) -> bool {
+        self.check().is_ok()
+            && !self.retired.load(SeqCst)
+            && self.generation == self.current_generation.load(SeqCst)
+    }
+
+    pub fn frame_max(&self) -> usize {
+        self.transport.amqp.configuration().frame_max() as usize
+    }
+
+    /// Ends the connection if it has not ended, and gives the error that says how it did.
+    fn give_up(&self) -> Error {
+        if let End::Closed = self.end.get_or_init(|| End::Lost) {
+            return Error::ShutDown;
+        }
+        let (own, next) = (self.generation, self.generation + 1);
+        let _ = (self.current_generation).compare_exchange(own, next, SeqCst, SeqCst);
+        self.transport.socket.shut_down();
+        self.watchdog.wake_all();
+        Error::Disconnected
+    }
+
+    /// Waits for the answer to one request. The caller must not be dropped meanwhile, or must close
+    /// the channel if it is.
+    pub async fn ask<T>(&self, request: impl Future<Output = lapin::Result<T>>) -> Result<T> {
+        self.check()?;
+        let mut watch = self.watchdog.watch_request();
+        let overdue = async {
+            loop {
+                self.watchdog.next_tick().await;
+                if let Err(error) = self.check() {
+                    return error;
+                }
+                // Heartbeats guard a blocked connection. A new one would only be blocked too, and
+                // the broker, which is not reading, would not even learn that this one has gone.
+                if self.is_blocked() {
+                    watch.restart();
+                }
+                if let Some(overdue) = watch.overdue() {
+                    return self.stop_waiting(overdue);
+                }
+            }
+        };
+        let answer = unless(overdue, request).await?;
+        watch.answered();
+        answer.map_err(|error| self.explain(error))
+    }
+
+    fn stop_waiting(&self, overdue: Overdue) -> Error {
+        match overdue {
+            Overdue::Silent => self.give_up(),
+            Overdue::Overtaken => {
+                self.retired.store(true, SeqCst);
+                Error::backend(format!(
+                    "RabbitMQ answers other requests, but has not answered this one in {}: its \
+                     queue may be overloaded, or have too few of its nodes running",
+                    Span(self.transport.timeout)
+                ))
+            }
+        }
+    }
+
+    pub async fn unblocked(&self) {
+        while self.is_blocked() && self.is_up() {
+            self.watchdog.next_tick().await;
+        }
+    }
+
+    /// Ends once the broker has blocked the connection for a whole time-out from now on.
+    pub async fn blocked_too_long(&self) -> Error {
+        let mut blocked = self.watchdog.stopwatch();
+        while !blocked.timed_out() {
+            self.watchdog.next_tick().await;
+            if !self.is_blocked() {
+                blocked = self.watchdog.stopwatch();
+            }
+        }
+        Error::backend(format!(
+            "RabbitMQ has blocked publishing for {}: it is short of memory or disk",
+            Span(self.transport.timeout)
+        ))
+    }
+
+    pub fn explain(&self, error: lapin::Error) -> Error {
+        match error.kind() {
+            _ if error.is_amqp_soft_error() => Error::backend(error),
+            ErrorKind::SerialisationError(_) => Error::backend(error),
+            // The broker closed this one channel, and has put back what it held.
+            ErrorKind::InvalidChannel(_) | ErrorKind::InvalidChannelState(..) if self.is_up() => {
+                Error::Disconnected
+            }
+            _ => self.give_up(),
+        }
+    }
+
+    /// Grants one call of `open_channel`. When no number is left, it retires the connection.
+    pub fn reserve_channel(&self) -> bool {
+        let numbers = &self.unused_channel_numbers;
+        let reserved = numbers.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1));
+        self.retired.fetch_or(reserved.is_err(), SeqCst);
+        reserved.is_ok()
+    }
+
+    pub async fn open_channel(&self) -> Result<Channel> {
+        self.ask(self.transport.amqp.create_channel()).await
+    }
+
+    /// When this returns, the broker has put back all that the channel held. It cannot fail in a way
+    /// that matters, since a channel that is gone has put everything back too.
+    pub async fn close_channel(&self, channel: &Channel) {
+        let _ = self.ask(channel.close(REPLY_SUCCESS, "OK".into())).await;
+    }
+
+    pub async fn close(&self) {
+        if self.is_up() && self.end.set(End::Closed).is_ok() {
+            close(&self.transport).await;
+        }
+        self.transport.socket.shut_down();
+        self.watchdog.wake_all();
+    }
+}
+
+/// If the broker does not answer, shutting the socket down has the same effect on it.
+async fn close(transport: &Transport) {
+    if !transport.amqp.status().blocked() {
+        let closing = transport.amqp.close(REPLY_SUCCESS, "OK".into());
+        within(transport.timeout, closing).await;
+    }
+}
+
+/// Lapin would close it too, but would keep its thread for as long as the broker is silent.
+impl Drop for Connection {
+    fn drop(&mut self) {
+        if self.is_up() {
+            let transport = Arc::clone(&self.transport);
+            let channels = std::mem::take(&mut *lock(&self.idle_channels));
+            detach(async move {
+                close(&transport).await;
+                drop(channels);
+            });
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Opens an AMQP connection to the first node that answers.
+
+use std::fmt;
+use std::io;
+use std::net::{Shutdown, TcpStream};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use async_rs::traits::Reactor;
+use async_rs::util::RuntimeParts;
+use async_rs::{AsyncGlobalExecutor, Runtime};
+use lapin::{AsyncTcpStream, ConnectionProperties, ErrorKind};
+
+use super::address::Address;
+use super::refusal::is_refused_login;
+use super::socket::{ByteStream, Socket, SocketReactor, Traffic};
+use super::tasks::{lock, within};
+use super::tls::{Tls, TlsOptions, is_tls_failure};
+use crate::text::Span;
+use crate::{Error, Result};
+
+pub(super) struct Dialer {
+    nodes: Vec<Address>,
+    /// The node that answered last, where the next attempt begins.
+    preferred: AtomicUsize,
+    tls: Option<Tls>,
+    connection_name: String,
+}
+
+/// An open connection, with the means to watch it and to end it.
+pub(super) struct Transport {
+    pub amqp: lapin::Connection,
+    pub traffic: Traffic,
+    pub timeout: Duration,
+    pub socket: SocketHandle,
+}
+
+/// A second handle on lapin's socket. Shutting it down is the only way to end a connection whose
+/// peer does not answer, and it wakes everything that waits on that connection.
+pub(super) struct SocketHandle(TcpStream);
+
+impl SocketHandle {
+    pub fn shut_down(&self) {
+        // It fails only on a socket that is down already.
+        let _ = self.0.shutdown(Shutdown::Both);
+    }
+}
+
+impl Drop for SocketHandle {
+    fn drop(&mut self) {
+        self.shut_down();
+    }
+}
+
+impl Dialer {
+    pub fn new(uris: &[String], tls: &TlsOptions, connection_name: String) -> Result<Self> {
+        let nodes = uris.iter().map(|uri| Address::parse(uri));
+        let nodes = nodes.collect::<Result<Vec<_>>>()?;
+        let wants_tls = tls.are_set() || nodes.iter().any(Address::asks_for_tls);
+        let tls = wants_tls.then(|| Tls::new(tls)).transpose()?;
+        if let Some(plain) = (nodes.iter()).find(|node| wants_tls && !node.asks_for_tls()) {
+            return Err(Error::Invalid(format!(
+                "TLS was asked for, but the URI of {plain} starts with `amqp://`, not `amqps://`"
+            )));
+        }
+        Ok(Self {
+            nodes,
+            preferred: AtomicUsize::new(0),
+            tls,
+            connection_name,
+        })
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = String> {
+        self.nodes.iter().map(Address::to_string)
+    }
+
+    /// `purpose` follows the connection's name, for the operator.
+    pub async fn dial(&self, purpose: &str) -> Result<Transport, Unreachable> {
+        let mut failures = Vec::new();
+        let first = self.preferred.load(Relaxed);
+        for index in (first..self.nodes.len()).chain(0..first) {
+            let node = &self.nodes[index];
+            let opened = within(node.timeout, self.open(node, purpose)).await;
+            match opened.unwrap_or_else(|| Err(no_answer(node.timeout))) {
+                Ok(transport) => {
+                    self.preferred.store(index, Relaxed);
+                    return Ok(transport);
+                }
+                Err(cause) => failures.push(Failure {
+                    node: node.to_string(),
+                    cause,
+                }),
+            }
+        }
+        Err(Unreachable(failures))
+    }
+
+    async fn open(&self, node: &Address, purpose: &str) -> lapin::Result<Transport> {
+        let (host, port) = (&node.uri.authority.host, node.uri.authority.port);
+        let runtime = Runtime::async_global_executor();
+        let peer = runtime.to_socket_addrs((host.clone(), port));
+        // So that one silent address of a host does not use up the time for the others.
+        let per_address = Some(node.timeout / 2);
+        let tcp = (runtime.tcp_connect_with_timeouts(peer, per_address, None)).await?;
+        let handle = SocketHandle(tcp.get_ref().try_clone()?);
+
+        let mut stream: Box<dyn ByteStream> = Box::new(tcp);
+        if let Some(tls) = &self.tls {
+            stream = tls.secure(host, stream).await?;
+        }
+        let traffic = Traffic::default();
+        let socket = Mutex::new(Some(Socket::new(stream, traffic.clone())));
+        let hand_over = async move |_, _| match lock(&socket).take() {
+            Some(socket) => Ok(AsyncTcpStream::Plain(socket)),
+            None => Err(io::Error::from(io::ErrorKind::ConnectionAborted).into()),
+        };
+        // Named outright: lapin's default turns into tokio if any crate enables that feature.
+        let runtime = Runtime::new(RuntimeParts::new(AsyncGlobalExecutor, SocketReactor));
+        let name = format!("{} ({purpose})", self.connection_name);
+        let properties = ConnectionProperties::default().with_connection_name(name.into());
+        let opening =
+            lapin::Connection::connector(node.uri.clone(), runtime, hand_over, properties);
+        Ok(Transport {
+            amqp: opening.await?,
+            traffic,
+            timeout: node.timeout,
+            socket: handle,
+        })
+    }
+}
+
+fn no_answer(timeout: Duration) -> lapin::Error {
+    let text = format!("no answer in {}", Span(timeout));
+    io::Error::new(io::ErrorKind::TimedOut, text).into()
+}
+
+/// Why each node could not be used.
+#[derive(Clone, Debug)]
+pub(super) struct Unreachable(Vec<Failure>);
+
+#[derive(Clone, Debug)]
+struct Failure {
+    node: String,
+    cause: lapin::Error,
+}
+
+impl Failure {
+    fn is_tls(&self) -> bool {
+        matches!(self.cause.kind(), ErrorKind::IOError(error) if is_tls_failure(error))
+    }
+}
+
+impl Unreachable {
+    /// A refused login or certificate will not mend by itself, so it keeps its cause.
+    pub fn on_reconnect(self) -> Error {
+        let is_lasting = |failure: &Failure| failure.is_tls() || is_refused_login(&failure.cause);
+        match self.0.iter().any(is_lasting) {
+            true => Error::backend(self),
+            false => Error::Disconnected,
+        }
+    }
+}
+
+impl fmt::Display for Unreachable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut lead = "cannot connect to RabbitMQ";
+        for failure in &self.0 {
+            write!(f, "{lead} at {}: ", failure.node)?;
+            if failure.is_tls() {
+                f.write_str("the TLS handshake failed, so check the certificates and host name: ")?;
+            }
+            write!(f, "{}", failure.cause)?;
+            lead = "; nor";
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Unreachable {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&self.0.first()?.cause)
+    }
+}

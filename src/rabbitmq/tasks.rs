@@ -1,0 +1,105 @@
+//! Work that must not stop when its caller does.
+
+use std::pin::{Pin, pin};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use async_rs::AsyncGlobalExecutor;
+use async_rs::traits::Executor;
+use futures::FutureExt;
+use futures::channel::oneshot;
+use futures::future::{BoxFuture, Either, Shared, select};
+use futures_timer::Delay;
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Starts `task` on the executor that lapin runs on. Dropping the handle does not stop it.
+pub(super) fn spawn<T: Send + 'static>(
+    task: impl Future<Output = T> + Send + 'static,
+) -> impl Future<Output = T> + Send + 'static {
+    AsyncGlobalExecutor.spawn(task)
+}
+
+/// Starts `task`, and forgets it.
+pub(super) fn detach<T>(task: impl Future<Output = T> + Send + 'static) {
+    drop(spawn(async move { drop(task.await) }));
+}
+
+/// The output of `work`, or `None` after `limit`. An answer that is there counts, however late the
+/// caller comes for it.
+pub(super) async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+    unless(Delay::new(limit), work).await.ok()
+}
+
+/// The output of `work`, or that of `stop` if it is ready first.
+pub(super) async fn unless<T, E>(
+    stop: impl Future<Output = E>,
+    work: impl Future<Output = T>,
+) -> Result<T, E> {
+    match select(pin!(work), pin!(stop)).await {
+        Either::Left((output, _)) => Ok(output),
+        Either::Right((cause, _)) => Err(cause),
+    }
+}
+
+/// Runs `work` in the caller's task, which saves two thread switches, and moves it to the
+/// background if the caller is dropped.
+pub(super) async fn run_to_end<T: 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
+    RunToEnd(Some(work.boxed())).await
+}
+
+struct RunToEnd<T: 'static>(Option<BoxFuture<'static, T>>);
+
+impl<T> Future for RunToEnd<T> {
+    type Output = T;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
+        // Taken out, so that work that has panicked is not polled again.
+        let mut work = self.0.take().expect("polled after its end");
+        let polled = work.poll_unpin(cx);
+        if polled.is_pending() {
+            self.0 = Some(work);
+        }
+        polled
+    }
+}
+
+impl<T> Drop for RunToEnd<T> {
+    fn drop(&mut self) {
+        if let Some(work) = self.0.take() {
+            detach(work);
+        }
+    }
+}
+
+/// What a `Drop` cannot wait for. Calls wait for it in its place, so that they come after earlier
+/// drops, as they do on the fake.
+#[derive(Default)]
+pub(super) struct Cleanups {
+    last: Mutex<Option<Shared<oneshot::Receiver<()>>>>,
+}
+
+impl Cleanups {
+    /// Runs `cleanup` after those before it.
+    pub fn start<T>(&self, cleanup: impl Future<Output = T> + Send + 'static) {
+        let (done, finished) = oneshot::channel();
+        let earlier = lock(&self.last).replace(finished.shared());
+        detach(async move {
+            if let Some(earlier) = earlier {
+                let _ = earlier.await;
+            }
+            cleanup.await;
+            done.send(())
+        });
+    }
+
+    pub async fn finished(&self) {
+        let last = lock(&self.last).clone();
+        if let Some(last) = last {
+            let _ = last.await;
+        }
+    }
+}
