@@ -1,10 +1,9 @@
 //! What the backend does beyond the conformance suite.
 
-use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use futures::StreamExt;
 use futures::future::join_all;
-use futures::{FutureExt, StreamExt};
 use membroker::{Backend, Error};
 
 use crate::support::*;
@@ -214,16 +213,7 @@ async fn a_consume_that_is_cancelled_at_any_point_leaves_no_consumer() {
     backend.publish(&queue.job("a"), None).await.unwrap();
     let config = queue.config();
     for polls in 1..=8 {
-        let (mut consume, mut left) = (backend.consume(&config), polls);
-        let poll_then_give_up = std::future::poll_fn(|cx| {
-            left -= 1;
-            match consume.poll_unpin(cx) {
-                Poll::Pending if left > 0 => Poll::Pending,
-                _ => Poll::Ready(()),
-            }
-        });
-        poll_then_give_up.await;
-        drop(consume);
+        cancel_after(polls, backend.consume(&config)).await;
         next(&mut backend.consume(&config).await.unwrap())
             .await
             .requeue()

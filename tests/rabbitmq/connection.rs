@@ -1,8 +1,6 @@
 //! Addresses, secrets, and brokers that go away.
 
 use std::collections::BTreeSet;
-use std::io::Write;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
@@ -12,11 +10,8 @@ use tokio::sync::watch;
 use crate::proxy::{Mode, Proxy};
 use crate::support::*;
 
-/// Longer than any healthy request, even on a busy machine.
-const IMPATIENT: &str = "connection_timeout=3000";
-
 /// A proxy that hangs up on everyone, so it needs no broker.
-fn dead_broker() -> Proxy {
+pub fn dead_broker() -> Proxy {
     let proxy = start_proxy();
     proxy.set(Mode::Refuse);
     proxy
@@ -26,7 +21,9 @@ fn dead_broker() -> Proxy {
 async fn a_bad_uri_is_refused_without_showing_the_password() {
     let proxy = dead_broker();
     for (uri, problem) in [
+        #[cfg(not(feature = "tls"))]
         ("amqps://user:hunter2@HOST", "TLS"),
+        #[cfg(not(feature = "tls"))]
         ("AMQPS://user:hunter2@HOST", "TLS"),
         ("user:hunter2@HOST", "must start with"),
         ("http://user:hunter2@HOST", "malformed"),
@@ -60,19 +57,6 @@ async fn connecting_to_a_dead_broker_names_the_address() {
     );
 }
 
-#[derive(Clone, Default)]
-struct Log(Arc<Mutex<Vec<u8>>>);
-
-impl Write for Log {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0.lock().unwrap().write(bytes)
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
-}
-
 #[tokio::test]
 #[ignore = "needs RabbitMQ"]
 async fn the_password_is_in_no_error_debug_text_or_log() {
@@ -90,7 +74,7 @@ async fn the_password_is_in_no_error_debug_text_or_log() {
     filter.reload("off").unwrap();
     assert!(error.to_string().contains("REFUSED"), "{error}");
 
-    let log = String::from_utf8(log.0.lock().unwrap().clone()).unwrap();
+    let log = log.text();
     assert!(log.contains("lapin::io_loop"));
     let as_numbers = format!("{:?}", b"hunter2").replace(['[', ']'], "");
     for text in [log, format!("{error} {error:?}")] {

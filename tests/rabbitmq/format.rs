@@ -1,29 +1,15 @@
-//! Version 1 of the message format and the topology, as another client sees and writes them.
+//! Version 1 of the message format and version 2 of the topology, as another client sees and writes them.
 //! What users have left in a broker depends on these values: add tests here, and change none.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use lapin::options::{BasicGetOptions, ExchangeDeclareOptions, QueueDeclareOptions};
-use lapin::types::AMQPValue::{self, Boolean, FieldArray, LongInt, LongLongInt};
-use lapin::types::FieldTable;
+use lapin::types::AMQPValue::{self, FieldArray, LongInt, LongLongInt};
 use lapin::{BasicProperties, ExchangeKind};
-use membroker::{Backend, Envelope, Error, Uuid};
+use membroker::{Backend, DelayLadder, Envelope, Uuid};
 
 use crate::support::*;
 
 const ID: &str = "0e7a3c52-6f0b-4d5e-9a41-2b8c7d1f3e60";
-
-fn text(value: &str) -> AMQPValue {
-    AMQPValue::LongString(value.into())
-}
-
-fn table(entries: &[(&str, AMQPValue)]) -> FieldTable {
-    let entries = entries
-        .iter()
-        .map(|(name, value)| ((*name).into(), value.clone()));
-    BTreeMap::from_iter(entries).into()
-}
 
 fn sample(queue: &Queue) -> Envelope {
     let mut job = queue
@@ -52,27 +38,6 @@ fn sample_properties(more: &[(&str, AMQPValue)]) -> BasicProperties {
     properties
         .with_delivery_mode(2)
         .with_headers(table(&[&headers, more].concat()))
-}
-
-async fn send(exchange: &str, queue: &str, properties: BasicProperties) {
-    let channel = other_client().await;
-    channel.confirm_select(Default::default()).await.unwrap();
-    let sent = channel.basic_publish(
-        exchange.into(),
-        queue.into(),
-        Default::default(),
-        b"body",
-        properties,
-    );
-    assert!(sent.await.unwrap().await.unwrap().is_ack());
-}
-
-async fn get(queue: &str) -> lapin::message::Delivery {
-    let channel = other_client().await;
-    let message = channel
-        .basic_get(queue.into(), BasicGetOptions { no_ack: true })
-        .await;
-    message.unwrap().unwrap().delivery
 }
 
 #[tokio::test]
@@ -104,72 +69,54 @@ async fn messages_and_dead_letters_are_written_and_read_in_version_1() {
 
 #[tokio::test]
 #[ignore = "needs RabbitMQ"]
-async fn the_topology_is_version_1_and_carries_a_message_that_another_client_delays() {
+async fn the_topology_is_version_2_and_carries_a_message_that_another_client_delays() {
     let backend = connect().await;
     let queue = Queue::declared(&backend).await;
+    let ladder = backend.delay_ladder(&queue.0).await.unwrap();
+    assert_eq!(ladder, DelayLadder::Quorum);
     let mut stream = backend.consume(&queue.config()).await.unwrap();
-    backend
-        .defer(&queue.job(""), Duration::from_millis(1))
-        .await
-        .unwrap();
+    let delay = Duration::from_millis(255);
+    backend.defer(&sample(&queue), delay).await.unwrap();
     next(&mut stream).await.ack().await.unwrap();
 
-    // The broker refuses a declaration that differs from what it has.
     let channel = other_client().await;
-    let same_queue = async |name: &str, arguments: &[(&str, AMQPValue)]| {
-        for options in [
-            QueueDeclareOptions::durable().passive(),
-            QueueDeclareOptions::durable(),
-        ] {
-            channel
-                .queue_declare(name.into(), options, table(arguments))
-                .await
-                .unwrap();
-        }
-    };
-    same_queue(&queue.0, &[("x-max-priority", LongInt(10))]).await;
-    let mut below = "membroker.delay.v1.exit".to_owned();
-    same_queue(
+    let quorum = ("x-queue-type", text("quorum"));
+    assert_queue(&channel, &queue.0, &[("x-max-priority", LongInt(10))]).await;
+    let orphans = [quorum.clone(), ("x-delivery-limit", LongLongInt(i64::MAX))];
+    assert_queue(&channel, "membroker.delay.v2.orphans", &orphans).await;
+    let mut below = "membroker.delay.v2.exit".to_owned();
+    assert_exchange(
+        &channel,
         &below,
-        &[
-            ("x-message-ttl", LongInt(0)),
-            ("x-dead-letter-exchange", text("")),
-        ],
+        ExchangeKind::Direct,
+        "membroker.delay.v2.orphans",
     )
     .await;
-    for n in 0..35 {
-        let name = format!("membroker.delay.v1.{n:02}");
-        same_queue(
-            &name,
-            &[
-                ("x-message-ttl", LongLongInt(1 << n)),
-                ("x-dead-letter-exchange", text(&below)),
-            ],
+    for n in 0..8 {
+        let arguments = [
+            quorum.clone(),
+            ("x-dead-letter-strategy", text("at-least-once")),
+            ("x-overflow", text("reject-publish")),
+            ("x-message-ttl", LongLongInt(1 << n)),
+            ("x-dead-letter-exchange", text(&below)),
+        ];
+        assert_queue(
+            &channel,
+            &format!("membroker.delay.v2.p4.{n:02}"),
+            &arguments,
         )
         .await;
-        let durable = ExchangeDeclareOptions {
-            durable: true,
-            ..Default::default()
-        };
-        let arguments = table(&[("alternate-exchange", text(&below))]);
-        channel
-            .exchange_declare(
-                name.as_str().into(),
-                ExchangeKind::Headers,
-                durable,
-                arguments,
-            )
-            .await
-            .unwrap();
-        below = name;
+        let exchange = format!("membroker.delay.v2.{n:02}");
+        assert_exchange(&channel, &exchange, ExchangeKind::Headers, &below).await;
+        below = exchange;
     }
 
     let stops = [
-        ("membroker-delay-7", Boolean(true)),
-        ("membroker-delay-6", Boolean(true)),
+        ("membroker-delay-7", text("p4")),
+        ("membroker-delay-6", text("p4")),
     ];
     let start = std::time::Instant::now();
-    send("membroker.delay.v1.07", &queue.0, sample_properties(&stops)).await;
+    send("membroker.delay.v2.07", &queue.0, sample_properties(&stops)).await;
     assert_eq!(next(&mut stream).await.envelope(), &sample(&queue));
     assert!(start.elapsed() >= Duration::from_millis(128 + 64));
 }
@@ -221,10 +168,11 @@ async fn the_largest_escaped_headers_fit_a_frame_and_larger_foreign_ones_are_not
 
     let huge = table(&[("huge", text(&"x".repeat(130_000)))]);
     send("", &queue.0, BasicProperties::default().with_headers(huge)).await;
-    let outcome = next(&mut stream)
-        .await
-        .dead_letter(&"r".repeat(5_000))
-        .await;
-    assert!(matches!(outcome, Err(Error::Invalid(text)) if text.contains("frame_max")));
-    assert!(next(&mut stream).await.redelivered());
+    let delivery = next(&mut stream).await;
+    delivery.dead_letter(&"r".repeat(5_000)).await.unwrap();
+    let letters = backend.dead_letters(&queue.0).await.unwrap();
+    assert!(letters[0].0 == crowded);
+    let (job, reason) = &letters[1];
+    assert_eq!((payload(job), job.headers.len()), ("body", 0));
+    assert!(reason.ends_with("rrr (1 header left out, too large for a frame: huge)"));
 }

@@ -4,10 +4,16 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Duration;
+
+/// The name of the proxy's threads, for tests that count the others.
+pub const THREAD_NAME: &str = "proxy";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
     Forward,
+    /// Forwards a megabyte a second, in each direction of each connection.
+    Slow,
     /// Connections stay open, and nothing gets through.
     Silent,
     /// New connections are closed at once.
@@ -42,19 +48,19 @@ impl Proxy {
             shared: Arc::new(Mutex::new(shared)),
         };
         let shared = Arc::clone(&proxy.shared);
-        thread::spawn(move || {
+        spawn(move || {
             for client in listener.incoming().map(Result::unwrap) {
                 let mut state = shared.lock().unwrap();
                 match state.mode {
                     Mode::Stopped => return,
                     Mode::Refuse => continue,
-                    Mode::Forward | Mode::Silent => {}
+                    Mode::Forward | Mode::Slow | Mode::Silent => {}
                 }
                 let broker = TcpStream::connect((&*host, port)).expect("no broker at AMQP_URL");
                 for (from, to) in [(&client, &broker), (&broker, &client)] {
                     let (from, to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
                     let shared = Arc::clone(&shared);
-                    thread::spawn(move || pump(from, to, &shared));
+                    spawn(move || pump(from, to, &shared));
                 }
                 state.connections.push(Connection { client, broker });
             }
@@ -85,12 +91,20 @@ impl Proxy {
     }
 }
 
+fn spawn(work: impl FnOnce() + Send + 'static) {
+    let thread = thread::Builder::new().name(THREAD_NAME.into());
+    thread.spawn(work).unwrap();
+}
+
 fn pump(mut from: TcpStream, mut to: TcpStream, shared: &Mutex<Shared>) {
     let _ = to.set_nodelay(true);
     let mut buffer = vec![0; 1 << 16];
     while let Ok(length @ 1..) = from.read(&mut buffer) {
-        let silent = shared.lock().unwrap().mode == Mode::Silent;
-        if !silent && to.write_all(&buffer[..length]).is_err() {
+        let mode = shared.lock().unwrap().mode;
+        if mode == Mode::Slow {
+            thread::sleep(Duration::from_micros(length as u64));
+        }
+        if mode != Mode::Silent && to.write_all(&buffer[..length]).is_err() {
             break;
         }
     }

@@ -1,0 +1,80 @@
+//! The conformance suite's view of a broker behind the proxy.
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use membroker::conformance::{Case, Cut, Harness, Outcome};
+use membroker::{Backend, Envelope, RabbitMqBackend, Result, async_trait};
+
+use crate::proxy::Proxy;
+use crate::support::{PATIENCE, connect_through_proxy, delete_queues_at, url};
+
+pub struct RabbitMq {
+    pub backend: RabbitMqBackend,
+    /// What the cases call: `backend`, or a wrapper of it.
+    pub under_test: Box<dyn Backend>,
+    pub proxy: Proxy,
+    /// The same broker, with no proxy and no TLS.
+    pub direct_url: String,
+}
+
+impl RabbitMq {
+    pub fn new(backend: RabbitMqBackend, proxy: Proxy, direct_url: String) -> Self {
+        Self {
+            under_test: Box::new(backend.clone()),
+            backend,
+            proxy,
+            direct_url,
+        }
+    }
+
+    pub async fn at_amqp_url() -> Self {
+        let (backend, proxy) = connect_through_proxy("").await;
+        Self::new(backend, proxy, url())
+    }
+}
+
+#[async_trait]
+impl Harness for RabbitMq {
+    fn backend(&self) -> &dyn Backend {
+        &*self.under_test
+    }
+
+    async fn pass_time(&self, duration: Duration) {
+        tokio::time::sleep(duration).await;
+    }
+
+    async fn dead_letters(&self, queue: &str) -> Result<Vec<(Envelope, String)>> {
+        self.backend.dead_letters(queue).await
+    }
+
+    async fn cut_connection(&self) -> Cut {
+        self.proxy.cut();
+        Cut::Made
+    }
+
+    async fn clean_up(&self, queues: &[String]) {
+        delete_queues_at(&self.direct_url, queues).await;
+    }
+
+    fn patience(&self) -> Duration {
+        PATIENCE
+    }
+}
+
+/// Runs every case but those named, each on a fresh harness, and reports all that do not pass.
+pub async fn assert_conforms(fresh: impl AsyncFn() -> RabbitMq, apart_from: &[&str]) {
+    let (left_out, cases): (Vec<_>, Vec<_>) =
+        (Case::all().iter()).partition(|case| apart_from.contains(&case.name()));
+    assert_eq!(left_out.len(), apart_from.len(), "a name is no case");
+    let run = async |case: &Case| match case.run(&fresh().await).await {
+        Outcome::Passed => None,
+        Outcome::Failed(text) => Some(text),
+        other => Some(format!("{}: {other:?}", case.name())),
+    };
+    let outcomes = futures::stream::iter(cases)
+        .map(|case| run(case))
+        .buffer_unordered(2);
+    let failures = Vec::from_iter(outcomes.collect::<Vec<_>>().await.into_iter().flatten());
+    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+}

@@ -1,0 +1,22 @@
+use membroker::{QueueConfig, RabbitMqBackend};
+
+use crate::node::Node;
+use crate::workload::Workload;
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "starts RabbitMQ"]
+async fn killing_each_of_three_nodes_in_turn_loses_no_job_and_the_worker_carries_on() {
+    let mut nodes = Node::cluster_of_three();
+    let [first, second, third] = nodes.each_ref().map(Node::url);
+    let backend = RabbitMqBackend::builder(first).or(second).or(third);
+    let backend = backend.connect().await.unwrap();
+    let workload = Workload::start(&backend, QueueConfig::new("jobs").replicated()).await;
+    workload.makes_progress().await;
+    for node in &mut nodes {
+        node.kill();
+        workload.makes_progress().await;
+        node.restart();
+        workload.makes_progress().await;
+    }
+    workload.loses_nothing().await;
+}

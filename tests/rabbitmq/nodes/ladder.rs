@@ -1,0 +1,80 @@
+//! A ladder that someone has damaged.
+
+use std::time::Duration;
+
+use membroker::{Backend, DelayLadder, Envelope, QueueConfig};
+
+use crate::node::Node;
+use crate::support::*;
+
+const RUNG: &str = "membroker.delay.v2.p0.09";
+
+#[tokio::test]
+#[ignore = "starts RabbitMQ"]
+async fn a_damaged_ladder_is_mended_after_a_declare_after_a_refusal_and_within_a_minute() {
+    let node = Node::start("");
+    let (backend, operator) = (node.connect().await, other_client_at(&node.url()).await);
+    let queues = [QueueConfig::new("jobs")];
+    backend.declare(&queues).await.unwrap();
+    assert_delay_holds(&backend, "jobs", 513).await;
+    let delete_rung = async || {
+        let delete = operator.queue_delete(RUNG.into(), Default::default());
+        delete.await.unwrap()
+    };
+
+    delete_rung().await;
+    backend.declare(&queues).await.unwrap();
+    assert_delay_holds(&backend, "jobs", 513).await;
+
+    for exchange in ["membroker.delay.v2.09", "membroker.delay.v2.exit"] {
+        let delete = operator.exchange_delete(exchange.into(), Default::default());
+        delete.await.unwrap();
+        assert_delay_holds(&backend, "jobs", 513).await;
+    }
+
+    delete_rung().await;
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    // This delay does not need the rung, but earlier ones might.
+    assert_delay_holds(&backend, "jobs", 1).await;
+    assert!(node.control(&["list_queues", "name"]).contains(RUNG));
+}
+
+#[tokio::test]
+#[ignore = "starts RabbitMQ"]
+async fn jobs_of_a_deleted_queue_are_kept_and_stall_no_other_and_a_refused_ladder_falls_back() {
+    let node = Node::start("");
+    let (backend, operator) = (node.connect().await, other_client_at(&node.url()).await);
+    let queues = ["doomed", "jobs"].map(QueueConfig::new);
+    backend.declare(&queues).await.unwrap();
+    let job = Envelope::new("doomed", "");
+    for _ in 0..100 {
+        backend
+            .defer(&job, Duration::from_millis(8_192))
+            .await
+            .unwrap();
+    }
+    let delete = operator.queue_delete("doomed".into(), Default::default());
+    let arrived_in_time = delete.await.unwrap();
+    assert_delay_holds(&backend, "jobs", 8_192).await;
+    for _ in arrived_in_time..100 {
+        eventually(async || {
+            let get = operator.basic_get("membroker.delay.v2.orphans".into(), Default::default());
+            let orphan = get.await.unwrap();
+            orphan.is_some_and(|orphan| orphan.routing_key.as_str() == "doomed")
+        })
+        .await;
+    }
+    assert!(arrived_in_time < 50);
+
+    // What a broker without such quorum queues answers, too.
+    make_queue(&operator, "membroker.delay.v2.p0.00", &[]).await;
+    assert_delay_holds(&backend, "jobs", 101).await;
+    let ladder = backend.delay_ladder("jobs").await.unwrap();
+    assert_eq!(ladder, DelayLadder::Classic);
+
+    let delete = operator.queue_delete("membroker.delay.v2.p0.00".into(), Default::default());
+    delete.await.unwrap();
+    backend.declare(&queues).await.unwrap();
+    let ladder = backend.delay_ladder("jobs").await.unwrap();
+    assert_eq!(ladder, DelayLadder::Quorum);
+}

@@ -1,0 +1,109 @@
+//! Quorum queues.
+
+use std::time::Duration;
+
+use lapin::types::AMQPValue::LongLongInt;
+use membroker::{
+    Admin, Backend, DeliveryStream, Envelope, Error, QueueConfig, RabbitMqBackend, Result,
+    async_trait,
+};
+
+use crate::harness::{RabbitMq, assert_conforms};
+use crate::support::*;
+
+/// The cases that need priorities, or a requeued message to regain its very place.
+const DIFFERENCES: &[&str] = &[];
+
+/// Makes every queue a replicated one.
+struct Replicating(RabbitMqBackend);
+
+#[async_trait]
+impl Backend for Replicating {
+    async fn declare(&self, queues: &[QueueConfig]) -> Result<()> {
+        let queues = Vec::from_iter(queues.iter().cloned().map(QueueConfig::replicated));
+        self.0.declare(&queues).await
+    }
+
+    async fn publish(&self, envelope: &Envelope, delay: Option<Duration>) -> Result<()> {
+        self.0.publish(envelope, delay).await
+    }
+
+    async fn defer(&self, envelope: &Envelope, delay: Duration) -> Result<()> {
+        self.0.defer(envelope, delay).await
+    }
+
+    async fn consume(&self, queue: &QueueConfig) -> Result<DeliveryStream> {
+        self.0.consume(&queue.clone().replicated()).await
+    }
+
+    async fn close(&self) -> Result<()> {
+        self.0.close().await
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn the_conformance_suite_passes_apart_from_the_listed_differences() {
+    let fresh = async || {
+        let mut harness = RabbitMq::at_amqp_url().await;
+        harness.under_test = Box::new(Replicating(harness.backend.clone()));
+        harness
+    };
+    assert_conforms(fresh, DIFFERENCES).await;
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn no_number_of_requeues_or_reads_destroys_a_job() {
+    let backend = connect().await;
+    let queue = Queue::replicated(&backend).await;
+    let (mut stream, mut delivery) = queue.take_one(&backend).await;
+    let job = delivery.envelope().clone();
+    for _ in 0..1_000 {
+        delivery.requeue().await.unwrap();
+        delivery = next(&mut stream).await;
+    }
+    delivery.dead_letter("no").await.unwrap();
+    for _ in 0..100 {
+        let letters = backend.list_dead_letters(&queue.0, 5).await.unwrap();
+        assert_eq!(letters, [(job.clone(), "no".into())]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn the_queue_and_its_dead_letters_are_quorum_queues_even_if_those_were_deleted() {
+    let (backend, operator) = (connect().await, other_client().await);
+    let queue = Queue::replicated(&backend).await;
+    let dead_letters = format!("membroker.dead.{}", queue.0);
+    let quorum = [
+        ("x-queue-type", text("quorum")),
+        ("x-delivery-limit", LongLongInt(i64::MAX)),
+    ];
+    assert_queue(&operator, &queue.0, &quorum).await;
+    assert_queue(&operator, &dead_letters, &quorum).await;
+
+    let delete = operator.queue_delete(dead_letters.as_str().into(), Default::default());
+    delete.await.unwrap();
+    queue.fill_dead_letters(&backend, 1).await;
+    assert_queue(&operator, &dead_letters, &quorum).await;
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn priorities_and_a_change_of_type_are_invalid() {
+    let backend = connect().await;
+    let (classic, quorum) = (
+        Queue::declared(&backend).await,
+        Queue::replicated(&backend).await,
+    );
+    let new = Queue::undeclared();
+    for config in [
+        new.config().replicated().with_max_priority(1),
+        classic.config().replicated(),
+        quorum.config().with_max_priority(0),
+    ] {
+        let outcome = backend.declare(&[config]).await;
+        assert!(matches!(outcome, Err(Error::Invalid(text)) if text.contains("replicated")));
+    }
+}
