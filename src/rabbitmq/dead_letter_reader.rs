@@ -2,9 +2,11 @@
 //! by one, acks those that are to go, and puts the others back at its end.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::channel::oneshot;
 use futures::future::{BoxFuture, try_join_all};
+use futures_timer::Delay;
 use lapin::Channel;
 use lapin::options::{BasicAckOptions, BasicGetOptions, BasicNackOptions, BasicQosOptions};
 
@@ -16,6 +18,8 @@ use super::tasks::spawn;
 use super::topology::{self, dead_letter_queue};
 use super::wire;
 use crate::Result;
+
+const RECOUNT_PAUSES_MILLIS: [u64; 10] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512];
 
 /// What becomes of the letters that a reader takes.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,6 +40,7 @@ pub(super) struct Reader {
     caller: oneshot::Sender<()>,
     /// Taken, and not removed.
     held: usize,
+    removed: usize,
     /// Whether the last one taken had been put back into a quorum queue before.
     among_returned: bool,
 }
@@ -75,6 +80,7 @@ pub(super) async fn with_reader<T: Send + 'static>(
             count,
             caller,
             held: 0,
+            removed: 0,
             among_returned: false,
         };
         let outcome = read(&mut reader).await;
@@ -111,6 +117,7 @@ impl Reader {
         let ack = |&tag| self.channel.basic_ack(tag, BasicAckOptions::default());
         (self.connection.ask(try_join_all(tags.iter().map(ack)))).await?;
         self.held -= tags.len();
+        self.removed += tags.len();
         self.round_trip().await
     }
 
@@ -129,7 +136,21 @@ impl Reader {
             requeue: true,
         };
         self.connection.ask(self.channel.basic_nack(0, all)).await?;
-        self.round_trip().await
+        self.round_trip().await?;
+        self.until_counted().await
+    }
+
+    /// A quorum queue counts a message that was put back only once its nodes have stored that, and
+    /// no request waits for it. The count may never be reached, if another process is reading.
+    async fn until_counted(&self) -> Result<()> {
+        for pause in RECOUNT_PAUSES_MILLIS {
+            let count = topology::count_dead_letters(&self.client.connections, &self.queue).await?;
+            if count.is_none_or(|count| count + self.removed >= self.count) {
+                break;
+            }
+            Delay::new(Duration::from_millis(pause)).await;
+        }
+        Ok(())
     }
 
     async fn round_trip(&self) -> Result<()> {

@@ -13,8 +13,9 @@ use super::known_queues::QueueInUse;
 use super::tasks::lock;
 use crate::{Error, QueueConfig, Result};
 
-/// Nacks that are written together. Waiting for each would cost two thread switches apiece.
-const NACK_BATCH: usize = 256;
+/// Each nack takes the broker time in proportion to those before it, so 10,000 take it ten seconds.
+/// It merges those of one transaction, which is used for more than this many.
+const MOST_SINGLE_NACKS: usize = 100;
 
 /// Shared by a stream and its deliveries. The channel closes when the last of them is gone, and
 /// not before, since closing it would put back the deliveries that are still being worked on.
@@ -37,6 +38,17 @@ struct RoundTrips {
     sent: Option<RoundTrip>,
     /// It waits for the answer to `sent`, and serves all that are settled until then.
     unsent: Option<RoundTrip>,
+    kind: RoundTripKind,
+}
+
+/// AMQP has no way back from transactions, so a channel goes through these in order.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum RoundTripKind {
+    /// Sets the prefetch to what it is.
+    #[default]
+    Harmless,
+    SelectTransactions,
+    Commit,
 }
 
 impl Subscription {
@@ -78,14 +90,15 @@ impl Subscription {
             requeue: true,
             multiple: false,
         };
-        for batch in tags.chunks(NACK_BATCH) {
-            let nacks = batch
-                .iter()
-                .map(|&tag| self.channel.basic_nack(tag, options));
-            self.connection.ask(try_join_all(nacks)).await?;
-            self.confirm().await?;
+        if tags.len() > MOST_SINGLE_NACKS {
+            self.use_transactions().await?;
         }
-        Ok(())
+        // Sent together, since waiting for each would cost two thread switches apiece.
+        let nacks = tags
+            .iter()
+            .map(|&tag| self.channel.basic_nack(tag, options));
+        self.connection.ask(try_join_all(nacks)).await?;
+        self.confirm().await
     }
 
     /// One cleanup serves all that are dropped before it runs, since later calls wait for it.
@@ -103,7 +116,7 @@ impl Subscription {
     }
 
     /// An ack gets no answer, so one sent into a dead connection would look like a success. A
-    /// harmless request behind it does get one, which shows that the broker has taken both.
+    /// request behind it does get one, which shows that the broker has taken both.
     async fn confirm(self: &Arc<Self>) -> Result<()> {
         if self.next_round_trip().await {
             return Ok(());
@@ -122,15 +135,40 @@ impl Subscription {
                 if let Some(earlier) = earlier {
                     earlier.await;
                 }
-                {
-                    let mut round_trips = lock(&this.round_trips);
-                    round_trips.sent = round_trips.unsent.take();
-                }
-                this.set_prefetch().await.is_ok()
+                this.send_round_trip().await.is_ok()
             };
             round_trip.boxed().shared()
         };
         unsent.get_or_insert_with(new).clone()
+    }
+
+    async fn send_round_trip(&self) -> Result<()> {
+        let kind = {
+            let mut round_trips = lock(&self.round_trips);
+            round_trips.sent = round_trips.unsent.take();
+            let kind = round_trips.kind;
+            if kind == RoundTripKind::SelectTransactions {
+                round_trips.kind = RoundTripKind::Commit;
+            }
+            kind
+        };
+        match kind {
+            RoundTripKind::Harmless => self.set_prefetch().await,
+            RoundTripKind::SelectTransactions => {
+                self.connection.ask(self.channel.tx_select()).await
+            }
+            RoundTripKind::Commit => self.connection.ask(self.channel.tx_commit()).await,
+        }
+    }
+
+    async fn use_transactions(self: &Arc<Self>) -> Result<()> {
+        {
+            let kind = &mut lock(&self.round_trips).kind;
+            if *kind == RoundTripKind::Harmless {
+                *kind = RoundTripKind::SelectTransactions;
+            }
+        }
+        self.confirm().await
     }
 
     async fn set_prefetch(&self) -> Result<()> {

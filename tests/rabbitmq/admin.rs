@@ -81,7 +81,7 @@ async fn cutting_or_cancelling_a_redrive_loses_nothing() {
             tokio::select! {
                 outcome = &mut redrive => if outcome.is_ok() { break },
                 () = is_there => {
-                    interrupted += 1;
+                    interrupted += 1; eprintln!("{round} {stop_at} {:?}", std::time::SystemTime::now());
                     if round % 2 == 0 {
                         proxy.cut();
                         let _ = redrive.await;

@@ -42,7 +42,7 @@ async fn a_failure_to_connect_names_each_node_and_explains_a_trailing_slash() {
 async fn an_ipv6_host_is_shown_in_brackets() {
     // The proxy's own address, in the form of IPv6.
     let broker = dead_broker();
-    let address = format!("[::ffff:7f00:1]:{}", broker.address.port());
+    let address = format!("[::ffff:127.0.0.1]:{}", broker.address.port());
     let error = RabbitMqBackend::connect(&format!("amqp://{address}")).await;
     let text = error.unwrap_err().to_string();
     assert!(text.contains(&format!("at {address}, vhost")), "{text}");

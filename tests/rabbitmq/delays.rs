@@ -23,7 +23,9 @@ async fn a_later_job_of_higher_priority_does_not_hold_back_an_earlier_one() {
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
     for priority in [0, 5, 255] {
-        assert_eq!(next(&mut stream).await.envelope().priority, priority);
+        let delivery = next(&mut stream).await;
+        assert_eq!(delivery.envelope().priority, priority);
+        delivery.ack().await.unwrap();
     }
 }
 

@@ -78,6 +78,8 @@ impl Host {
         let port = free_port();
         let mut epmd = program("epmd");
         epmd.args(["-address", "127.0.0.1", "-port", &port.to_string()]);
+        // It complains of each probe of its port.
+        epmd.stderr(Stdio::null());
         let port_mapper = Process(epmd.spawn().expect("Erlang's epmd is not installed"));
         wait_for_port(port, || true);
         Arc::new(Self {

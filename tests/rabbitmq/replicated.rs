@@ -12,7 +12,11 @@ use crate::harness::{RabbitMq, assert_conforms};
 use crate::support::*;
 
 /// The cases that need priorities, or a requeued message to regain its very place.
-const DIFFERENCES: &[&str] = &[];
+const DIFFERENCES: &[&str] = &[
+    "higher_priorities_go_first_and_ties_keep_their_order",
+    "released_messages_are_ordered_like_plain_ones",
+    "requeued_messages_regain_their_places",
+];
 
 /// Makes every queue a replicated one.
 struct Replicating(RabbitMqBackend);
