@@ -1,95 +1,188 @@
-//! Throughput against the broker at `AMQP_URL`. Without that variable these are skipped.
+//! Throughput against the broker at `AMQP_URL`, beside bare lapin. Without that variable it is
+//! skipped. An argument picks the workloads whose names contain it.
+//!
+//! A broker's speed drifts, so the two take turns, and the ratio is the median of the pairs' ratios.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use divan::Bencher;
 use futures::executor::block_on;
-use futures::{StreamExt, TryStreamExt};
-use membroker::{Backend, Envelope, QueueConfig, RabbitMqBackend, Uuid};
+use futures::{StreamExt, TryStreamExt, stream};
+use lapin::options::BasicPublishOptions;
+use lapin::types::{AMQPValue, FieldTable};
+use lapin::{BasicProperties, Channel, Connection};
+use membroker::{Admin, Backend, Envelope, QueueConfig, RabbitMqBackend, Uuid};
 
-const JOBS: usize = 2_000;
+const JOBS: usize = 3_000;
+const PAIRS: usize = 11;
 const AT_ONCE: [u16; 2] = [1, 32];
+/// Three stops on the ladder.
+const DELAY: Duration = Duration::from_millis(100);
 
-fn main() {
-    if std::env::var_os("AMQP_URL").is_none() {
-        return println!("skipped: AMQP_URL is not set");
-    }
-    divan::Divan::default()
-        .sample_count(5)
-        .sample_size(1)
-        .config_with_args()
-        .main();
-}
-
-/// A queue of its own, deleted on drop.
 struct Rig {
     backend: RabbitMqBackend,
+    bare: Connection,
     queue: QueueConfig,
+    job: Envelope,
 }
 
 impl Rig {
-    fn new() -> Self {
-        let backend = block_on(RabbitMqBackend::connect(&url())).unwrap();
+    async fn new(url: &str) -> Self {
+        let runtime = async_rs::Runtime::async_global_executor();
+        let bare = Connection::connect_with_runtime(url, Default::default(), runtime);
         let queue = QueueConfig::new(format!("bench-{}", Uuid::new_v4()));
-        block_on(backend.declare(std::slice::from_ref(&queue))).unwrap();
-        Self { backend, queue }
+        let backend = RabbitMqBackend::connect(url).await.unwrap();
+        backend.declare(std::slice::from_ref(&queue)).await.unwrap();
+        Self {
+            bare: bare.await.unwrap(),
+            job: Envelope::new(&queue.name, [0; 64]),
+            backend,
+            queue,
+        }
     }
 
-    fn filled() -> Self {
-        let rig = Self::new();
-        rig.publish(32, None);
-        rig
+    async fn publish(&self, at_once: u16, delay: Option<Duration>) {
+        let publish = async |_| self.backend.publish(&self.job, delay).await.unwrap();
+        (stream::iter(0..JOBS).for_each_concurrent(usize::from(at_once), publish)).await;
     }
 
-    fn publish(&self, at_once: u16, delay: Option<Duration>) {
-        let job = Envelope::new(&self.queue.name, [0; 64]);
-        let publish = async |_| self.backend.publish(&job, delay).await.unwrap();
-        block_on(futures::stream::iter(0..JOBS).for_each_concurrent(usize::from(at_once), publish));
+    /// The same persistent message, with confirms, pipelined on one channel.
+    async fn publish_bare(&self, channel: &Channel, at_once: u16) {
+        let mut headers = FieldTable::default();
+        for name in [
+            "membroker-format",
+            "membroker-attempt",
+            "membroker-deferrals",
+        ] {
+            headers.insert(name.into(), AMQPValue::LongLongInt(1));
+        }
+        let properties = BasicProperties::default()
+            .with_message_id(self.job.id.to_string().into())
+            .with_priority(0)
+            .with_delivery_mode(2)
+            .with_headers(headers);
+        let options = BasicPublishOptions {
+            mandatory: true,
+            immediate: false,
+        };
+        let publish = async |_| {
+            let (queue, payload) = (self.queue.name.as_str().into(), &self.job.payload);
+            let sent =
+                channel.basic_publish("".into(), queue, options, payload, properties.clone());
+            assert!(sent.await.unwrap().await.unwrap().is_ack());
+        };
+        (stream::iter(0..JOBS).for_each_concurrent(usize::from(at_once), publish)).await;
+    }
+
+    async fn consume(&self, at_once: u16) {
+        let queue = self.queue.clone().with_prefetch(at_once);
+        let jobs = self.backend.consume(&queue).await.unwrap().take(JOBS);
+        (jobs.try_for_each_concurrent(None, |job| job.ack()).await).unwrap();
+    }
+
+    /// Its acks are only written: AMQP has no answer to them.
+    async fn consume_bare(&self, at_once: u16) {
+        let channel = self.bare.create_channel().await.unwrap();
+        channel
+            .basic_qos(at_once, Default::default())
+            .await
+            .unwrap();
+        let queue = self.queue.name.as_str().into();
+        let jobs = channel.basic_consume(queue, "".into(), Default::default(), Default::default());
+        let ack = async |job: lapin::message::Delivery| job.ack(Default::default()).await.map(drop);
+        let mut jobs = jobs.await.unwrap();
+        (jobs
+            .by_ref()
+            .take(JOBS)
+            .try_for_each_concurrent(None, ack)
+            .await)
+            .unwrap();
+        channel.close(200, "OK".into()).await.unwrap();
+    }
+
+    async fn fill(&self) {
+        self.publish(32, None).await;
+    }
+
+    async fn empty(&self) {
+        self.backend.purge(&self.queue.name).await.unwrap();
+    }
+
+    /// Until the last job has reached its queue, which is where a ladder's work ends.
+    async fn publish_delayed(&self, at_once: u16) {
+        self.publish(at_once, Some(DELAY)).await;
+        while self.backend.depth(&self.queue.name).await.unwrap().pending < JOBS {
+            futures_timer::Delay::new(Duration::from_millis(10)).await;
+        }
     }
 }
 
-impl Drop for Rig {
-    fn drop(&mut self) {
-        block_on(async {
-            let runtime = async_rs::Runtime::async_global_executor();
-            let connection =
-                lapin::Connection::connect_with_runtime(&url(), Default::default(), runtime)
-                    .await?;
-            let channel = connection.create_channel().await?;
-            channel
-                .queue_delete(self.queue.name.as_str().into(), Default::default())
-                .await
-        })
-        .unwrap();
+/// Jobs a second.
+async fn rate(prepare: impl AsyncFn(), work: impl AsyncFn()) -> f64 {
+    prepare().await;
+    let start = Instant::now();
+    work().await;
+    JOBS as f64 / start.elapsed().as_secs_f64()
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+async fn compare(name: &str, prepare: impl AsyncFn(), ours: impl AsyncFn(), bare: impl AsyncFn()) {
+    let (mut our_rates, mut bare_rates) = (Vec::new(), Vec::new());
+    for _ in 0..PAIRS {
+        our_rates.push(rate(&prepare, &ours).await);
+        bare_rates.push(rate(&prepare, &bare).await);
+    }
+    let ratios = our_rates
+        .iter()
+        .zip(&bare_rates)
+        .map(|(ours, bare)| ours / bare);
+    let ratio = median(ratios.collect());
+    let (ours, bare) = (median(our_rates), median(bare_rates));
+    println!("{name:<24} {ours:>7.0}/s, bare lapin {bare:>7.0}/s, ratio {ratio:.2}");
+}
+
+async fn run(rig: &Rig, filter: &str) {
+    let channel = rig.bare.create_channel().await.unwrap();
+    channel.confirm_select(Default::default()).await.unwrap();
+    let (empty, fill) = (async || rig.empty().await, async || rig.fill().await);
+    for at_once in AT_ONCE {
+        let name = |workload| Some(format!("{workload}/{at_once}")).filter(|n| n.contains(filter));
+        if let Some(name) = name("publish") {
+            let ours = async || rig.publish(at_once, None).await;
+            let bare = async || rig.publish_bare(&channel, at_once).await;
+            compare(&name, &empty, ours, bare).await;
+        }
+        if let Some(name) = name("consume") {
+            rig.empty().await;
+            let bare = async || rig.consume_bare(at_once).await;
+            compare(&name, &fill, async || rig.consume(at_once).await, bare).await;
+        }
+        if let Some(name) = name("delayed") {
+            let mut rates = Vec::new();
+            for _ in 0..3 {
+                rates.push(rate(&empty, async || rig.publish_delayed(at_once).await).await);
+            }
+            let ladder = rig.backend.delay_ladder(&rig.queue.name).await.unwrap();
+            println!(
+                "{name:<24} {:>7.0}/s on the {ladder:?} ladder",
+                median(rates)
+            );
+        }
     }
 }
 
-fn url() -> String {
-    std::env::var("AMQP_URL").unwrap()
-}
-
-#[divan::bench(args = AT_ONCE)]
-fn publish(bencher: Bencher, at_once: u16) {
-    (bencher.counter(JOBS).with_inputs(Rig::new))
-        .bench_local_refs(|rig| rig.publish(at_once, None));
-}
-
-#[divan::bench(args = AT_ONCE)]
-fn publish_delayed(bencher: Bencher, at_once: u16) {
-    let delay = Some(Duration::from_millis(100));
-    (bencher.counter(JOBS).with_inputs(Rig::new))
-        .bench_local_refs(|rig| rig.publish(at_once, delay));
-}
-
-#[divan::bench(args = AT_ONCE)]
-fn consume_and_ack(bencher: Bencher, at_once: u16) {
-    (bencher.counter(JOBS).with_inputs(Rig::filled)).bench_local_refs(|rig| {
-        let queue = rig.queue.clone().with_prefetch(at_once);
-        let jobs = block_on(rig.backend.consume(&queue)).unwrap();
-        block_on(
-            jobs.take(JOBS)
-                .try_for_each_concurrent(None, |job| job.ack()),
-        )
-        .unwrap();
+fn main() {
+    let Ok(url) = std::env::var("AMQP_URL") else {
+        return println!("skipped: AMQP_URL is not set");
+    };
+    let mut arguments = std::env::args().skip(1);
+    let filter = arguments.find(|argument| !argument.starts_with('-'));
+    block_on(async {
+        let rig = Rig::new(&url).await;
+        run(&rig, &filter.unwrap_or_default()).await;
+        rig.backend.delete_queue(&rig.queue.name).await.unwrap();
     });
 }

@@ -56,9 +56,16 @@ impl RabbitMqDelivery {
 
     /// Stores what must be safe before the ack.
     async fn store(&self, how: &Settle) -> Result<()> {
-        let Subscription { client, config, .. } = &*self.subscription;
+        let Subscription {
+            client,
+            config,
+            queue,
+            ..
+        } = &*self.subscription;
         match how {
             Settle::Ack | Settle::Requeue => Ok(()),
+            // The job went with its queue, and must not come back as a copy.
+            _ if queue.is_deleted() => Err(Error::UnknownQueue(config.name.clone())),
             Settle::Replace { next, delay } => {
                 publisher::publish(client, next, *delay, Some(&self.message)).await
             }

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::io;
 use std::net::{Shutdown, TcpStream};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_rs::traits::Reactor;
@@ -123,13 +123,28 @@ impl Dialer {
         let opening =
             lapin::Connection::connector(node.uri.clone(), runtime, hand_over, properties);
         Ok(Transport {
-            amqp: opening.await?,
+            amqp: opening.await.map_err(|error| self.explain(error))?,
             traffic,
             timeout: node.timeout,
             socket: handle,
         })
     }
+
+    /// In TLS 1.3 the broker judges the client's certificate once the client has finished its part
+    /// of the handshake, and the reset that follows can overtake the alert that gives the reason.
+    fn explain(&self, error: lapin::Error) -> lapin::Error {
+        match error.kind() {
+            ErrorKind::IOError(cause) if self.tls.is_some() => {
+                io::Error::other(EndedAfterHandshake(Arc::clone(cause))).into()
+            }
+            _ => error,
+        }
+    }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("the broker ended the connection, as it does on a missing or bad client certificate: {0}")]
+struct EndedAfterHandshake(Arc<io::Error>);
 
 fn no_answer(timeout: Duration) -> lapin::Error {
     let text = format!("no answer in {}", Span(timeout));
@@ -148,7 +163,11 @@ struct Failure {
 
 impl Failure {
     fn is_tls(&self) -> bool {
-        matches!(self.cause.kind(), ErrorKind::IOError(error) if is_tls_failure(error))
+        let ErrorKind::IOError(error) = self.cause.kind() else {
+            return false;
+        };
+        is_tls_failure(error)
+            || (error.get_ref()).is_some_and(|source| source.is::<EndedAfterHandshake>())
     }
 }
 

@@ -128,7 +128,7 @@ impl Subscription {
     }
 
     fn next_round_trip(self: &Arc<Self>) -> RoundTrip {
-        let RoundTrips { sent, unsent } = &mut *lock(&self.round_trips);
+        let RoundTrips { sent, unsent, .. } = &mut *lock(&self.round_trips);
         let new = || {
             let (this, earlier) = (Arc::clone(self), sent.clone());
             let round_trip = async move {

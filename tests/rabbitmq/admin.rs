@@ -75,13 +75,13 @@ async fn cutting_or_cancelling_a_redrive_loses_nothing() {
         let left = async || observer.depth(&queue.0).await.unwrap().dead_letters;
         for round in 0.. {
             // The count falls with each letter taken, so this stops it at ever later points.
-            let stop_at = left().await.saturating_sub(1 + round * 9);
+            let Some(stop_at) = left().await.checked_sub(1 + round * 25) else { break; };
             let is_there = async { while left().await > stop_at {} };
             let mut redrive = backend.redrive(&queue.0, Select::All);
             tokio::select! {
-                outcome = &mut redrive => if outcome.is_ok() { break },
+                _ = &mut redrive => {}
                 () = is_there => {
-                    interrupted += 1; eprintln!("{round} {stop_at} {:?}", std::time::SystemTime::now());
+                    interrupted += 1;
                     if round % 2 == 0 {
                         proxy.cut();
                         let _ = redrive.await;
@@ -129,8 +129,9 @@ async fn deleting_a_queue_takes_its_dead_letters_and_ends_streams_that_have_unre
     for queue in classic_and_replicated(&backend).await {
         queue.fill_dead_letters(&backend, 1).await;
         backend.publish(&queue.job("b"), None).await.unwrap();
-        let (mut stream, _held) = queue.take_one(&backend).await;
+        let (mut stream, held) = queue.take_one(&backend).await;
         backend.delete_queue(&queue.0).await.unwrap();
+        held.ack().await.unwrap();
         assert!(matches!(
             stream.next().await,
             Some(Err(Error::UnknownQueue(_)))

@@ -123,8 +123,8 @@ async fn a_bad_certificate_or_host_name_is_an_error_that_says_so_on_a_reconnect_
             certificates.client(format!("localhost:{port}")),
             "not valid for name",
         ),
-        (secure(&address).ca_certificate(&ca), "alert"),
-        (impostor.ca_certificate(&ca), "alert"),
+        (secure(&address).ca_certificate(&ca), "client certificate"),
+        (impostor.ca_certificate(&ca), "client certificate"),
     ] {
         assert_says(builder.connect().await.unwrap_err(), words);
     }

@@ -1,6 +1,8 @@
 //! Random scripts, run step by step on the strict fake and on RabbitMQ, which must agree on every
 //! error and every delivery. `DIFFERENTIAL_SEEDS` asks for more scripts.
 
+mod admin;
+
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -93,11 +95,12 @@ impl Run {
         self.queue().job(&step.to_string()).with_priority(priority)
     }
 
-    /// Equal delays keep their order, so once a marker is through, so is what was sent before it.
-    async fn let_pass(&self, delay: Duration) {
+    /// Equal delays of one priority keep their order, so once a marker is through, so is `job`.
+    async fn let_pass(&self, job: &Envelope, delay: Duration) {
         if !delay.is_zero() {
             self.fake.advance(delay);
-            self.real.defer(&self.markers.job(""), delay).await.unwrap();
+            let marker = self.markers.job("").with_priority(job.priority);
+            self.real.defer(&marker, delay).await.unwrap();
             let mut stream = self.real.consume(&self.markers.config()).await.unwrap();
             next(&mut stream).await.ack().await.unwrap();
         }
@@ -120,7 +123,7 @@ impl Run {
                     self.fake.defer(&job, delay).await,
                     self.real.defer(&job, delay).await,
                 );
-                self.let_pass(delay).await;
+                self.let_pass(&job, delay).await;
             }
             25..32 => {
                 let prefetch = [0, 1, 1, 1, 2, 2, 3][self.rng.usize(..7)];
@@ -228,7 +231,7 @@ impl Run {
             _ => delivery.ack().await,
         };
         agree(settle(fake).await, settle(real).await);
-        self.let_pass(delay).await;
+        self.let_pass(&successor, delay).await;
     }
 
     async fn cut(&mut self) {
@@ -271,20 +274,24 @@ impl Run {
     }
 }
 
-#[tokio::test]
-#[ignore = "needs RabbitMQ"]
-async fn the_strict_fake_and_rabbitmq_deliver_the_same_in_the_same_order() {
-    let seeds = std::env::var("DIFFERENTIAL_SEEDS").map_or(20, |seeds| seeds.parse().unwrap());
+async fn compare_scripts(step: impl AsyncFn(&mut Run, usize)) {
+    let seeds = setting("DIFFERENTIAL_SEEDS", 20);
     let mut compared = 0;
     for seed in 0..seeds {
         println!("seed {seed}");
         let mut run = Run::new(seed).await;
-        for step in 0..STEPS {
-            run.step(step).await;
+        for number in 0..STEPS {
+            step(&mut run, number).await;
         }
         run.finish().await;
         compared += run.compared;
     }
-    println!("{compared} deliveries agreed");
+    println!("{compared} results agreed");
     assert!(compared as u64 > 10 * seeds);
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn the_strict_fake_and_rabbitmq_deliver_the_same_in_the_same_order() {
+    compare_scripts(Run::step).await;
 }
