@@ -13,6 +13,7 @@ use lapin::{BasicProperties, Channel, Connection};
 use membroker::{Admin, Backend, Envelope, QueueConfig, RabbitMqBackend, Uuid};
 
 const JOBS: usize = 3_000;
+const DROPPED: usize = 10_000;
 const PAIRS: usize = 11;
 const AT_ONCE: [u16; 2] = [1, 32];
 /// Three stops on the ladder.
@@ -99,6 +100,24 @@ impl Rig {
         channel.close(200, "OK".into()).await.unwrap();
     }
 
+    /// How long the next call waits when a stream and all its deliveries but the first are dropped.
+    async fn stall_after_dropping(&self) -> Duration {
+        self.empty().await;
+        for _ in 0..DROPPED.div_ceil(JOBS) {
+            self.fill().await;
+        }
+        let unlimited = self.queue.clone().with_prefetch(0);
+        let mut jobs = self.backend.consume(&unlimited).await.unwrap();
+        let mut deliveries: Vec<_> = jobs.by_ref().take(DROPPED).try_collect().await.unwrap();
+        let held = deliveries.remove(0);
+        let start = Instant::now();
+        drop((jobs, deliveries));
+        self.backend.publish(&self.job, None).await.unwrap();
+        let stall = start.elapsed();
+        held.ack().await.unwrap();
+        stall
+    }
+
     async fn fill(&self) {
         self.publish(32, None).await;
     }
@@ -148,6 +167,9 @@ async fn run(rig: &Rig, filter: &str) {
     let channel = rig.bare.create_channel().await.unwrap();
     channel.confirm_select(Default::default()).await.unwrap();
     let (empty, fill) = (async || rig.empty().await, async || rig.fill().await);
+    if "drop".contains(filter) {
+        println!("{:<24} {:>9.0?}", "drop", rig.stall_after_dropping().await);
+    }
     for at_once in AT_ONCE {
         let name = |workload| Some(format!("{workload}/{at_once}")).filter(|n| n.contains(filter));
         if let Some(name) = name("publish") {

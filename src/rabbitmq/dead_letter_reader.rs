@@ -1,6 +1,7 @@
 //! Goes through a queue's dead letters. AMQP cannot look without taking, so a reader takes them one
 //! by one, acks those that are to go, and puts the others back at its end.
 
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +20,11 @@ use super::topology::{self, dead_letter_queue};
 use super::wire;
 use crate::Result;
 
+/// Beyond 32 settles that a quorum queue has not yet stored, the broker holds further ones back. It
+/// then reverses their order, and forgets them if the channel closes.
+const SETTLE_BATCH: usize = 16;
+/// A classic queue is slow to take this many back in batches, so its type is worth finding out.
+const MANY_LETTERS: usize = 200;
 const RECOUNT_PAUSES_MILLIS: [u64; 10] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512];
 
 /// What becomes of the letters that a reader takes.
@@ -38,11 +44,15 @@ pub(super) struct Reader {
     connection: Arc<Connection>,
     channel: Channel,
     caller: oneshot::Sender<()>,
-    /// Taken, and not removed.
-    held: usize,
+    /// Taken for another purpose, and still to be given to the caller.
+    ahead: VecDeque<Incoming>,
+    /// The tags of those that are taken, and not removed.
+    held: BTreeSet<u64>,
     removed: usize,
     /// Whether the last one taken had been put back into a quorum queue before.
     among_returned: bool,
+    /// Only a letter that has been put back before shows this.
+    is_quorum: bool,
 }
 
 /// Runs `read` as the only reader of this backend, or gives `None` if `queue` has no dead-letter
@@ -79,11 +89,19 @@ pub(super) async fn with_reader<T: Send + 'static>(
             queue,
             count,
             caller,
-            held: 0,
+            ahead: VecDeque::new(),
+            held: BTreeSet::new(),
+            is_quorum: false,
             removed: 0,
             among_returned: false,
         };
-        let outcome = read(&mut reader).await;
+        let outcome = async {
+            if intent == Intent::Inspect && count > MANY_LETTERS {
+                reader.learn_queue_type().await?;
+            }
+            read(&mut reader).await
+        };
+        let outcome = outcome.await;
         // If this fails the channel is gone, which puts them back too.
         let _ = reader.put_back().await;
         reader.connection.close_channel(&reader.channel).await;
@@ -94,9 +112,10 @@ pub(super) async fn with_reader<T: Send + 'static>(
 
 impl Reader {
     pub async fn next(&mut self) -> Result<Option<Incoming>> {
-        match self.caller.is_canceled() {
-            true => Ok(None),
-            false => self.take().await,
+        match self.ahead.pop_front() {
+            _ if self.caller.is_canceled() => Ok(None),
+            Some(letter) => Ok(Some(letter)),
+            None => self.take().await,
         }
     }
 
@@ -105,24 +124,42 @@ impl Reader {
         let get = (self.channel).basic_get(name, BasicGetOptions { no_ack: false });
         let letter = self.connection.ask(get).await?;
         let letter = letter.map(|letter| Incoming::new(&self.queue, letter.delivery));
-        self.held += usize::from(letter.is_some());
+        self.held.extend(letter.as_ref().map(|letter| letter.tag));
         self.among_returned = letter.as_ref().is_some_and(|letter| {
             letter.redelivered && wire::header(&letter.properties, "x-delivery-count").is_some()
         });
+        self.is_quorum |= self.among_returned;
         Ok(letter)
     }
 
-    /// Returns once the broker has taken the acks.
+    /// Puts the first letter back if it never has been, so that taking it shows the type.
+    async fn learn_queue_type(&mut self) -> Result<()> {
+        let first = self.next().await?;
+        match first.as_ref().is_some_and(|first| first.redelivered) {
+            true => self.ahead.extend(first),
+            false => self.put_back().await?,
+        }
+        Ok(())
+    }
+
+    /// Returns once the queue has stored the acks.
     pub async fn remove(&mut self, tags: &[u64]) -> Result<()> {
-        let ack = |&tag| self.channel.basic_ack(tag, BasicAckOptions::default());
-        (self.connection.ask(try_join_all(tags.iter().map(ack)))).await?;
-        self.held -= tags.len();
-        self.removed += tags.len();
-        self.round_trip().await
+        for batch in tags.chunks(SETTLE_BATCH) {
+            let ack = |&tag| self.channel.basic_ack(tag, BasicAckOptions::default());
+            (self.connection.ask(try_join_all(batch.iter().map(ack)))).await?;
+            for tag in batch {
+                self.held.remove(tag);
+            }
+            self.removed += batch.len();
+            // The queue itself answers this, and so only after the acks.
+            let letter = self.take().await?;
+            self.ahead.extend(letter);
+        }
+        Ok(())
     }
 
     async fn put_back(&mut self) -> Result<()> {
-        if self.held == 0 {
+        if self.held.is_empty() {
             return Ok(());
         }
         // A quorum queue puts a message back behind those that were put back before. So all of
@@ -131,30 +168,37 @@ impl Reader {
             self.take().await?;
         }
         // Closing the channel would do it too, but a quorum queue learns of that only later.
-        let all = BasicNackOptions {
+        let up_to = BasicNackOptions {
             multiple: true,
             requeue: true,
         };
-        self.connection.ask(self.channel.basic_nack(0, all)).await?;
-        self.round_trip().await?;
-        self.until_counted().await
+        let held = Vec::from_iter(std::mem::take(&mut self.held));
+        let mut expected = self.count.saturating_sub(self.removed + held.len());
+        let at_once = match self.is_quorum || held.len() <= MANY_LETTERS {
+            true => SETTLE_BATCH,
+            false => held.len(),
+        };
+        for batch in held.chunks(at_once) {
+            let nack = self.channel.basic_nack(batch[batch.len() - 1], up_to);
+            self.connection.ask(nack).await?;
+            let harmless = self.channel.basic_qos(0, BasicQosOptions::default());
+            self.connection.ask(harmless).await?;
+            expected += batch.len();
+            self.until_counted(expected).await?;
+        }
+        Ok(())
     }
 
     /// A quorum queue counts a message that was put back only once its nodes have stored that, and
     /// no request waits for it. The count may never be reached, if another process is reading.
-    async fn until_counted(&self) -> Result<()> {
+    async fn until_counted(&self, expected: usize) -> Result<()> {
         for pause in RECOUNT_PAUSES_MILLIS {
             let count = topology::count_dead_letters(&self.client.connections, &self.queue).await?;
-            if count.is_none_or(|count| count + self.removed >= self.count) {
+            if count.is_none_or(|count| count >= expected) {
                 break;
             }
             Delay::new(Duration::from_millis(pause)).await;
         }
         Ok(())
-    }
-
-    async fn round_trip(&self) -> Result<()> {
-        let harmless = self.channel.basic_qos(0, BasicQosOptions::default());
-        self.connection.ask(harmless).await
     }
 }

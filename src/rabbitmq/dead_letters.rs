@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use futures::FutureExt;
-use lapin::types::FieldTable;
+use lapin::types::{AMQPValue, FieldTable};
 
 use super::client::Client;
 use super::dead_letter_reader::{Intent, Reader, with_reader};
 use super::incoming::Incoming;
 use super::outgoing::Outgoing;
 use super::publisher::{self, Message, Sent};
-use super::topology::{self, DEFAULT_EXCHANGE, dead_letter_queue};
+use super::topology::{self, DEFAULT_EXCHANGE, QueueType, dead_letter_queue};
 use super::wire;
 use crate::admin::redriven;
 use crate::{Envelope, QueueConfig, Result, Select};
@@ -27,7 +27,16 @@ pub(super) async fn store(
 ) -> Result<()> {
     let frame_max = publisher::frame_max(client).await?;
     let letter = Outgoing::new(&job.envelope, Some(job)).with_reason(reason);
-    let properties = letter.fit(frame_max, &FieldTable::default(), 0)?;
+    let kind = client.queues.type_of(config);
+    let properties = match kind {
+        QueueType::Classic => letter.fit(frame_max, &FieldTable::default(), 0)?,
+        // From RabbitMQ 4 on, it would put an urgent letter ahead of older ones.
+        QueueType::Quorum => {
+            let priority = AMQPValue::LongLongInt(job.envelope.priority.into());
+            let headers = wire::table([(wire::PRIORITY, priority)]);
+            letter.fit(frame_max, &headers, 0)?.with_priority(0)
+        }
+    };
     let name = dead_letter_queue(&config.name);
     let send = || {
         let message = Message {
@@ -40,7 +49,7 @@ pub(super) async fn store(
         return Ok(());
     }
     // It is the first, or someone has emptied the queue by deleting it.
-    let kind = client.queues.type_of(config);
+
     topology::declare_dead_letter_queue(&client.connections, &config.name, kind).await?;
     match send().await? {
         Sent::Stored => Ok(()),

@@ -21,13 +21,19 @@ impl Incoming {
     /// Never fails: whatever another client left out, or sent in another form, gets its default.
     pub fn new(queue: &str, message: lapin::message::Delivery) -> Self {
         let properties = message.properties;
-        let count = |name| header(&properties, name).and_then(text)?.parse().ok();
+        let count = |name| {
+            header(&properties, name)
+                .and_then(text)?
+                .parse::<u32>()
+                .ok()
+        };
+        let priority = count(wire::PRIORITY).and_then(|priority| u8::try_from(priority).ok());
         let envelope = Envelope {
             id: id(&properties),
             queue: queue.to_owned(),
             attempt: count(wire::ATTEMPT).unwrap_or(1),
             deferrals: count(wire::DEFERRALS).unwrap_or(0),
-            priority: properties.priority().unwrap_or(0),
+            priority: priority.or(*properties.priority()).unwrap_or(0),
             headers: user_headers(&properties),
             payload: message.data.into(),
         };

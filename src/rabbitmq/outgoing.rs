@@ -70,21 +70,21 @@ impl<'a> Outgoing<'a> {
         (self.delivered).filter(|original| original.envelope.id == self.envelope.id)
     }
 
-    /// The properties, with `routing` among the headers, and with room left for `growth` bytes.
+    /// The properties, with `extra` among the headers, and with room left for `growth` bytes.
     pub fn fit(
         mut self,
         frame_max: usize,
-        routing: &FieldTable,
+        extra: &FieldTable,
         growth: usize,
     ) -> Result<BasicProperties> {
         let limit = frame_max.saturating_sub(FRAME_RESERVE_BYTES + growth);
-        let properties = self.properties(routing);
+        let properties = self.properties(extra);
         let size = encoded_size(&properties)?;
         if size <= limit {
             return Ok(properties);
         }
         self.shrink(size - limit);
-        let properties = self.properties(routing);
+        let properties = self.properties(extra);
         if encoded_size(&properties)? <= limit {
             return Ok(properties);
         }
@@ -163,8 +163,8 @@ impl<'a> Outgoing<'a> {
         });
     }
 
-    fn properties(&self, routing: &FieldTable) -> BasicProperties {
-        let mut headers = routing.clone();
+    fn properties(&self, extra: &FieldTable) -> BasicProperties {
+        let mut headers = extra.clone();
         let mut set = |name: &str, value| _ = headers.insert(name.into(), value);
         for (name, value) in &self.plain {
             set(name, value.clone());

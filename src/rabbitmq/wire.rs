@@ -12,6 +12,8 @@ pub(super) const DEFERRALS: &str = "membroker-deferrals";
 /// Names and values in turn, of the headers that cannot go under their own name.
 pub(super) const ESCAPED: &str = "membroker-headers";
 pub(super) const REASON: &str = "membroker-reason";
+/// Holds the priority where the property must not, since the queue would sort by it.
+pub(super) const PRIORITY: &str = "membroker-priority";
 /// Names the headers that no frame could hold, until a dead letter's reason can.
 pub(super) const OMITTED: &str = "membroker-omitted";
 

@@ -24,14 +24,14 @@ async fn listed(backend: &RabbitMqBackend, queue: &Queue, limit: usize) -> Strin
 async fn dead_letters_stay_oldest_first_whatever_part_of_them_is_read() {
     let backend = connect().await;
     for queue in classic_and_replicated(&backend).await {
-        let ids = queue.fill_dead_letters(&backend, 40).await;
-        let all = Vec::from_iter((0..40).map(|n| n.to_string()));
-        for limit in [3, 2, 7, 0, 99, 1, 4, 99] {
+        let ids = queue.fill_dead_letters(&backend, 250).await;
+        let all = Vec::from_iter((0..250).map(|n| n.to_string()));
+        for limit in [3, 2, 70, 0, 999, 1, 999] {
             assert_eq!(
                 listed(&backend, &queue, limit).await,
-                all[..limit.min(40)].join(" ")
+                all[..limit.min(250)].join(" ")
             );
-            assert_eq!(backend.depth(&queue.0).await.unwrap().dead_letters, 40);
+            assert_eq!(backend.depth(&queue.0).await.unwrap().dead_letters, 250);
         }
         assert_eq!(
             backend.discard(&queue.0, Select::Id(ids[3])).await.unwrap(),
@@ -43,7 +43,7 @@ async fn dead_letters_stay_oldest_first_whatever_part_of_them_is_read() {
         );
         assert_eq!(listed(&backend, &queue, 3).await, "2 4 5");
         assert_eq!(backend.purge(&queue.0).await.unwrap(), 2);
-        assert_eq!(backend.discard(&queue.0, Select::All).await.unwrap(), 37);
+        assert_eq!(backend.discard(&queue.0, Select::All).await.unwrap(), 247);
         assert_eq!(backend.depth(&queue.0).await.unwrap(), Default::default());
     }
 }
@@ -75,7 +75,9 @@ async fn cutting_or_cancelling_a_redrive_loses_nothing() {
         let left = async || observer.depth(&queue.0).await.unwrap().dead_letters;
         for round in 0.. {
             // The count falls with each letter taken, so this stops it at ever later points.
-            let Some(stop_at) = left().await.checked_sub(1 + round * 25) else { break; };
+            let Some(stop_at) = left().await.checked_sub(1 + round * 25) else {
+                break;
+            };
             let is_there = async { while left().await > stop_at {} };
             let mut redrive = backend.redrive(&queue.0, Select::All);
             tokio::select! {

@@ -1,6 +1,6 @@
 //! Refusals, cancellations, narrow limits and slow links, none of which may wedge the backend.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{FutureExt, StreamExt};
@@ -139,13 +139,9 @@ async fn ten_thousand_dropped_deliveries_go_back_and_spare_the_one_that_is_held(
         }
         let held = deliveries.remove(held_index);
         drop((stream, deliveries));
-        let start = Instant::now();
         backend.publish(&job, None).await.unwrap();
-        let first = start.elapsed();
         held.ack().await.unwrap();
-        let second = start.elapsed();
         queue.comes_to_rest(10_000).await;
-        println!("{first:?} {second:?} {:?}", start.elapsed());
     }
 }
 
