@@ -27,14 +27,14 @@ struct Record {
     stopping: AtomicBool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
     Plain,
     Delayed,
     Retried,
 }
 
-const KINDS: [Kind; 3] = [Kind::Plain, Kind::Delayed, Kind::Retried];
+pub const KINDS: [Kind; 3] = [Kind::Plain, Kind::Delayed, Kind::Retried];
 
 impl Record {
     fn note(&self, outcome: Result<()>) {
@@ -109,21 +109,18 @@ impl Workload {
         }
     }
 
-    /// Waits until 100 more jobs of each kind are finished.
-    pub async fn makes_progress(&self) {
-        let counts = || (self.record.finished_by_kind.each_ref()).map(|count| count.load(SeqCst));
-        let before = counts();
-        let is_ahead = || {
-            counts()
-                .iter()
-                .zip(before)
-                .all(|(now, before)| *now >= before + 100)
-        };
+    /// Waits until 100 more jobs of each of these kinds are finished.
+    pub async fn makes_progress(&self, kinds: &[Kind]) {
+        let count = |&kind: &Kind| self.record.finished_by_kind[kind as usize].load(SeqCst);
+        let counts = || Vec::from_iter(kinds.iter().map(count));
+        let (start, before) = (Instant::now(), counts());
+        let is_ahead = || (counts().iter().zip(&before)).all(|(now, before)| *now >= before + 100);
         assert!(
             comes_true(is_ahead).await,
             "from {before:?} to only {:?}",
             counts()
         );
+        println!("{kinds:?} moved on in {:.0?}", start.elapsed());
     }
 
     pub async fn loses_nothing(self) {

@@ -1,7 +1,7 @@
 use membroker::{QueueConfig, RabbitMqBackend};
 
 use crate::node::Node;
-use crate::workload::Workload;
+use crate::workload::{KINDS, Kind, Workload};
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "starts RabbitMQ"]
@@ -11,12 +11,13 @@ async fn killing_each_of_three_nodes_in_turn_loses_no_job_and_the_worker_carries
     let backend = RabbitMqBackend::builder(first).or(second).or(third);
     let backend = backend.connect().await.unwrap();
     let workload = Workload::start(&backend, QueueConfig::new("jobs").replicated()).await;
-    workload.makes_progress().await;
+    workload.makes_progress(&KINDS).await;
     for node in &mut nodes {
         node.kill();
-        workload.makes_progress().await;
+        // RabbitMQ 3.10 can hold the jobs of a rung until the node is back.
+        workload.makes_progress(&[Kind::Plain]).await;
         node.restart();
-        workload.makes_progress().await;
+        workload.makes_progress(&KINDS).await;
     }
     workload.loses_nothing().await;
 }
