@@ -5,6 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::client::Client;
+use super::connections::Role;
 use super::ladder::DelayLadder;
 use super::topology::{self, QueueType};
 use super::{dead_letters, publisher, stream};
@@ -124,6 +125,8 @@ impl Backend for RabbitMqBackend {
             config.validate()?;
             validate_broker_settings(config)?;
         }
+        // So that an empty list, too, shows whether the broker is there.
+        self.client.connections.get(Role::Requests).await?;
         self.client.delays.check_again();
         for config in queues {
             self.declare_one(config).await?;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::batches::Batches;
 use super::connections::Connections;
 use super::delays::Delays;
 use super::known_queues::KnownQueues;
@@ -10,6 +11,7 @@ use crate::{Error, Result};
 
 pub(super) struct Client {
     pub connections: Arc<Connections>,
+    pub batches: Arc<Batches>,
     pub delays: Arc<Delays>,
     pub queues: KnownQueues,
     pub cleanups: Cleanups,
@@ -19,6 +21,7 @@ impl Client {
     pub fn new(connections: Connections) -> Self {
         let connections = Arc::new(connections);
         Self {
+            batches: Arc::new(Batches::new(Arc::clone(&connections))),
             delays: Arc::new(Delays::new(Arc::clone(&connections))),
             connections,
             queues: KnownQueues::default(),

@@ -13,7 +13,7 @@ use crate::text::Span;
 use crate::{Error, Result};
 
 /// The most requests in progress at once. Each has a channel to itself, because a refusal closes
-/// the channel, and lapin can attach a returned message to the wrong one of several publishes.
+/// the channel, and lapin can attach a returned message to any publish on its channel.
 const POOL_CHANNELS: u16 = 64;
 const REPLY_SUCCESS: u16 = 200;
 

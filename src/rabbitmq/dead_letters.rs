@@ -6,10 +6,11 @@ use futures::FutureExt;
 use lapin::types::{AMQPValue, FieldTable};
 
 use super::client::Client;
+use super::confirms::{self, Message, Sent};
 use super::dead_letter_reader::{Intent, Reader, with_reader};
 use super::incoming::Incoming;
 use super::outgoing::Outgoing;
-use super::publisher::{self, Message, Sent};
+use super::publisher;
 use super::topology::{self, DEFAULT_EXCHANGE, QueueType, dead_letter_queue};
 use super::wire;
 use crate::admin::redriven;
@@ -43,17 +44,18 @@ pub(super) async fn store(
             properties: properties.clone(),
             payload: job.envelope.payload.clone(),
         };
-        publisher::send(client, DEFAULT_EXCHANGE, &name, vec![message])
+        // Not in a batch, which cannot tell the letters that were returned from those that were not.
+        confirms::send_one(&client.connections, DEFAULT_EXCHANGE, &name, message)
     };
-    if send().await? == Sent::Stored {
-        return Ok(());
+    let mut sent = send().await?;
+    if sent == Sent::Returned {
+        // It is the first, or someone has emptied the queue by deleting it.
+        topology::declare_dead_letter_queue(&client.connections, &config.name, kind).await?;
+        sent = send().await?;
     }
-    // It is the first, or someone has emptied the queue by deleting it.
-
-    topology::declare_dead_letter_queue(&client.connections, &config.name, kind).await?;
-    match send().await? {
+    match sent {
         Sent::Stored => Ok(()),
-        Sent::Returned => Err(publisher::refused(&name)),
+        Sent::Returned | Sent::Refused => Err(publisher::refused(&name)),
     }
 }
 
@@ -144,7 +146,10 @@ async fn remove_batch(
             })
         };
         let jobs = letters.iter().map(as_job).collect::<Result<_>>()?;
-        publisher::send_to_queue(&reader.client, &reader.queue, jobs).await?;
+        let (client, queue) = (&reader.client, &reader.queue);
+        for sent in confirms::send(&client.connections, DEFAULT_EXCHANGE, queue, jobs).await? {
+            publisher::check_stored(client, queue, sent).await?;
+        }
     }
     let tags = Vec::from_iter(letters.iter().map(|letter| letter.tag));
     reader.remove(&tags).await?;

@@ -10,8 +10,10 @@
 mod address;
 mod admin;
 mod backend;
+mod batches;
 mod builder;
 mod client;
+mod confirms;
 mod connection;
 mod connections;
 mod dead_letter_reader;

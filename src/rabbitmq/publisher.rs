@@ -2,32 +2,19 @@
 
 use std::time::Duration;
 
-use lapin::options::BasicPublishOptions;
-use lapin::types::{FieldTable, ShortString};
-use lapin::{BasicProperties, Confirmation};
+use lapin::types::FieldTable;
 
 use super::client::Client;
+use super::confirms::{self, Message, Sent};
 use super::connections::Role;
 use super::incoming::Incoming;
 use super::ladder::{DelayLadder, Route};
 use super::outgoing::Outgoing;
 use super::refusal::{is_forbidden, is_not_found};
-use super::topology::{self, DEFAULT_EXCHANGE};
+use super::topology;
 use crate::queue::validate_broker_delay;
 use crate::text::QueueName;
 use crate::{Bytes, Envelope, Error, Result};
-
-pub(super) struct Message {
-    pub properties: BasicProperties,
-    pub payload: Bytes,
-}
-
-#[derive(PartialEq)]
-pub(super) enum Sent {
-    Stored,
-    /// The broker found no queue for it.
-    Returned,
-}
 
 /// Publishes a job, which may follow from one that was `delivered`.
 pub(super) async fn publish(
@@ -47,7 +34,8 @@ pub(super) async fn publish(
     };
     if delay.is_zero() {
         let message = job.message(&FieldTable::default(), 0)?;
-        return send_to_queue(client, &envelope.queue, vec![message]).await;
+        let sent = client.batches.send(&envelope.queue, message).await?;
+        return check_stored(client, &envelope.queue, sent).await;
     }
     match job.send_delayed(delay).await {
         // Nothing was stored, and the check mends what is missing.
@@ -111,8 +99,9 @@ impl Job<'_> {
     async fn send_along(&self, route: &Route) -> Result<()> {
         let message = self.message(&route.headers(), route.growth(self.envelope))?;
         let (exchange, queue) = (route.entry_exchange(), &self.envelope.queue);
-        match send(self.client, &exchange, queue, vec![message]).await? {
+        match confirms::send_one(&self.client.connections, &exchange, queue, message).await? {
             Sent::Stored => Ok(()),
+            Sent::Refused => Err(refused(queue)),
             Sent::Returned => Err(Error::backend(
                 "a part of the delay ladder has been deleted",
             )),
@@ -120,55 +109,15 @@ impl Job<'_> {
     }
 }
 
-pub(super) async fn send_to_queue(
-    client: &Client,
-    queue: &str,
-    messages: Vec<Message>,
-) -> Result<()> {
-    if send(client, DEFAULT_EXCHANGE, queue, messages).await? == Sent::Stored {
-        return Ok(());
+/// The error, if any, for a message that was sent straight to `queue`.
+pub(super) async fn check_stored(client: &Client, queue: &str, sent: Sent) -> Result<()> {
+    match sent {
+        Sent::Stored => return Ok(()),
+        // A queue whose node is down returns messages too, and that will pass.
+        Sent::Returned => drop(topology::look_up(&client.connections, queue).await?),
+        Sent::Refused => {}
     }
-    // A queue whose node is down returns messages too, and that will pass.
-    topology::look_up(&client.connections, queue).await?;
     Err(refused(queue))
-}
-
-/// Sends `messages` in order. Unless all are stored, there is no telling which of them are.
-pub(super) async fn send(
-    client: &Client,
-    exchange: &str,
-    queue: &str,
-    messages: Vec<Message>,
-) -> Result<Sent> {
-    let options = BasicPublishOptions {
-        mandatory: true,
-        immediate: false,
-    };
-    let [exchange, key] = [exchange, queue].map(ShortString::from);
-    let publish = (client.connections).request(Role::Publishing, move |channel| async move {
-        let mut pending = Vec::with_capacity(messages.len());
-        for Message {
-            properties,
-            payload,
-        } in messages
-        {
-            let (exchange, key) = (exchange.clone(), key.clone());
-            pending
-                .push((channel.basic_publish(exchange, key, options, &payload, properties)).await?);
-        }
-        let (mut returned, mut all_acked) = (false, true);
-        for confirm in pending {
-            let confirmation: Confirmation = confirm.await?;
-            all_acked &= confirmation.is_ack();
-            returned |= confirmation.take_message().is_some();
-        }
-        Ok(all_acked.then_some(if returned {
-            Sent::Returned
-        } else {
-            Sent::Stored
-        }))
-    });
-    publish.await?.ok_or_else(|| refused(queue))
 }
 
 pub(super) fn refused(queue: &str) -> Error {

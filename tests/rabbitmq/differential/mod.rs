@@ -2,6 +2,7 @@
 //! error and every delivery. `DIFFERENTIAL_SEEDS` asks for more scripts.
 
 mod admin;
+mod cut;
 
 use std::time::Duration;
 

@@ -13,7 +13,7 @@ const PREVIOUS_RELEASE: &str = "fdec4c5";
 
 fn build_peer() -> PathBuf {
     let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join(PREVIOUS_RELEASE);
-    std::fs::create_dir_all(root.join("src/bin")).unwrap();
+    std::fs::create_dir_all(&root).unwrap();
     let archive = root.join("release.tar");
     let mut git = Command::new("git");
     git.args([
@@ -31,17 +31,17 @@ fn build_peer() -> PathBuf {
             .arg(&archive),
     );
     std::fs::write(
-        root.join("src/bin/peer.rs"),
+        root.join("examples/peer.rs"),
         include_str!("released_peer.rs"),
     )
     .unwrap();
-    let build = "build --locked --no-default-features --features rabbitmq --target-dir target";
+    let build = "build --locked --all-features --example peer --target-dir target";
     output_of(
         Command::new(env!("CARGO"))
             .current_dir(&root)
             .args(build.split(' ')),
     );
-    root.join("target/debug/peer")
+    root.join("target/debug/examples/peer")
 }
 
 /// As the previous release shows it, which has the same fields.

@@ -1,0 +1,120 @@
+//! Gathers the publishes that begin together, for one queue, onto one channel. The broker then
+//! confirms them together, which is much less work for it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::task::Poll;
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+
+use super::confirms::{self, Message, Sent};
+use super::connections::Connections;
+use super::tasks::{lock, run_to_end};
+use super::topology::DEFAULT_EXCHANGE;
+use crate::{Error, Result};
+
+const MOST_MESSAGES: usize = 64;
+/// A larger message goes alone: if the broker refuses its size, that closes the channel.
+const MOST_PAYLOAD_BYTES: usize = 16 * 1024;
+
+pub(super) struct Batches {
+    connections: Arc<Connections>,
+    /// For each queue, the batch that has not been sent yet.
+    open: Mutex<HashMap<String, Batch>>,
+}
+
+struct Batch {
+    messages: Arc<Mutex<Vec<Message>>>,
+    outcomes: Outcomes,
+}
+
+/// Any of the batch's publishers can drive it, so none depends on another being polled.
+type Outcomes = Shared<BoxFuture<'static, Arc<Result<Vec<Sent>>>>>;
+
+/// A message's place in a batch.
+struct Ticket {
+    index: usize,
+    outcomes: Outcomes,
+}
+
+impl Batches {
+    pub fn new(connections: Arc<Connections>) -> Self {
+        Self {
+            connections,
+            open: Mutex::default(),
+        }
+    }
+
+    pub async fn send(self: &Arc<Self>, queue: &str, message: Message) -> Result<Sent> {
+        if message.payload.len() > MOST_PAYLOAD_BYTES {
+            return confirms::send_one(&self.connections, DEFAULT_EXCHANGE, queue, message).await;
+        }
+        let Ticket { index, outcomes } = self.join(queue, message);
+        let outcomes = run_to_end(async move {
+            // Lets the other publishes that are ready to run join the batch.
+            yield_once().await;
+            outcomes.await
+        });
+        match &*outcomes.await {
+            Ok(outcomes) => Ok(outcomes[index]),
+            Err(error) => Err(copy_of(error)),
+        }
+    }
+
+    fn join(self: &Arc<Self>, queue: &str, message: Message) -> Ticket {
+        let mut open = lock(&self.open);
+        let batch = (open.entry(queue.to_owned())).or_insert_with(|| self.new_batch(queue));
+        let mut messages = lock(&batch.messages);
+        let ticket = Ticket {
+            index: messages.len(),
+            outcomes: batch.outcomes.clone(),
+        };
+        messages.push(message);
+        drop(messages);
+        if ticket.index + 1 == MOST_MESSAGES {
+            open.remove(queue);
+        }
+        ticket
+    }
+
+    fn new_batch(self: &Arc<Self>, queue: &str) -> Batch {
+        let messages = Arc::<Mutex<Vec<Message>>>::default();
+        let (this, queue, gathered) = (Arc::clone(self), queue.to_owned(), Arc::clone(&messages));
+        let send = async move {
+            // If this batch was full, that closes the next one early, which does no harm.
+            lock(&this.open).remove(&queue);
+            let messages = std::mem::take(&mut *lock(&gathered));
+            Arc::new(confirms::send(&this.connections, DEFAULT_EXCHANGE, &queue, messages).await)
+        };
+        Batch {
+            messages,
+            outcomes: send.boxed().shared(),
+        }
+    }
+}
+
+async fn yield_once() {
+    let mut yielded = false;
+    std::future::poll_fn(|cx| {
+        if std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
+/// The errors that sending gives, once for each publisher.
+fn copy_of(error: &Error) -> Error {
+    match error {
+        Error::ShutDown => Error::ShutDown,
+        Error::Disconnected => Error::Disconnected,
+        Error::Backend(source) => match source.downcast_ref::<lapin::Error>() {
+            Some(source) => Error::backend(source.clone()),
+            None => Error::backend(source.to_string()),
+        },
+        other => Error::backend(other.to_string()),
+    }
+}
