@@ -4,27 +4,39 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use membroker::conformance::{Case, Cut, Harness, Outcome};
-use membroker::{Backend, Envelope, RabbitMqBackend, Result, async_trait};
+use membroker::{Admin, Backend, Envelope, RabbitMqBackend, Result, async_trait};
 
 use crate::proxy::Proxy;
 use crate::support::{PATIENCE, connect_through_proxy, delete_queues_at, url};
 
+type Wrap = fn(RabbitMqBackend) -> Box<dyn Backend>;
+
 pub struct RabbitMq {
-    pub backend: RabbitMqBackend,
-    /// What the cases call: `backend`, or a wrapper of it.
-    pub under_test: Box<dyn Backend>,
-    pub proxy: Proxy,
+    backend: RabbitMqBackend,
+    /// What the cases call: `backend`, wrapped.
+    under_test: Box<dyn Backend>,
+    wrap: Wrap,
+    proxy: Proxy,
     /// The same broker, with no proxy and no TLS.
-    pub direct_url: String,
+    direct_url: String,
 }
 
 impl RabbitMq {
     pub fn new(backend: RabbitMqBackend, proxy: Proxy, direct_url: String) -> Self {
         Self {
             under_test: Box::new(backend.clone()),
+            wrap: |backend| Box::new(backend),
             backend,
             proxy,
             direct_url,
+        }
+    }
+
+    pub fn wrapped(self, wrap: Wrap) -> Self {
+        Self {
+            under_test: wrap(self.backend.clone()),
+            wrap,
+            ..self
         }
     }
 
@@ -51,6 +63,15 @@ impl Harness for RabbitMq {
     async fn cut_connection(&self) -> Cut {
         self.proxy.cut();
         Cut::Made
+    }
+
+    async fn second_client(&self) -> Option<Box<dyn Backend>> {
+        let backend = RabbitMqBackend::connect(&self.direct_url).await;
+        Some((self.wrap)(backend.unwrap()))
+    }
+
+    fn admin(&self) -> Option<&dyn Admin> {
+        Some(&self.backend)
     }
 
     async fn clean_up(&self, queues: &[String]) {

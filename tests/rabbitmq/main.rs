@@ -19,6 +19,7 @@ mod proxy;
 mod replicated;
 mod strain;
 mod support;
+mod worker;
 mod workload;
 
 mod conformance {
@@ -26,6 +27,8 @@ mod conformance {
         #[tokio::test]
         #[ignore = "needs RabbitMQ"]
         crate::harness::RabbitMq::at_amqp_url().await,
-        with_cuts
+        with_cuts,
+        with_second_client,
+        with_admin
     );
 }

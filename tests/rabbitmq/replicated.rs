@@ -14,6 +14,8 @@ use crate::support::*;
 /// The cases that need priorities, or a requeued message to regain its very place.
 const DIFFERENCES: &[&str] = &[
     "higher_priorities_go_first_and_ties_keep_their_order",
+    "each_priority_up_to_the_maximum_is_its_own_level",
+    "the_highest_priority_goes_before_low_ones",
     "released_messages_are_ordered_like_plain_ones",
     "requeued_messages_regain_their_places",
 ];
@@ -49,9 +51,8 @@ impl Backend for Replicating {
 #[ignore = "needs RabbitMQ"]
 async fn the_conformance_suite_passes_apart_from_the_listed_differences() {
     let fresh = async || {
-        let mut harness = RabbitMq::at_amqp_url().await;
-        harness.under_test = Box::new(Replicating(harness.backend.clone()));
-        harness
+        let harness = RabbitMq::at_amqp_url().await;
+        harness.wrapped(|backend| Box::new(Replicating(backend)))
     };
     assert_conforms(fresh, DIFFERENCES).await;
 }
