@@ -168,7 +168,7 @@ async fn run(rig: &Rig, filter: &str) {
     channel.confirm_select(Default::default()).await.unwrap();
     let (empty, fill) = (async || rig.empty().await, async || rig.fill().await);
     if "drop".contains(filter) {
-        println!("{:<24} {:>9.0?}", "drop", rig.stall_after_dropping().await);
+        println!("{:<24} {:>9.2?}", "drop", rig.stall_after_dropping().await);
     }
     for at_once in AT_ONCE {
         let name = |workload| Some(format!("{workload}/{at_once}")).filter(|n| n.contains(filter));
