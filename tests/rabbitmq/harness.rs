@@ -93,9 +93,7 @@ pub async fn assert_conforms(fresh: impl AsyncFn() -> RabbitMq, apart_from: &[&s
         Outcome::Failed(text) => Some(text),
         other => Some(format!("{}: {other:?}", case.name())),
     };
-    let outcomes = futures::stream::iter(cases)
-        .map(|case| run(case))
-        .buffer_unordered(2);
+    let outcomes = futures::stream::iter(cases).map(run).buffer_unordered(2);
     let failures = Vec::from_iter(outcomes.collect::<Vec<_>>().await.into_iter().flatten());
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
 }

@@ -76,7 +76,7 @@ impl Record {
                         Ok(job) => self.note(self.handle(job).await),
                         Err(error) => self.note(Err(error)),
                     };
-                    jobs.for_each_concurrent(None, |job| handle(job)).await;
+                    jobs.for_each_concurrent(None, handle).await;
                 }
                 Err(error) => self.note(Err(error)),
             }
