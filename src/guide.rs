@@ -24,6 +24,8 @@ guides! {
     runtimes: "../docs/runtimes.md",
     #[cfg(any(not(doctest), feature = "tls"))]
     rabbitmq: "../docs/rabbitmq.md",
+    rabbitmq_format: "../docs/rabbitmq-format.md",
+    rabbitmq_testing: "../docs/rabbitmq-testing.md",
     #[cfg(any(not(doctest), all(feature = "conformance", feature = "tokio")))]
     conformance: "../docs/conformance.md",
     #[cfg(any(not(doctest), feature = "serde"))]
