@@ -3,7 +3,7 @@
 //! Start with [`testing`], and go on to [`exploring`].
 
 /// Each guide ends with the targets of its links, as files. Rustdoc takes the first target that it
-/// sees for a label, so those here replace them.
+/// sees for a label, so those in `guide_links.md` replace them.
 macro_rules! guides {
     ($($(#[$doctests_need:meta])? $name:ident: $file:literal,)*) => {$(
         $(#[$doctests_need])?
@@ -22,7 +22,6 @@ guides! {
     workers: "../docs/workers.md",
     contract: "../docs/contract.md",
     runtimes: "../docs/runtimes.md",
-    #[cfg(any(not(doctest), feature = "tls"))]
     rabbitmq: "../docs/rabbitmq.md",
     rabbitmq_format: "../docs/rabbitmq-format.md",
     rabbitmq_testing: "../docs/rabbitmq-testing.md",
