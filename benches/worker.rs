@@ -2,11 +2,13 @@
 
 mod support;
 
+use std::cell::Cell;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use membroker::{Backend, Envelope, MemoryBackend, QueueConfig, Worker};
 use support::{one_thread, time, workload};
+use tokio::sync::oneshot;
 
 fn main() {
     support::main(&[
@@ -35,8 +37,15 @@ async fn bare_loop(backend: &MemoryBackend, count: usize) {
     }
 }
 
-async fn worker(backend: &MemoryBackend, _: usize) {
+async fn worker(backend: &MemoryBackend, count: usize) {
+    let (handled, (stop, stopped)) = (Cell::new(0), oneshot::channel::<()>());
+    let stop = Cell::new(Some(stop));
+    let handler = |_| {
+        if handled.replace(handled.get() + 1) == count - 1 {
+            stop.take();
+        }
+        async { Ok(()) }
+    };
     let worker = Worker::new(backend.clone(), QueueConfig::new("jobs"));
-    let idle = async { backend.wait_idle().await.unwrap() };
-    worker.run_until(idle, async |_| Ok(())).await.unwrap();
+    worker.run_until(stopped.map(drop), handler).await.unwrap();
 }

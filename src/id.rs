@@ -28,31 +28,30 @@ mod batched {
         bytes: [[u8; 16]; IDS_PER_CALL],
         used: usize,
         fetched: Instant,
-        last_used: Instant,
+        age_when_last_used: Duration,
     }
 
     impl Batch {
         fn fetch() -> Self {
             let mut bytes = [[0; 16]; IDS_PER_CALL];
             getrandom::fill(bytes.as_flattened_mut()).expect("the system gave no random bytes");
-            let now = Instant::now();
             Self {
                 bytes,
                 used: 0,
-                fetched: now,
-                last_used: now,
+                fetched: Instant::now(),
+                age_when_last_used: Duration::ZERO,
             }
         }
 
         fn take(&mut self, now: Instant) -> Option<Uuid> {
-            if now.saturating_duration_since(self.last_used) > LONGEST_PAUSE {
+            let age = now.saturating_duration_since(self.fetched);
+            if age > self.age_when_last_used + LONGEST_PAUSE {
                 return None;
             }
             let random = u128::from_le_bytes(*self.bytes.get(self.used)?);
             self.used += 1;
-            self.last_used = self.last_used.max(now);
-            let age = now.saturating_duration_since(self.fetched).subsec_nanos();
-            Some(Builder::from_random_bytes((random ^ u128::from(age)).to_le_bytes()).into_uuid())
+            self.age_when_last_used = age;
+            Some(Builder::from_random_bytes((random ^ age.as_nanos()).to_le_bytes()).into_uuid())
         }
     }
 

@@ -17,7 +17,7 @@ pub(super) struct ProcessStream {
     process: Process,
     stream: MemoryStream,
     /// Kept here while a mishap holds it up, so that waiting for it is cancel safe.
-    arriving: Option<MemoryDelivery>,
+    arriving: Option<Box<MemoryDelivery>>,
     setback: Option<Setback>,
 }
 
@@ -79,7 +79,7 @@ impl Drop for ProcessStream {
 
 struct ProcessDelivery {
     process: Process,
-    delivery: MemoryDelivery,
+    delivery: Box<MemoryDelivery>,
 }
 
 impl ProcessDelivery {

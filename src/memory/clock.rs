@@ -54,7 +54,7 @@ pub(super) struct Clock {
     /// `None` before the first call, and always on a manual clock.
     followed: Option<Arc<Followed>>,
     timer: Timer,
-    latest_reading: Option<Reading>,
+    latest_reading: Option<Instant>,
     base: Duration,
     now: Duration,
     /// The last runtime that the timer task died on. It would die there again.
@@ -77,25 +77,30 @@ impl Clock {
     }
 
     /// Catches up, if the reading is from the runtime that the clock follows, as it usually is.
-    #[inline]
+    #[inline(always)]
     pub fn accept(&mut self, reading: Reading) -> bool {
-        // A paused clock gives the same reading again and again.
-        if self.latest_reading == Some(reading) {
-            return true;
-        }
-        let Some(now) = self.time_at(reading) else {
+        let Some(followed) = self.followed.as_deref().filter(|f| f.id == reading.runtime) else {
             return false;
         };
-        (self.now, self.latest_reading) = (now, Some(reading));
+        // A paused clock gives the same reading again and again. And a reading may be older than
+        // one that reached the lock first.
+        if self
+            .latest_reading
+            .is_none_or(|latest| latest < reading.now)
+        {
+            self.latest_reading = Some(reading.now);
+            self.now = self.base.saturating_add(reading.now - followed.origin);
+        }
         true
     }
 
-    #[inline]
+    /// What [`Self::accept`] would make the time.
     pub fn time_at(&self, reading: Reading) -> Option<Duration> {
         let followed = self.followed.as_ref().filter(|f| f.id == reading.runtime)?;
-        let run = reading.now.saturating_duration_since(followed.origin);
-        // A reading may be older than one that reached the lock first.
-        Some(self.now.max(self.base.saturating_add(run)))
+        Some(
+            self.now
+                .max(self.base.saturating_add(reading.now - followed.origin)),
+        )
     }
 
     /// Whether a user's call from this runtime is a reason to follow it.

@@ -12,7 +12,7 @@ use super::sync::{Mutex, MutexGuard};
 use super::timer;
 use super::timing::{Locator, Timing};
 use super::trace::{Trace, Tracing};
-use crate::runtime::ambient::{Reading, RuntimeId, is_paused};
+use crate::runtime::ambient::{self, Reading, RuntimeId, is_paused};
 use crate::state::{Settings, State};
 
 /// Busy threads that take turns call by call spend their time passing the state between their
@@ -122,7 +122,11 @@ impl Shared {
             core.release_due(tracing);
             return core;
         };
-        let reading = locator.read();
+        let reading = match self.timing {
+            // The usual case, without a dynamic call.
+            Timing::Automatic => ambient::read(),
+            _ => locator.read(),
+        };
         let mut core = self.lock();
         if !core.clock.accept(reading) {
             return self.meet(core, locator, reading.runtime, origin, tracing);

@@ -27,7 +27,10 @@ impl MemoryStream {
     }
 
     #[inline]
-    pub fn poll_delivery(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<MemoryDelivery>>> {
+    pub fn poll_delivery(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Box<MemoryDelivery>>>> {
         let Some(consumer) = self.consumer else {
             return Poll::Ready(None);
         };
@@ -35,7 +38,10 @@ impl MemoryStream {
         match (self.shared).call(|state| state.next(consumer, cx.waker(), redelivery)) {
             Next::Delivery(delivered) => {
                 (self.budget).count_delivery(&self.shared.budget, delivered.redelivered);
-                Poll::Ready(Some(Ok(MemoryDelivery::new(&self.shared, delivered))))
+                Poll::Ready(Some(Ok(Box::new(MemoryDelivery::new(
+                    &self.shared,
+                    delivered,
+                )))))
             }
             Next::Empty { replaced } => {
                 drop(replaced);
@@ -58,8 +64,7 @@ impl Stream for MemoryStream {
     type Item = Result<Box<dyn Delivery>>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.poll_delivery(cx)
-            .map_ok(|delivery| Box::new(delivery) as _)
+        self.poll_delivery(cx).map_ok(|delivery| delivery as _)
     }
 }
 

@@ -17,13 +17,13 @@ pub(crate) enum RuntimeId {
 }
 
 /// A runtime, and the time on its clock.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub(crate) struct Reading {
     pub runtime: RuntimeId,
     pub now: Instant,
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn read() -> Reading {
     if let Some(scheduler) = paused::current() {
         return Reading {

@@ -67,7 +67,10 @@ impl Backlog {
             empty.rank = rank;
         }
         self.len += 1;
-        let found = self.levels.binary_search_by_key(&rank, |level| level.rank);
+        let found = match &self.levels[..] {
+            [only] if only.rank == rank => Ok(0),
+            levels => levels.binary_search_by_key(&rank, |level| level.rank),
+        };
         let index = found.unwrap_or_else(|index| {
             let (returned, fresh) = Default::default();
             self.levels.insert(

@@ -12,6 +12,9 @@ use crate::state::ids::MessageId;
 /// No report shows more, and a long run must not pile them up.
 const MILESTONES_KEPT: usize = 20;
 
+/// Enough for a small test, which then never has to move its records.
+const FIRST_CAPACITY: usize = 64;
+
 /// What few events have.
 pub(in crate::state) enum Detail {
     Delay(Duration),
@@ -74,6 +77,13 @@ pub(super) struct History {
 }
 
 impl History {
+    pub fn new() -> Self {
+        Self {
+            records: VecDeque::with_capacity(FIRST_CAPACITY),
+            ..Self::default()
+        }
+    }
+
     #[inline]
     pub fn push(
         &mut self,
