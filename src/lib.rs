@@ -35,16 +35,16 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `tokio` (default) | Delays on tokio's clock, so that `pause` and `advance` work |
-//! | `async-std` | Delays on async-std |
+//! | `tokio` (default) | Time and tasks on tokio, so that `pause` and `advance` work |
+//! | `async-std` | Time and tasks on async-std |
 //! | `json` | `Envelope::json` and `Envelope::decode` |
 //! | `serde` | `Serialize` and `Deserialize` for [`Envelope`] and [`QueueConfig`] |
-//! | `tracing` | Each history event as a `DEBUG` event with the target `membroker` |
+//! | `tracing` | Each history event as a `DEBUG` event with the target `membroker`, and a [`Worker`]'s failures |
 //! | `conformance` | The `conformance` module: the contract as tests, for any backend |
 //! | `rabbitmq` | `RabbitMqBackend` |
 //! | `tls` | `amqps://` for it, through rustls |
 //!
-//! With none of them, delays run on a thread: see [`runtime`].
+//! With none of them, time and tasks use threads: see [`runtime`].
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod admin;
@@ -70,6 +70,7 @@ mod state;
 mod text;
 mod time;
 mod worker;
+mod yielding;
 
 #[doc(no_inline)]
 pub use async_trait::async_trait;

@@ -1,7 +1,6 @@
 //! What cases are written in: calls that cannot hang, and checks that say what they expected.
 
 use std::pin::pin;
-use std::task::Poll;
 use std::time::Duration;
 
 use futures::future::{Either, select};
@@ -46,19 +45,6 @@ pub(super) async fn within<T>(limit: Duration, work: impl Future<Output = T>) ->
         Either::Left(_) => None,
         Either::Right((output, _)) => Some(output),
     }
-}
-
-/// Lets other tasks run. No paused clock moves meanwhile, because this task stays ready.
-pub(super) async fn yield_now() {
-    let mut has_yielded = false;
-    std::future::poll_fn(|cx| {
-        if std::mem::replace(&mut has_yielded, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }
 
 /// The payloads `0`, `1` and so on.

@@ -14,7 +14,8 @@ use super::run::Run;
 use super::schedule::{Planned, Sites};
 use super::story::Story;
 use super::world::{Failure, Findings, World};
-use crate::runtime::{ambient, paused, yield_now};
+use crate::runtime::{ambient, paused};
+use crate::yielding::yield_now;
 use crate::{MemoryBackendBuilder, Stuck};
 
 /// A run is watched for progress only once it has outlasted a tick, since setting a real timer

@@ -13,9 +13,10 @@ use super::crew::Roster;
 use super::delivery::ProcessStream;
 use super::mishap::{Action, Mishap, SETBACK};
 use super::world::World;
-use crate::runtime::{Lifted, Sleep, yield_now};
+use crate::runtime::{Lifted, Sleep};
 use crate::state::{Mode, Purpose, Submission};
 use crate::text::{QueueName, excerpt};
+use crate::yielding::yield_now;
 use crate::{Backend, Connection, DeliveryStream, Envelope, Error, QueueConfig, Result};
 
 /// A loop of steps must leave the rest of the run its turns, as a loop of calls does.

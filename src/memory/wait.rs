@@ -13,8 +13,8 @@ use super::report::{self, Ending, Time, Wait};
 use super::shared::Shared;
 use super::{MemoryBackend, Stuck};
 use crate::runtime::ambient::{self, is_paused};
-use crate::runtime::yield_now;
 use crate::state::{Goal, Look, Mark, Scope, Survey, Target, WatchId};
+use crate::yielding::yield_now;
 
 /// # Waits
 ///

@@ -3,7 +3,6 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::task::Poll;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
@@ -12,6 +11,7 @@ use super::confirms::{self, Message, Sent};
 use super::connections::Connections;
 use super::tasks::{lock, run_to_end};
 use super::topology::DEFAULT_EXCHANGE;
+use crate::yielding::yield_now;
 use crate::{Error, Result};
 
 const MOST_MESSAGES: usize = 64;
@@ -53,7 +53,7 @@ impl Batches {
         let Ticket { index, outcomes } = self.join(queue, message);
         let outcomes = run_to_end(async move {
             // Lets the other publishes that are ready to run join the batch.
-            yield_once().await;
+            yield_now().await;
             outcomes.await
         });
         match &*outcomes.await {
@@ -92,18 +92,6 @@ impl Batches {
             outcomes: send.boxed().shared(),
         }
     }
-}
-
-async fn yield_once() {
-    let mut yielded = false;
-    std::future::poll_fn(|cx| {
-        if std::mem::replace(&mut yielded, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }
 
 /// The errors that sending gives, once for each publisher.

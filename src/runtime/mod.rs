@@ -39,7 +39,6 @@ pub use self::async_std::AsyncStd;
 pub(crate) use self::paused::{Hold, Lifted};
 pub use self::paused::{hold, paused};
 pub use self::portable::Portable;
-pub(crate) use self::task::yield_now;
 pub use self::task::{Task, spawn};
 pub(crate) use self::time::Sleep;
 pub use self::time::{TimedOut, now, sleep, timeout};

@@ -7,8 +7,9 @@ use futures::{FutureExt, StreamExt};
 
 use crate::conformance::client::label;
 use crate::conformance::compare::same;
-use crate::conformance::probe::{Checked, Probe, SHORT_DELAY, Stop, numbers, yield_now};
+use crate::conformance::probe::{Checked, Probe, SHORT_DELAY, Stop, numbers};
 use crate::conformance::receiving::Tally;
+use crate::yielding::yield_now;
 use crate::{DeliveryStream, Envelope, Result};
 
 pub const RULE: &str = "Calls that overlap each have their whole effect, once. No message is \

@@ -4,9 +4,10 @@ use futures::{FutureExt, StreamExt};
 
 use crate::conformance::client::{Job, describe, label};
 use crate::conformance::compare::same;
-use crate::conformance::probe::{Checked, LONG_DELAY, PAUSE, Probe, SHORT_DELAY, Stop, yield_now};
+use crate::conformance::probe::{Checked, LONG_DELAY, PAUSE, Probe, SHORT_DELAY, Stop};
 use crate::conformance::scheduling::{Scheduler, Way};
 use crate::text::Span;
+use crate::yielding::yield_now;
 use crate::{DeliveryStream, Envelope, Error};
 
 pub const RULE: &str = "A message is released when its delay has passed and not before, \

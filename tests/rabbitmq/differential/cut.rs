@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use futures::StreamExt;
-use membroker::{Admin, Delivery, MemoryBackend, Result};
+use membroker::explore::{Explorer, Run};
+use membroker::{Admin, Backend, Delivery, MemoryBackend, Result};
 
 use crate::support::*;
 
@@ -88,4 +89,48 @@ async fn a_cut_of_the_fakes_connection_looks_like_a_real_one() {
     let fake = observe(&connection, &queue, || connection.cut()).await;
     let (backend, proxy) = connect_through_proxy("").await;
     assert_eq!(observe(&backend, &queue, || proxy.cut()).await, fake);
+}
+
+/// A worker's view of one job, whose ack comes just after `before_ack`.
+async fn work(backend: &impl Backend, queue: &Queue, before_ack: impl Future) -> Vec<String> {
+    backend.declare(&[queue.config()]).await.unwrap();
+    backend.publish(&queue.job("a"), None).await.unwrap();
+    let mut stream = backend.consume(&queue.config()).await.unwrap();
+    let job = next(&mut stream).await;
+    before_ack.await;
+    let mut seen = vec![format!("{:?}", job.ack().await)];
+    seen.extend([shown(stream.next().await), shown(stream.next().await)]);
+    let again = next(&mut backend.consume(&queue.config()).await.unwrap()).await;
+    seen.extend([label(&*again), format!("{:?}", again.ack().await)]);
+    seen
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn the_explorers_cut_looks_like_a_real_one_at_a_call_a_step_and_an_arrival() {
+    let queue = std::sync::Arc::new(Queue::undeclared());
+    let (backend, proxy) = connect_through_proxy("").await;
+    let real = work(&backend, &queue, async { proxy.cut() }).await;
+
+    let name = &queue.0;
+    for point in [
+        format!("ack:{name}"),
+        format!("receive:{name}"),
+        "step:work".into(),
+    ] {
+        let scenario = async |run: Run| {
+            let (queue, real) = (queue.clone(), real.clone());
+            let exit = run.spawn("p", move |process| {
+                let (queue, real) = (queue.clone(), real.clone());
+                async move {
+                    assert_eq!(work(&process, &queue, process.step("work")).await, real);
+                    Result::<()>::Ok(())
+                }
+            });
+            exit.await;
+            Ok(())
+        };
+        let explorer = Explorer::new().replay(&format!("p:{point}:1:cut"));
+        explorer.check(scenario).await.unwrap();
+    }
 }
