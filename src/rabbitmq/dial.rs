@@ -133,12 +133,16 @@ impl Dialer {
     /// In TLS 1.3 the broker judges the client's certificate once the client has finished its part
     /// of the handshake, and the reset that follows can overtake the alert that gives the reason.
     fn explain(&self, error: lapin::Error) -> lapin::Error {
-        match error.kind() {
-            ErrorKind::IOError(cause) if self.tls.is_some() => {
-                io::Error::other(EndedAfterHandshake(Arc::clone(cause))).into()
+        let cause = match error.kind() {
+            _ if self.tls.is_none() => return error,
+            ErrorKind::IOError(cause) => Arc::clone(cause),
+            // The socket failed before lapin had begun to speak, and lapin kept no cause.
+            ErrorKind::InvalidConnectionState(_) | ErrorKind::InvalidChannelState(..) => {
+                Arc::new(io::ErrorKind::ConnectionReset.into())
             }
-            _ => error,
-        }
+            _ => return error,
+        };
+        io::Error::other(EndedAfterHandshake(cause)).into()
     }
 }
 

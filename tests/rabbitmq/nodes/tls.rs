@@ -126,7 +126,10 @@ async fn a_bad_certificate_or_host_name_is_an_error_that_says_so_on_a_reconnect_
         (secure(&address).ca_certificate(&ca), "client certificate"),
         (impostor.ca_certificate(&ca), "client certificate"),
     ] {
-        assert_says(builder.connect().await.unwrap_err(), words);
+        // The broker's refusal races with the start of AMQP, and each order must give the cause.
+        for _ in 0..100 {
+            assert_says(builder.clone().connect().await.unwrap_err(), words);
+        }
     }
     let plain_port = certificates.client(format!("127.0.0.1:{}", node.port));
     assert!(plain_port.connect().await.is_err());
