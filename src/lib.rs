@@ -60,6 +60,7 @@ pub mod explore;
 #[cfg(doc)]
 pub mod guide;
 mod id;
+mod locking;
 mod memory;
 mod producer;
 mod queue;

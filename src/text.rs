@@ -87,10 +87,14 @@ pub(crate) fn widest<'a>(cells: impl IntoIterator<Item = &'a String>) -> usize {
     widths.max().unwrap_or(0)
 }
 
-/// What a caught panic said.
-pub(crate) fn panic_message(payload: &(dyn std::any::Any + Send)) -> String {
+/// What a caught panic said, if that was text.
+pub(crate) fn panic_text(payload: &(dyn std::any::Any + Send)) -> Option<&str> {
     let owned = payload.downcast_ref::<String>().map(String::as_str);
-    let text = owned.or_else(|| payload.downcast_ref::<&str>().copied());
+    owned.or_else(|| payload.downcast_ref::<&str>().copied())
+}
+
+pub(crate) fn panic_message(payload: &(dyn std::any::Any + Send)) -> String {
+    let text = panic_text(payload);
     text.unwrap_or("a value that is not text").to_owned()
 }
 

@@ -1,10 +1,11 @@
 //! The calls that a case has made, for the report of its failure.
 
 use std::fmt::Write;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use crate::Result;
+use crate::locking::lock;
 use crate::text::{Span, counted, excerpt};
 
 /// A long list is cut to its start, which sets the scene, and its end, which goes wrong.
@@ -31,7 +32,7 @@ pub(super) struct Calls(Arc<Mutex<Record>>);
 
 impl Calls {
     fn record(&self) -> MutexGuard<'_, Record> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     pub fn add_queue(&self, name: &str) {

@@ -52,7 +52,7 @@ pub use self::macros::run_as_test;
 use self::probe::{Checked, Probe, Stop, within};
 #[doc(inline)]
 pub use crate::__conformance_tests as tests;
-use crate::text::Span;
+use crate::text::{Span, panic_text};
 use crate::{Admin, Backend, Envelope, Result};
 
 /// A short patience is meant for one call, and some cases make hundreds.
@@ -259,8 +259,7 @@ async fn guarded(limit: Duration, what: &str, work: impl Future<Output = Checked
     let came = match within(limit, AssertUnwindSafe(work).catch_unwind()).await {
         Some(Ok(checked)) => return checked,
         Some(Err(panic)) => {
-            let text = (panic.downcast_ref::<String>().map(String::as_str))
-                .or_else(|| panic.downcast_ref::<&str>().copied());
+            let text = panic_text(&*panic);
             format!("a panic: {}", text.unwrap_or("(no message)"))
         }
         None => format!("no end after {}", Span(limit)),

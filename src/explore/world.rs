@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Waker;
 
 use futures::channel::oneshot;
@@ -11,6 +11,7 @@ use super::mishap::{Action, Mishap};
 use super::schedule::{Planned, Point, Sites};
 use super::sentences;
 use super::story::{Story, Weight};
+use crate::locking::lock;
 use crate::text::QueueName;
 use crate::{MemoryBackend, Stuck};
 
@@ -86,7 +87,7 @@ impl World {
     }
 
     fn lock(&self) -> MutexGuard<'_, Record> {
-        self.record.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.record)
     }
 
     /// Counts a point, and gives the mishap that is planned for it.

@@ -9,8 +9,9 @@ use futures::future::{BoxFuture, Shared};
 
 use super::confirms::{self, Message, Sent};
 use super::connections::Connections;
-use super::tasks::{lock, run_to_end};
+use super::tasks::run_to_end;
 use super::topology::DEFAULT_EXCHANGE;
+use crate::locking::lock;
 use crate::yielding::yield_now;
 use crate::{Error, Result};
 

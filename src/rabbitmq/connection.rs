@@ -7,8 +7,9 @@ use async_lock::Semaphore;
 use lapin::{Channel, ErrorKind};
 
 use super::dial::Transport;
-use super::tasks::{detach, lock, unless, within};
+use super::tasks::{detach, unless, within};
 use super::watchdog::{Overdue, Watchdog};
+use crate::locking::lock;
 use crate::text::Span;
 use crate::{Error, Result};
 

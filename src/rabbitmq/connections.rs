@@ -10,7 +10,8 @@ use lapin::options::ConfirmSelectOptions;
 
 use super::connection::{Connection, PooledChannel};
 use super::dial::{Dialer, Unreachable};
-use super::tasks::{detach, lock, run_to_end, spawn, unless};
+use super::tasks::{detach, run_to_end, spawn, unless};
+use crate::locking::lock;
 use crate::{Error, Result};
 
 /// Lapin keeps a record of each declaration and binding for as long as the channel is open.

@@ -9,8 +9,9 @@ use lapin::types::FieldTable;
 use super::connections::{Connections, Role};
 use super::ladder::{self, DelayLadder, Part, Route};
 use super::refusal::{is_conflict, is_forbidden, unknown_if_missing};
-use super::tasks::{lock, spawn};
+use super::tasks::spawn;
 use super::topology::{self, Binding};
+use crate::locking::lock;
 use crate::text::QueueName;
 use crate::{Error, Result};
 

@@ -15,8 +15,9 @@ use lapin::{AsyncTcpStream, ConnectionProperties, ErrorKind};
 use super::address::Address;
 use super::refusal::is_refused_login;
 use super::socket::{ByteStream, Socket, SocketReactor, Traffic};
-use super::tasks::{lock, within};
+use super::tasks::within;
 use super::tls::{Tls, TlsOptions, is_tls_failure};
+use crate::locking::lock;
 use crate::text::Span;
 use crate::{Error, Result};
 

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 
-use super::tasks::lock;
 use super::topology::QueueType;
 use crate::QueueConfig;
+use crate::locking::lock;
 
 #[derive(Default)]
 pub(super) struct KnownQueues {

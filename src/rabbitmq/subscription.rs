@@ -10,7 +10,7 @@ use lapin::options::{BasicAckOptions, BasicNackOptions, BasicQosOptions};
 use super::client::Client;
 use super::connection::Connection;
 use super::known_queues::QueueInUse;
-use super::tasks::lock;
+use crate::locking::lock;
 use crate::{Error, QueueConfig, Result};
 
 /// Each nack takes the broker time in proportion to those before it, so 10,000 take it ten seconds.

@@ -1,7 +1,7 @@
 //! Work that must not stop when its caller does.
 
 use std::pin::{Pin, pin};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -12,9 +12,7 @@ use futures::channel::oneshot;
 use futures::future::{BoxFuture, Either, Shared, select};
 use futures_timer::Delay;
 
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::locking::lock;
 
 /// Starts `task` on the executor that lapin runs on. Dropping the handle does not stop it.
 pub(super) fn spawn<T: Send + 'static>(
