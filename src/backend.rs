@@ -65,6 +65,13 @@ pub trait Backend: Send + Sync + 'static {
     /// Ends every stream and refuses further work with [`ShutDown`](crate::Error::ShutDown).
     /// A second call does nothing.
     async fn close(&self) -> Result<()>;
+
+    /// Seeds one worker's jitter. The fake counts up, so that each run is the same. A real broker
+    /// gives a random one, so that processes differ.
+    #[doc(hidden)]
+    fn jitter_seed(&self) -> u64 {
+        0
+    }
 }
 
 /// A message in a consumer's hands, taking up one prefetch slot until it is settled or dropped.
@@ -156,6 +163,10 @@ macro_rules! forward_backend {
 
             async fn close(&self) -> Result<()> {
                 (**self).close().await
+            }
+
+            fn jitter_seed(&self) -> u64 {
+                (**self).jitter_seed()
             }
         }
     };

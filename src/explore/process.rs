@@ -243,6 +243,10 @@ impl Backend for Process {
         self.disconnect();
         Ok(())
     }
+
+    fn jitter_seed(&self) -> u64 {
+        self.0.connection.jitter_seed()
+    }
 }
 
 impl fmt::Debug for Process {

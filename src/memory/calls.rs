@@ -1,6 +1,7 @@
 //! The calls of `Backend`, which the backend's own handles and its connections share.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::shared::Shared;
 use super::stream::MemoryStream;
@@ -47,6 +48,10 @@ impl Calls<'_> {
         Ok(MemoryStream::new(self.shared, consumer))
     }
 
+    pub fn next_jitter_seed(self) -> u64 {
+        self.shared.jitter_seeds.fetch_add(1, Relaxed)
+    }
+
     pub fn close(self) {
         self.shared.call(|state| state.close(self.caller.client));
     }
@@ -87,6 +92,10 @@ macro_rules! implement_backend {
                 async fn close(&self) -> Result<()> {
                     self.calls().close();
                     Ok(())
+                }
+
+                fn jitter_seed(&self) -> u64 {
+                    self.calls().next_jitter_seed()
                 }
             }
         };

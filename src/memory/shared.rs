@@ -1,7 +1,7 @@
 //! The one path that every call takes: lock, release what is due, apply the change, unlock, wake.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, PoisonError};
 use std::task::Waker;
 use std::time::Duration;
@@ -27,6 +27,7 @@ pub(super) struct Shared {
     pub budget: Budget,
     /// Whether a panic is still to be reported.
     pub report_on_panic: AtomicBool,
+    pub jitter_seeds: AtomicU64,
 }
 
 /// All that the lock guards.
@@ -68,6 +69,7 @@ impl Shared {
             wait_timeout,
             budget: Budget::default(),
             report_on_panic: AtomicBool::new(false),
+            jitter_seeds: AtomicU64::new(0),
         }
     }
 

@@ -152,6 +152,10 @@ impl Backend for RabbitMqBackend {
         self.client.connections.close().await;
         Ok(())
     }
+
+    fn jitter_seed(&self) -> u64 {
+        crate::Uuid::new_v4().as_u64_pair().1
+    }
 }
 
 impl fmt::Debug for RabbitMqBackend {
