@@ -8,7 +8,8 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::future::join_all;
 use membroker::{
-    Backend, Bytes, DeliveryStream, Envelope, Fault, MemoryBackend, Op, Producer, QueueConfig,
+    Admin, Backend, Bytes, DeliveryStream, Envelope, Fault, MemoryBackend, Op, Producer,
+    QueueConfig, Select,
 };
 use support::{one_thread, time, workload};
 
@@ -28,6 +29,8 @@ fn main() {
         workload("scale: consumers", 1_000, consumers),
         workload("scale: consumers", 10_000, consumers),
         workload("scale: put back", 100_000, put_back),
+        workload("scale: redrive by id", 2_000, redrive_by_id),
+        workload("scale: redrive by id", 20_000, redrive_by_id),
         workload("scale: put back", 1_000_000, put_back),
         workload("scale: named queues", 1_000, named_queues),
         workload("scale: named queues", 10_000, named_queues),
@@ -172,6 +175,22 @@ fn put_back(count: usize) -> Duration {
 }
 
 /// A queue, a consumer and a deadline for each job, and one wait that names them all.
+fn redrive_by_id(count: usize) -> Duration {
+    let jobs = jobs(count, 1);
+    time(&one_thread(false), async {
+        let backend = MemoryBackend::new();
+        publish_all(&backend, &jobs).await;
+        let mut stream = consume(&backend, &jobs[0].queue, 16).await.take(count);
+        while let Some(job) = stream.next().await {
+            job.unwrap().dead_letter("no").await.unwrap();
+        }
+        for job in &jobs {
+            let redriven = backend.redrive(&job.queue, Select::Id(job.id)).await;
+            assert_eq!(redriven.unwrap(), 1);
+        }
+    })
+}
+
 fn named_queues(count: usize) -> Duration {
     let jobs = Vec::from_iter((0..count).map(|n| Envelope::new(format!("queue-{n}"), [0; 64])));
     let names = Vec::from_iter(jobs.iter().map(|job| job.queue.as_str()));

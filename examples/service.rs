@@ -63,6 +63,8 @@ async fn work(
         .max_attempts(3)
         .backoff(|attempt| Duration::from_millis(50) * attempt)
         .timeout(Duration::from_secs(30))
+        // Kubernetes kills a pod 30 s after it has asked it to stop.
+        .grace(Duration::from_secs(25))
         .run_until(stop, handler)
         .await
 }

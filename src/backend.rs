@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::Stream;
 
-use crate::{Envelope, QueueConfig, Result};
+use crate::{Envelope, JobError, QueueConfig, Result};
 
 /// One consumer's deliveries.
 ///
@@ -118,6 +118,14 @@ pub trait Delivery: Send + Sync + 'static {
 
     /// Puts the message back, unchanged, in the place it had.
     async fn requeue(self: Box<Self>) -> Result<()>;
+
+    /// Says why the job failed, before it is settled. A [`Worker`](crate::Worker) calls this.
+    ///
+    /// The fake shows it as the `reason` of the settle's [`Event`](crate::Event). By default it does
+    /// nothing, so a type that wraps a delivery should forward it.
+    fn note_failure(&mut self, error: &JobError) {
+        let _ = error;
+    }
 
     /// Tries again after `delay`, spending an attempt.
     async fn retry_after(self: Box<Self>, delay: Duration) -> Result<()> {

@@ -1,14 +1,15 @@
 //! Renders users' bytes and durations for people, on one line and at a bounded length.
 
+use std::borrow::Cow;
 use std::fmt::{self, Write};
 use std::time::Duration;
 
 /// Tables and timelines are cut to this many characters.
 pub(crate) const LINE_WIDTH: usize = 100;
+const ELLIPSIS: &str = "...";
 
 /// Escapes `bytes` so they cannot disturb a terminal, and cuts them to `width` characters.
 pub(crate) fn excerpt(bytes: impl AsRef<[u8]>, width: usize) -> String {
-    const ELLIPSIS: &str = "...";
     let bytes = bytes.as_ref();
     // No character takes more than four bytes, so the rest of a large payload is never read.
     let head = &bytes[..bytes.len().min(4 * (width + 1))];
@@ -32,6 +33,33 @@ pub(crate) fn excerpt(bytes: impl AsRef<[u8]>, width: usize) -> String {
         }
     }
     shown
+}
+
+/// Cuts `text` at a character, so that it takes at most `most_bytes` with its ellipsis.
+pub(crate) fn shortened(text: &str, most_bytes: usize) -> Cow<'_, str> {
+    if text.len() <= most_bytes {
+        return text.into();
+    }
+    let room = most_bytes.saturating_sub(ELLIPSIS.len());
+    let end = (0..=room).rfind(|&at| text.is_char_boundary(at));
+    format!("{}{ELLIPSIS}", &text[..end.unwrap_or_default()]).into()
+}
+
+/// A user's text, on new and indented lines, with nothing that could disturb a terminal.
+pub(crate) fn quoted(text: &str) -> String {
+    const LINES_QUOTED: usize = 60;
+    const CHARACTERS_QUOTED: usize = 1_000;
+    let line = |line: &str| match line.contains(char::is_control) || line.len() > CHARACTERS_QUOTED
+    {
+        true => format!("\n  {}", excerpt(line, CHARACTERS_QUOTED)),
+        false => format!("\n  {line}"),
+    };
+    let more = (text.lines().count() > LINES_QUOTED).then_some("...");
+    text.lines()
+        .take(LINES_QUOTED)
+        .chain(more)
+        .map(line)
+        .collect()
 }
 
 fn escape(character: char) -> String {

@@ -11,7 +11,7 @@ use super::mishap::Action;
 use super::process::{Process, Setback};
 use crate::memory::{MemoryDelivery, MemoryStream};
 use crate::state::{Purpose, Settle, Submission};
-use crate::{Delivery, Envelope, Result};
+use crate::{Delivery, Envelope, JobError, Result};
 
 pub(super) struct ProcessStream {
     process: Process,
@@ -104,6 +104,10 @@ impl Delivery for ProcessDelivery {
 
     fn redelivered(&self) -> bool {
         self.delivery.redelivered()
+    }
+
+    fn note_failure(&mut self, error: &JobError) {
+        self.delivery.note_failure(error);
     }
 
     async fn ack(mut self: Box<Self>) -> Result<()> {

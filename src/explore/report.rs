@@ -8,12 +8,9 @@ use super::sentences;
 use super::story::Story;
 use super::world::Failure;
 use crate::runtime::ambient::{is_paused_tokio, is_tokio};
-use crate::text::{QueueName, counted, excerpt};
+use crate::text::{QueueName, counted, quoted};
 
 pub(super) const REPLAY_VARIABLE: &str = "MEMBROKER_REPLAY";
-/// Of a panic's message or an error's.
-const LINES_QUOTED: usize = 60;
-const CHARACTERS_QUOTED: usize = 1_000;
 
 const TOKIO_IS_NOT_PAUSED: &str = "Tokio is not paused here, so the run's clock did not wait for \
     tokio's timers, tasks or I/O.\nIf the code uses those, add `start_paused = true`, or wrap them in `runtime::hold`.";
@@ -212,23 +209,23 @@ fn describe(failure: &Failure) -> String {
     const UNSUPERVISED: &str = "It has no supervisor to start it again";
     match failure {
         Failure::TestReturned(error) => {
-            format!("What failed: the test returned an error.{}", quote(error))
+            format!("What failed: the test returned an error.{}", quoted(error))
         }
         Failure::TestPanicked(message) => {
-            format!("What failed: the test panicked.{}", quote(message))
+            format!("What failed: the test panicked.{}", quoted(message))
         }
         Failure::ProcessReturned { name, error } => {
             format!(
                 "What failed: {} exited with an error. {UNSUPERVISED}.{}",
                 QueueName(name),
-                quote(error)
+                quoted(error)
             )
         }
         Failure::ProcessPanicked { name, message } => {
             format!(
                 "What failed: {} panicked. {UNSUPERVISED}.{}",
                 QueueName(name),
-                quote(message)
+                quoted(message)
             )
         }
         Failure::Stuck(stuck) => format!(
@@ -236,19 +233,4 @@ fn describe(failure: &Failure) -> String {
             stuck.without_timeline()
         ),
     }
-}
-
-/// A user's text, indented, and with nothing in it that could disturb a terminal.
-fn quote(text: &str) -> String {
-    let line = |line: &str| match line.contains(char::is_control) || line.len() > CHARACTERS_QUOTED
-    {
-        true => format!("\n  {}", excerpt(line, CHARACTERS_QUOTED)),
-        false => format!("\n  {line}"),
-    };
-    let more = (text.lines().count() > LINES_QUOTED).then_some("...");
-    text.lines()
-        .take(LINES_QUOTED)
-        .chain(more)
-        .map(line)
-        .collect()
 }

@@ -80,8 +80,11 @@ impl MemoryBackendBuilder {
     }
 
     /// How long, in real time, a wait lasts without progress before it gives
-    /// [`Stuck`](crate::Stuck). Progress is a new low in the work left on its queues. The default
-    /// is 10 seconds.
+    /// [`Stuck`](crate::Stuck). The default is 10 seconds.
+    ///
+    /// There is progress when fewer jobs are left on the wait's queues than at any earlier moment
+    /// of the wait. There is also progress when a job that was there from the start reaches a new
+    /// attempt, up to its 100th.
     pub fn wait_timeout(mut self, timeout: Duration) -> Self {
         self.wait_timeout = timeout;
         self
@@ -122,6 +125,30 @@ impl MemoryBackendBuilder {
     /// ```
     pub fn report_on_panic(mut self) -> Self {
         self.report_on_panic = true;
+        self
+    }
+
+    /// Makes a panic in a [`Worker`](crate::Worker)'s handler fail the test.
+    ///
+    /// A worker treats a panic as a failed attempt, so an `assert!` in a handler goes unnoticed.
+    /// With this, the first panic ends every wait, running or later, with a
+    /// [`Stuck`](crate::Stuck) that quotes it.
+    ///
+    /// ```
+    /// use membroker::{Backend, Envelope, MemoryBackend, QueueConfig, Worker, runtime};
+    ///
+    /// # futures::executor::block_on(runtime::paused(async {
+    /// let backend = MemoryBackend::builder().fail_on_panic().build();
+    /// backend.publish(&Envelope::new("emails", ""), None).await.unwrap();
+    /// runtime::spawn(Worker::new(backend.clone(), QueueConfig::new("emails")).run(async |job| {
+    ///     assert!(!job.payload.is_empty(), "no address");
+    ///     Ok(())
+    /// }));
+    /// assert!(backend.wait_drained().await.unwrap_err().to_string().contains("no address"));
+    /// # }));
+    /// ```
+    pub fn fail_on_panic(mut self) -> Self {
+        self.settings.fail_on_panic = true;
         self
     }
 

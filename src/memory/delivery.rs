@@ -8,7 +8,11 @@ use futures::future::BoxFuture;
 
 use super::shared::Shared;
 use crate::state::{Delivered, Dropped, Mode, Purpose, Settle, Submission};
-use crate::{Delivery, Envelope, Result};
+use crate::text::shortened;
+use crate::{Delivery, Envelope, JobError, JobErrorKind, Result};
+
+/// The history keeps one for each attempt.
+const LONGEST_FAILURE_BYTES: usize = 4_096;
 
 pub(crate) struct MemoryDelivery {
     shared: Arc<Shared>,
@@ -76,6 +80,14 @@ impl Delivery for MemoryDelivery {
 
     fn redelivered(&self) -> bool {
         self.delivered.redelivered
+    }
+
+    fn note_failure(&mut self, error: &JobError) {
+        let failure = shortened(&error.to_string(), LONGEST_FAILURE_BYTES).into_owned();
+        if error.kind() == JobErrorKind::Panicked {
+            (self.shared).call(|state| state.note_panic(&self.delivered.envelope, &failure));
+        }
+        self.delivered.failure = Some(failure);
     }
 
     /// The delivery's own box serves as the future, which saves each job an allocation.

@@ -1,6 +1,5 @@
 //! Shuttle runs each of these under many schedules. In the library's unit tests the backend's lock
-//! is shuttle's, so tasks can change places at every lock and unlock. A lost wake-up leaves all of
-//! them blocked, which shuttle reports as a deadlock, with the schedule to replay it.
+//! is shuttle's, so tasks can change places at every lock and unlock.
 
 use std::cell::Cell;
 use std::sync::{Arc, Mutex};
@@ -9,30 +8,16 @@ use std::time::{Duration, Instant};
 use futures::StreamExt;
 use futures::future::BoxFuture;
 use shuttle::future::{block_on, spawn};
-use shuttle::scheduler::{PctScheduler, RandomScheduler};
-use shuttle::{Config, Runner};
 
 use super::timing::{Locator, Timing};
 use crate::runtime::Runtime;
 use crate::runtime::ambient::{Reading, RuntimeId};
+use crate::sync::interleave;
 use crate::{
     Backend, Envelope, Error, EventKind, MemoryBackend, MemoryBackendBuilder, QueueConfig,
 };
 
-const SEED: u64 = 1;
-const SCHEDULES: usize = 1_000;
 const MINUTE: Duration = Duration::from_secs(60);
-
-fn explore<F: Future<Output = ()> + 'static>(scenario: fn() -> F) {
-    println!("seed {SEED}");
-    let mut config = Config::new();
-    config.stack_size = 1 << 20;
-    config.failure_persistence = shuttle::FailurePersistence::Print;
-    let random = RandomScheduler::new_from_seed(SEED, SCHEDULES);
-    Runner::new(random, config.clone()).run(move || block_on(scenario()));
-    let few_preemptions = PctScheduler::new_from_seed(SEED, 3, SCHEDULES);
-    Runner::new(few_preemptions, config).run(move || block_on(scenario()));
-}
 
 /// A sleep of up to an hour ends when it is next scheduled, and moves the clock. A longer one never
 /// ends, so a timer that fails to re-arm shows as a deadlock.
@@ -158,7 +143,7 @@ async fn drain_two_jobs(backend: MemoryBackend, disturb: fn(&MemoryBackend)) {
 
 #[test]
 fn an_earlier_deadline_always_re_arms_the_timer() {
-    explore(|| async {
+    interleave(|| async {
         let backend = builder().build();
         let mut jobs = backend.consume(&QueueConfig::new("q")).await.unwrap();
         let late = spawn(publish(backend.clone(), Some(600 * MINUTE)));
@@ -172,7 +157,7 @@ fn an_earlier_deadline_always_re_arms_the_timer() {
 
 #[test]
 fn advance_always_re_arms_the_timer() {
-    explore(|| async {
+    interleave(|| async {
         let backend = builder().build();
         publish(backend.clone(), Some(600 * MINUTE)).await;
         let other = backend.clone();
@@ -184,12 +169,12 @@ fn advance_always_re_arms_the_timer() {
 
 #[test]
 fn a_drain_ends_with_every_job_done_whenever_the_connection_is_cut() {
-    explore(|| drain_two_jobs(builder().build(), |backend| drop(backend.outage())));
+    interleave(|| drain_two_jobs(builder().build(), |backend| drop(backend.outage())));
 }
 
 #[test]
 fn a_drain_on_a_manual_clock_ends_with_every_job_done_whenever_a_stream_is_dropped() {
-    explore(|| {
+    interleave(|| {
         drain_two_jobs(builder().manual_clock().build(), |backend| {
             drop(block_on(backend.consume(&QueueConfig::new("q"))));
         })
@@ -198,7 +183,7 @@ fn a_drain_on_a_manual_clock_ends_with_every_job_done_whenever_a_stream_is_dropp
 
 #[test]
 fn every_delay_ends_and_none_early_however_the_runtime_changes() {
-    explore(|| async {
+    interleave(|| async {
         let mut builder = builder();
         builder.timing = Timing::Chosen(Arc::new(Runtimes(vec![
             Arc::new(Scheduled::new()),
@@ -227,7 +212,7 @@ fn every_delay_ends_and_none_early_however_the_runtime_changes() {
 
 #[test]
 fn close_always_wakes_a_waiting_stream() {
-    explore(|| async {
+    interleave(|| async {
         let backend = builder().build();
         let mut jobs = backend.consume(&QueueConfig::new("q")).await.unwrap();
         let closer = spawn(async move { backend.close().await.unwrap() });

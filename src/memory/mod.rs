@@ -15,7 +15,6 @@ mod patience;
 mod report;
 mod shared;
 mod stream;
-mod sync;
 mod timer;
 mod timing;
 mod trace;

@@ -1,4 +1,7 @@
-//! When a wait gives up: after a stretch of real time in which the work left reached no new low.
+//! When a wait gives up: after a stretch of real time without progress.
+//!
+//! Progress is less work left than ever before in the wait, or a new attempt of a job that was there
+//! when it began.
 
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -29,7 +32,8 @@ pub(super) struct Patience {
     next_survey: Delay,
     first: Survey,
     lowest: usize,
-    /// Since the last new low.
+    attempts: usize,
+    /// Since the last progress.
     fruitless_surveys: u32,
     halfway: Survey,
 }
@@ -41,6 +45,7 @@ impl Patience {
             next_survey: Delay::new(timeout / SURVEYS_PER_TIMEOUT),
             first,
             lowest: first.left,
+            attempts: first.attempts,
             fruitless_surveys: 0,
             halfway: first,
         }
@@ -52,8 +57,8 @@ impl Patience {
             self.next_survey = Delay::new(self.timeout / SURVEYS_PER_TIMEOUT);
             let now = survey();
             self.fruitless_surveys += 1;
-            if now.left < self.lowest {
-                self.lowest = now.left;
+            if now.left < self.lowest || now.attempts > self.attempts {
+                (self.lowest, self.attempts) = (self.lowest.min(now.left), now.attempts);
                 self.fruitless_surveys = 0;
             } else if self.fruitless_surveys == SURVEYS_PER_TIMEOUT / 2 {
                 self.halfway = now;

@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use super::budget::Budget;
 use super::clock::{Clock, Followed, TimerWork};
-use super::sync::{Mutex, MutexGuard};
 use super::timer;
 use super::timing::{Locator, Timing};
 use super::trace::{Trace, Tracing};
 use crate::runtime::ambient::{self, Reading, RuntimeId, is_paused};
 use crate::state::{Settings, State};
+use crate::sync::{Mutex, MutexGuard};
 
 /// Busy threads that take turns call by call spend their time passing the state between their
 /// caches. Standing back for some microseconds lets one get a run of calls done: without this, the

@@ -18,10 +18,10 @@ use crate::yielding::yield_now;
 
 /// # Waits
 ///
-/// No wait can hang. Each gives [`Stuck`] once the work left on its queues has reached no new low
-/// for the [`wait_timeout`](super::MemoryBackendBuilder::wait_timeout) of real time. It gives up
-/// sooner on a job of those queues that has been retried, deferred or put back 10,000 times while
-/// it waited, or put back 100 times by a panic.
+/// No wait can hang. Each gives [`Stuck`] once its queues have made no progress for the
+/// [`wait_timeout`](super::MemoryBackendBuilder::wait_timeout) of real time. It gives up sooner on
+/// a job of those queues that has been retried, deferred or put back 10,000 times while it waited,
+/// or put back 100 times by a panic.
 ///
 /// A wait knows only of messages that the backend has accepted, so publish before you wait.
 /// Waits are cancel safe.
@@ -124,8 +124,10 @@ impl MemoryBackend {
         let ending = poll_fn(|cx| {
             loop {
                 let look = self.shared.lock().state.look(id);
-                if let Look::Runaway(comebacks) = look {
-                    return Poll::Ready(Ending::Runaway(*comebacks));
+                match look {
+                    Look::Runaway(comebacks) => return Poll::Ready(Ending::Runaway(*comebacks)),
+                    Look::Panicked(panic) => return Poll::Ready(Ending::Panicked(*panic)),
+                    _ => {}
                 }
                 if let Poll::Ready(stall) = patience.poll(cx, || watch.survey()) {
                     return Poll::Ready(watch.timed_out(stall));
@@ -173,12 +175,12 @@ impl MemoryBackend {
         let mut stall = None;
 
         let ending = loop {
-            let look = watch.look();
-            if matches!(look, Look::Reached) || condition() {
-                return Ok(());
-            }
-            if let Look::Runaway(comebacks) = look {
-                break Ending::Runaway(*comebacks);
+            match watch.look() {
+                Look::Panicked(panic) => break Ending::Panicked(*panic),
+                Look::Reached => return Ok(()),
+                _ if condition() => return Ok(()),
+                Look::Runaway(comebacks) => break Ending::Runaway(*comebacks),
+                Look::Jump(_) | Look::Asleep => {}
             }
             if let Some(stall) = stall {
                 break watch.timed_out(stall);
@@ -203,7 +205,7 @@ impl MemoryBackend {
                 stall: Stall { halfway, .. },
                 ..
             } => *halfway,
-            Ending::Runaway(_) => Mark::END,
+            Ending::Runaway(_) | Ending::Panicked(_) => Mark::END,
         };
         let snapshot = self.shared.call(|state| state.snapshot(stalled_before));
         report::stuck(

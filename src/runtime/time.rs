@@ -7,7 +7,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::ambient;
-use super::paused::{self, PausedSleep};
+use super::paused::{self, PausedSleep, without_budget};
 use crate::text::Span;
 use crate::time::ENDLESS;
 
@@ -58,10 +58,18 @@ pub fn timeout<F: Future>(
 ) -> impl Future<Output = Result<F::Output, TimedOut>> {
     let mut limit = Sleep::new(duration);
     async move {
-        let mut future = pin!(future);
-        poll_fn(|cx| match future.as_mut().poll(cx) {
-            Poll::Ready(output) => Poll::Ready(Ok(output)),
-            Poll::Pending => limit.poll_unpin(cx).map(|()| Err(TimedOut(duration))),
+        let (mut future, mut has_waited) = (pin!(future), false);
+        poll_fn(|cx| {
+            if let Poll::Ready(output) = future.as_mut().poll(cx) {
+                return Poll::Ready(Ok(output));
+            }
+            // On tokio a busy future leaves the sleep none of the task's budget. The first poll
+            // still spends some, so that a loop of time-outs that are over at once must yield.
+            let slept = match std::mem::replace(&mut has_waited, true) {
+                true => without_budget(cx, |cx| limit.poll_unpin(cx)),
+                false => limit.poll_unpin(cx),
+            };
+            slept.map(|()| Err(TimedOut(duration)))
         })
         .await
     }

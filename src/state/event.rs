@@ -24,8 +24,9 @@ pub struct Event {
     pub envelope: Envelope,
     /// The delay that a publish, retry or deferral asked for.
     pub delay: Option<Duration>,
-    /// A dead letter's reason, a fault's description, or why a message was abandoned or put back
-    /// without a call to `requeue`.
+    /// A dead letter's reason, a fault's description, the [failure](crate::Delivery::note_failure)
+    /// behind a retry or a deferral, or why a message was abandoned or put back without a call to
+    /// `requeue`.
     pub reason: Option<String>,
 }
 
@@ -100,14 +101,15 @@ pub(crate) fn job_label(envelope: &Envelope) -> String {
 }
 
 impl Event {
-    /// The reason or the delay, for the end of a line.
+    /// The delay and the reason, for the end of a line.
     pub(crate) fn note(&self) -> String {
-        match (&self.reason, self.delay) {
-            (Some(reason), _) => excerpt(reason, 60),
-            (None, Some(delay)) if delay >= ENDLESS => "never due".to_owned(),
-            (None, Some(delay)) => format!("after {}", Span(delay)),
-            (None, None) => String::new(),
-        }
+        let reason = self.reason.as_ref().map(|reason| excerpt(reason, 60));
+        let delay = self.delay.and_then(|delay| match delay {
+            Duration::ZERO if reason.is_some() => None,
+            delay if delay >= ENDLESS => Some("never due".to_owned()),
+            delay => Some(format!("after {}", Span(delay))),
+        });
+        Vec::from_iter(delay.into_iter().chain(reason)).join(": ")
     }
 }
 

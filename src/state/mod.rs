@@ -30,8 +30,8 @@ pub use self::fault::{Fault, InjectedFault, Op};
 pub(crate) use self::ids::{ClientId, ConsumerId, Mark, WatchId};
 pub(crate) use self::journal::{Comebacks, Goal, Listed, Scope, Target};
 pub(crate) use self::machine::{
-    Administered, Caller, Delivered, Dropped, Look, Next, NextDue, QueueSnapshot, QueueView,
-    Settings, Settle, Snapshot, State, Submission, Survey,
+    Administered, Caller, Delivered, Dropped, HandlerPanic, Look, Next, NextDue, QueueSnapshot,
+    QueueView, Settings, Settle, Snapshot, State, Submission, Survey,
 };
 pub use self::stats::{QueueStats, Scheduled};
 pub(crate) use self::timers::Purpose;

@@ -1,25 +1,20 @@
 //! Runs a handler for each job, on any backend and executor.
 
+mod calls;
+mod concurrent;
 mod intake;
-mod interruptions;
-mod job;
-mod job_error;
 mod log;
 mod policy;
 mod session;
+mod settings;
 
 use std::fmt;
-use std::future::{pending, poll_fn};
-use std::pin::pin;
+use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::intake::Intake;
-use self::job::Plan;
-pub use self::job_error::JobError;
-use self::policy::Policy;
-use self::session::Session;
-use crate::{Backend, Delivery, Envelope, QueueConfig, Result};
+use self::settings::Settings;
+use crate::{Backend, Envelope, JobError, QueueConfig, Result};
 
 /// Runs a handler for each job of a queue, up to `prefetch` at once, and settles the job by what
 /// the handler returns.
@@ -30,10 +25,12 @@ use crate::{Backend, Delivery, Envelope, QueueConfig, Result};
 /// | Returns an error, panics or times out | Retried after the [backoff](Self::backoff), or dead-lettered on its [last attempt](Self::max_attempts) |
 /// | Returns [`JobError::permanent`] | Dead-lettered |
 /// | Returns [`JobError::defer`] | Deferred, or dead-lettered after [too many](Self::max_deferrals) |
-/// | Kills the process six times running | Dead-lettered, and the jobs beside it are not |
+/// | Returns [`JobError::throttled`] | Deferred at no cost, and the whole queue waits |
+/// | Kills the process [six times running](Self::max_interruptions) | Dead-lettered, and the jobs beside it are not |
 ///
 /// After a lost connection it pauses and subscribes again. **A job can be handled more than once**,
 /// so make the handler idempotent, and check that with [`explore`](crate::explore).
+/// [The guide](crate::guide::workers) covers deploys, rate limits and poison jobs.
 ///
 /// ```
 /// use membroker::{Envelope, JobError, MemoryBackend, Producer, QueueConfig, Worker, runtime};
@@ -57,16 +54,16 @@ use crate::{Backend, Delivery, Envelope, QueueConfig, Result};
 pub struct Worker {
     backend: Arc<dyn Backend>,
     config: QueueConfig,
-    policy: Policy,
+    settings: Settings,
 }
 
 impl Worker {
-    /// A worker for one queue, with 20 attempts, 100 deferrals and no time-out.
+    /// A worker for one queue, with 20 attempts, 100 deferrals, 5 interruptions and no time-out.
     pub fn new(backend: impl Backend, config: QueueConfig) -> Self {
         Self {
             backend: Arc::new(backend),
             config,
-            policy: Policy::default(),
+            settings: Settings::default(),
         }
     }
 
@@ -78,36 +75,101 @@ impl Worker {
     #[track_caller]
     pub fn max_attempts(mut self, attempts: u32) -> Self {
         assert!(attempts > 0, "`max_attempts` is 0, and must be at least 1");
-        self.policy.max_attempts = attempts;
+        self.settings.max_attempts = attempts;
         self
     }
 
     /// A job that has been deferred this often is dead-lettered if it asks again.
     pub fn max_deferrals(mut self, deferrals: u32) -> Self {
-        self.policy.max_deferrals = deferrals;
+        self.settings.max_deferrals = deferrals;
+        self
+    }
+
+    /// A job that has been interrupted this often in a row is dead-lettered if it happens again. The
+    /// default is 5.
+    ///
+    /// A job is interrupted when it comes back unsettled, as after a crash or a lost connection. On
+    /// its last three chances it runs apart from other such jobs, so that only a job that kills its
+    /// process uses them up. `u32::MAX` turns the counting off.
+    pub fn max_interruptions(mut self, interruptions: u32) -> Self {
+        self.settings.max_interruptions = interruptions;
         self
     }
 
     /// The delay before a retry, given the attempt that failed. It is capped at 365 days.
     ///
-    /// The default is 1 s, doubling up to 1 h, less a jitter of up to a fifth that is the same in
-    /// every run.
+    /// The default is 1 s, doubling up to 1 h, less a jitter of up to a fifth. The jitter differs
+    /// from worker to worker, and on the fake it is the same in every run. If `delay` panics, the
+    /// default is used for that retry.
     pub fn backoff(mut self, delay: impl Fn(u32) -> Duration + Send + Sync + 'static) -> Self {
-        self.policy.backoff = Some(Arc::new(delay));
+        self.settings.backoff = Some(Arc::new(delay));
         self
     }
 
     /// Drops a handler that has run this long, which counts as a failed attempt. It can act only
     /// where the handler awaits.
     pub fn timeout(mut self, limit: Duration) -> Self {
-        self.policy.timeout = Some(limit);
+        self.settings.timeout = Some(limit);
+        self
+    }
+
+    /// How long handlers may go on after the stop of [`run_until`](Self::run_until). Those still
+    /// running then are dropped, and their jobs go back at no cost. By default they all finish.
+    ///
+    /// Choose a few seconds less than the time after which your platform kills the process.
+    pub fn grace(mut self, period: Duration) -> Self {
+        self.settings.grace = Some(period);
+        self
+    }
+
+    /// Starts at most `jobs` handlers in each `per`, evenly spaced. The limit is this worker's own,
+    /// so divide it among the workers that share an API.
+    ///
+    /// # Panics
+    ///
+    /// If `jobs` or `per` is 0.
+    #[track_caller]
+    pub fn rate_limit(mut self, jobs: u32, per: Duration) -> Self {
+        assert!(
+            jobs > 0 && !per.is_zero(),
+            "`rate_limit` is {jobs} jobs per {per:?}, and neither may be 0"
+        );
+        // Rounded up, or one start too many would fit into `per`.
+        let interval = (per - Duration::from_nanos(1)) / jobs + Duration::from_nanos(1);
+        self.settings.start_interval = Some(interval);
+        self
+    }
+
+    /// Runs `hook` with the job and the reason before each of this worker's dead letters is stored.
+    ///
+    /// So it runs at least once for each, and again if storing it fails. It is under the worker's
+    /// [`timeout`](Self::timeout). An error or a panic in it is logged and added to the reason.
+    ///
+    /// ```
+    /// use membroker::{MemoryBackend, QueueConfig, Worker};
+    ///
+    /// let worker = Worker::new(MemoryBackend::new(), QueueConfig::new("exports"))
+    ///     .on_dead_letter(|job, reason| async move {
+    ///         eprintln!("export {} has failed for good: {reason}", job.id);
+    ///         Ok(())
+    ///     });
+    /// ```
+    pub fn on_dead_letter<F>(
+        mut self,
+        hook: impl Fn(Envelope, String) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<(), JobError>> + Send + 'static,
+    {
+        self.settings.on_dead_letter = Some(Arc::new(move |job, why| Box::pin(hook(job, why))));
         self
     }
 
     /// Declares the queue, and works until the backend is closed. The handlers run within this
     /// future, so one that blocks holds up the others.
     ///
-    /// Dropping it drops the handlers. A real broker, or a strict fake, puts their jobs back.
+    /// It is cancel safe on a real broker or a strict fake: dropping it drops the handlers, and
+    /// their jobs are put back. Each then counts as [interrupted](Self::max_interruptions).
     ///
     /// # Errors
     ///
@@ -121,7 +183,11 @@ impl Worker {
     }
 
     /// Like [`run`](Self::run), with a graceful stop. Once `stop` is ready no job starts, those that
-    /// are running finish and are settled, and the rest go back. The backend stays open.
+    /// are running finish and are settled, within any [`grace`](Self::grace), and the rest go back.
+    /// The backend stays open.
+    ///
+    /// A job goes back as an unchanged copy, behind the others of its priority, and spends no attempt
+    /// or interruption.
     ///
     /// ```
     /// use membroker::{MemoryBackend, QueueConfig, Worker};
@@ -139,19 +205,7 @@ impl Worker {
     where
         F: Future<Output = Result<(), JobError>>,
     {
-        let Self {
-            backend,
-            config,
-            policy,
-        } = self;
-        let (mut stop, retries) = (pin!(stop), policy.retries());
-        let retries = &retries;
-        let perform = move |delivery: Box<dyn Delivery>, plan: Plan| {
-            let begun = plan.begin(&*delivery, &handler);
-            job::perform(delivery, begun, retries)
-        };
-        let mut session = Session::new(Intake::new(backend, config), perform);
-        poll_fn(|cx| session.poll(stop.as_mut(), cx)).await
+        session::run(&self, stop, handler).await
     }
 }
 
@@ -159,9 +213,11 @@ impl fmt::Debug for Worker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Worker")
             .field("config", &self.config)
-            .field("max_attempts", &self.policy.max_attempts)
-            .field("max_deferrals", &self.policy.max_deferrals)
-            .field("timeout", &self.policy.timeout)
+            .field("max_attempts", &self.settings.max_attempts)
+            .field("max_deferrals", &self.settings.max_deferrals)
+            .field("max_interruptions", &self.settings.max_interruptions)
+            .field("timeout", &self.settings.timeout)
+            .field("grace", &self.settings.grace)
             .finish_non_exhaustive()
     }
 }

@@ -1,296 +1,187 @@
-//! A worker's loop: takes jobs in, starts them when there is room, and sees them end.
+//! A worker's loop: it does what the policy says, and tells the policy what came of it.
 
-use std::collections::VecDeque;
-use std::pin::Pin;
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
+use std::time::Instant;
 
-use futures::stream::FuturesUnordered;
-use futures::{FutureExt, StreamExt};
+use futures::FutureExt;
+use futures::future::poll_immediate;
+use slab::Slab;
 
+use super::Worker;
+use super::calls::{Settled, guarded, settle};
+use super::concurrent::Concurrent;
 use super::intake::Intake;
-use super::interruptions::{Interruptions, Note, Suspicion, Triage, hand_back};
-use super::job::{Plan, Unsettled};
-use crate::runtime::Sleep;
-use crate::{Delivery, Error, Result, Uuid};
+use super::policy::{Policy, Running, Settlement, Step, uncounted};
+use crate::runtime::{self, Sleep};
+use crate::yielding::yield_now;
+use crate::{Envelope, JobError, Result};
 
 /// A backlog of jobs that never wait must leave the executor its turns.
 const STEPS_PER_YIELD: u32 = 128;
 
-type Job = Box<dyn Delivery>;
-type Settled = Result<(), Unsettled>;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
-    Ordinary,
-    Suspect,
-    /// These two only settle, so they take no handler's place.
-    Postponing,
-    Settling,
+/// What a handler came to, with its job's key in [`Session::running`].
+struct Handled {
+    key: usize,
+    outcome: Result<(), JobError>,
 }
 
-struct Task<F> {
-    id: Uuid,
-    role: Role,
-    future: Pin<Box<F>>,
+/// Ends a wait at a time that the policy chose.
+struct Alarm {
+    at: Instant,
+    sleep: Sleep,
 }
 
-struct Finished {
-    id: Uuid,
-    role: Role,
-    settled: Settled,
+struct Session<'a, H> {
+    worker: &'a Worker,
+    policy: Policy<'a>,
+    intake: Intake<'a>,
+    /// Kept apart from their handlers, so that a handler can be dropped and its job sent back.
+    running: Slab<Running>,
+    handlers: Concurrent<H>,
+    settles: Concurrent<dyn Future<Output = Settled> + Send + 'a>,
+    alarm: Option<Alarm>,
+    /// Read once for each step, and again after a wait.
+    now: Instant,
 }
 
-impl<F: Future<Output = Settled>> Future for Task<F> {
-    type Output = Finished;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Finished> {
-        let (id, role) = (self.id, self.role);
-        (self.future.poll_unpin(cx)).map(|settled| Finished { id, role, settled })
-    }
-}
-
-/// The one suspect that a worker has at a time.
-enum Suspect {
-    None,
-    Waiting {
-        job: Job,
-        grace: Option<Sleep>,
-        runs_alone: bool,
-    },
-    Running {
-        is_alone: bool,
-    },
-}
-
-pub(super) struct Session<P, F> {
-    intake: Intake,
-    perform: P,
-    tasks: FuturesUnordered<Task<F>>,
-    /// The allocation of the last task that finished at its first poll, for the next one.
-    spare: Option<Pin<Box<F>>>,
-    handlers: usize,
-    /// Jobs for which there is no room, as handlers from a lost connection are still running.
-    waiting: VecDeque<Job>,
-    suspect: Suspect,
-    interruptions: Interruptions,
-    /// `Some` once no more jobs are to start.
-    ending: Option<Result<()>>,
-}
-
-impl<P: Fn(Job, Plan) -> F, F: Future<Output = Settled>> Session<P, F> {
-    pub fn new(intake: Intake, perform: P) -> Self {
-        Self {
-            intake,
-            perform,
-            tasks: FuturesUnordered::new(),
-            spare: None,
-            handlers: 0,
-            waiting: VecDeque::new(),
-            suspect: Suspect::None,
-            interruptions: Interruptions::default(),
-            ending: None,
-        }
-    }
-
-    pub fn poll(
-        &mut self,
-        mut stop: Pin<&mut impl Future>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Result<()>> {
+pub(super) async fn run<F>(
+    worker: &Worker,
+    stop: impl Future<Output = ()>,
+    handler: impl Fn(Envelope) -> F,
+) -> Result<()>
+where
+    F: Future<Output = Result<(), JobError>>,
+{
+    let (mut session, mut stop) = (Session::new(worker), pin!(stop.fuse()));
+    loop {
         for _ in 0..STEPS_PER_YIELD {
-            if !self.tasks.is_empty() {
-                while let Poll::Ready(Some(finished)) = self.tasks.poll_next_unpin(cx) {
-                    self.finish(finished);
+            session.now = runtime::now();
+            // Before each step, since the last handler may be what made it ready.
+            if poll_immediate(&mut stop).await.is_some() {
+                session.policy.stop(session.now);
+            }
+            match session.policy.next_step(session.now) {
+                Step::Subscribe { prefetch } => {
+                    session.intake = Intake::open(&*worker.backend, &worker.config, prefetch);
                 }
-            }
-            // After the handlers, since one of them may be what makes it ready.
-            if self.ending.is_none() && stop.as_mut().poll(cx).is_ready() {
-                self.ending = Some(Ok(()));
-            }
-            let stepped = match self.ending {
-                None => self.start_one(cx).is_ready() || self.take_one(cx).is_ready(),
-                Some(_) => self.put_one_back(cx).is_ready(),
-            };
-            if !stepped {
-                let outcome = self.ending.take_if(|_| self.tasks.is_empty());
-                return outcome.map_or(Poll::Pending, Poll::Ready);
+                Step::Unsubscribe => session.unsubscribe().await,
+                Step::Start(job) => {
+                    let envelope = uncounted(job.delivery().envelope());
+                    // Called here, so that no future borrows the handler, which need not be `Sync`.
+                    let called = catch_unwind(AssertUnwindSafe(|| handler(envelope)));
+                    let key = session.running.insert(job);
+                    let work = guarded("the handler", worker.settings.timeout, called);
+                    let work = Box::pin(work.map(move |outcome| Handled { key, outcome }));
+                    if let Some(handled) = session.handlers.begin(work).await {
+                        session.judge(handled).await;
+                    }
+                }
+                Step::Settle(settlement) => session.settle(settlement).await,
+                Step::DropHandlers => session.drop_handlers(),
+                Step::Wait(until) => session.wait(until, stop.as_mut()).await,
+                Step::Return(result) => return result,
             }
         }
-        cx.waker().wake_by_ref();
-        Poll::Pending
+        yield_now().await;
     }
+}
 
-    fn has_room(&self) -> bool {
-        let prefetch = self.intake.config.prefetch;
-        prefetch == 0 || self.handlers < prefetch.into()
-    }
-
-    /// Starts a job that has been waiting.
-    fn start_one(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if !self.has_room() {
-            return Poll::Pending;
+impl<'a, H: Future<Output = Handled>> Session<'a, H> {
+    fn new(worker: &'a Worker) -> Self {
+        let seed = worker.backend.jitter_seed();
+        Self {
+            worker,
+            policy: Policy::new(&worker.config, &worker.settings, seed),
+            intake: Intake::Closed,
+            running: Slab::new(),
+            handlers: Concurrent::default(),
+            settles: Concurrent::default(),
+            alarm: None,
+            now: runtime::now(),
         }
-        if let Some(job) = self.suspect_whose_turn_it_is(cx) {
-            self.start(job, Role::Suspect, Plan::Handle, cx);
-        } else if let Some(job) = self.waiting.pop_front() {
-            self.start(job, Role::Ordinary, Plan::Handle, cx);
+    }
+
+    async fn unsubscribe(&mut self) {
+        for arrival in self.intake.close().await {
+            self.policy.received(arrival, self.now);
+        }
+        self.policy.unsubscribed();
+    }
+
+    async fn judge(&mut self, Handled { key, outcome }: Handled) {
+        if outcome.is_err() {
+            // A throttling counts from here, even if the handler blocked.
+            self.now = runtime::now();
+        }
+        let job = self.running.remove(key);
+        let settlement = self.policy.handled(job, outcome, self.now);
+        self.settle(settlement).await;
+    }
+
+    async fn settle(&mut self, settlement: Settlement) {
+        let call = Box::pin(settle(settlement, &self.worker.settings));
+        if let Some(Settled { ticket, result }) = self.settles.begin(call).await {
+            self.policy.settled(ticket, result, self.now);
+        }
+    }
+
+    fn drop_handlers(&mut self) {
+        self.handlers = Concurrent::default();
+        for job in self.running.drain() {
+            self.policy.dropped(job, self.now);
+        }
+    }
+
+    async fn wait(&mut self, until: Option<Instant>, mut stop: Pin<&mut impl Future>) {
+        if self.alarm.as_ref().map(|alarm| alarm.at) != until {
+            self.alarm = until.map(|at| Alarm {
+                at,
+                sleep: Sleep::new(at - self.now),
+            });
+        }
+        if let Some(handled) = poll_fn(|cx| self.poll_event(stop.as_mut(), cx)).await {
+            self.judge(handled).await;
+        }
+    }
+
+    /// Tells the policy of the first thing that happens, unless that is the end of a handler.
+    ///
+    /// The stop and the alarm come first, since on tokio a handler can use up the task's budget.
+    fn poll_event(
+        &mut self,
+        stop: Pin<&mut impl Future>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Handled>> {
+        self.now = runtime::now();
+        let has_rung = |alarm: &mut Alarm| alarm.sleep.poll_unpin(cx).is_ready();
+        if self.alarm.take_if(has_rung).is_some() {
+            return Poll::Ready(None);
+        }
+        if stop.poll(cx).is_ready() {
+            self.policy.stop(self.now);
+        } else if let Poll::Ready(handled) = self.handlers.poll_next(cx) {
+            return Poll::Ready(Some(handled));
+        } else if let Poll::Ready(Settled { ticket, result }) = self.settles.poll_next(cx) {
+            self.policy.settled(ticket, result, self.now);
         } else {
-            return Poll::Pending;
+            return self.poll_arrivals(cx).map(|()| None);
         }
-        Poll::Ready(())
+        Poll::Ready(None)
     }
 
-    fn suspect_whose_turn_it_is(&mut self, cx: &mut Context<'_>) -> Option<Job> {
-        let Suspect::Waiting {
-            grace, runs_alone, ..
-        } = &mut self.suspect
-        else {
-            return None;
-        };
-        if grace
-            .as_mut()
-            .is_some_and(|grace| grace.poll_unpin(cx).is_pending())
-        {
-            return None;
+    /// Takes all that are ready, so that a suspect among them is known before any of them starts.
+    fn poll_arrivals(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let mut polled = Poll::Pending;
+        while self.policy.may_read(self.now) {
+            let Poll::Ready(arrival) = self.intake.poll_next(cx) else {
+                break;
+            };
+            self.policy.received(arrival, self.now);
+            polled = Poll::Ready(());
         }
-        *grace = None;
-        // The other suspects must be back in the broker first.
-        if self.tasks.len() > self.handlers {
-            return None;
-        }
-        let is_alone = *runs_alone;
-        if is_alone {
-            self.intake.unsubscribe();
-        }
-        self.take_waiting_suspect(Suspect::Running { is_alone })
-    }
-
-    fn take_waiting_suspect(&mut self, next: Suspect) -> Option<Job> {
-        match std::mem::replace(&mut self.suspect, next) {
-            Suspect::Waiting { job, .. } => Some(job),
-            other => {
-                self.suspect = other;
-                None
-            }
-        }
-    }
-
-    fn take_one(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if let Suspect::Running { is_alone: true } = self.suspect {
-            return Poll::Pending;
-        }
-        self.intake.poll_next(cx).map(|next| match next {
-            Ok(job) => self.admit(job, cx),
-            Err(error) => {
-                if matches!(error, Error::Disconnected) {
-                    self.forget_unstarted();
-                }
-                self.handle_error(error);
-            }
-        })
-    }
-
-    /// The broker has taken these back, so running them would only do their work twice.
-    fn forget_unstarted(&mut self) {
-        let suspect = self.take_waiting_suspect(Suspect::None);
-        for job in self.waiting.drain(..).chain(suspect) {
-            self.interruptions
-                .remember(job.envelope().id, Note::NeverStarted);
-        }
-    }
-
-    fn admit(&mut self, job: Job, cx: &mut Context<'_>) {
-        match (self.interruptions.triage(&*job), &self.suspect) {
-            (Triage::Ordinary, _) if self.has_room() => {
-                self.start(job, Role::Ordinary, Plan::Handle, cx)
-            }
-            (Triage::Ordinary, _) => self.waiting.push_back(job),
-            (Triage::Suspect(Suspicion { grace, runs_alone }), Suspect::None) => {
-                let grace = grace.map(Sleep::new);
-                self.suspect = Suspect::Waiting {
-                    job,
-                    grace,
-                    runs_alone,
-                };
-            }
-            (Triage::Suspect(_), _) => {
-                let verdict = self.interruptions.postpone(job.envelope());
-                self.start(job, Role::Postponing, Plan::Settle(Box::new(verdict)), cx);
-            }
-            (Triage::Settle(verdict), _) => {
-                self.start(job, Role::Settling, Plan::Settle(Box::new(verdict)), cx)
-            }
-        }
-    }
-
-    fn put_one_back(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        self.waiting.extend(self.intake.drain());
-        let Some(job) =
-            (self.waiting.pop_front()).or_else(|| self.take_waiting_suspect(Suspect::None))
-        else {
-            return Poll::Pending;
-        };
-        let verdict = hand_back(&*job);
-        self.start(job, Role::Settling, Plan::Settle(Box::new(verdict)), cx);
-        Poll::Ready(())
-    }
-
-    /// The first poll is made here, so that `stop` is looked at before each job starts.
-    fn start(&mut self, job: Job, role: Role, plan: Plan, cx: &mut Context<'_>) {
-        let id = job.envelope().id;
-        self.handlers += usize::from(matches!(role, Role::Ordinary | Role::Suspect));
-        let future = match self.spare.take() {
-            Some(mut spare) => {
-                spare.set((self.perform)(job, plan));
-                spare
-            }
-            None => Box::pin((self.perform)(job, plan)),
-        };
-        let mut task = Task { id, role, future };
-        match task.poll_unpin(cx) {
-            Poll::Ready(finished) => {
-                self.spare = Some(task.future);
-                self.finish(finished);
-            }
-            Poll::Pending => self.tasks.push(task),
-        }
-    }
-
-    fn finish(&mut self, Finished { id, role, settled }: Finished) {
-        self.handlers -= usize::from(matches!(role, Role::Ordinary | Role::Suspect));
-        if role == Role::Suspect {
-            self.suspect = Suspect::None;
-        }
-        let Err(Unsettled {
-            error,
-            was_dead_letter,
-        }) = settled
-        else {
-            return self.intake.note_success();
-        };
-        if let (Error::Invalid(problem), false) = (&error, was_dead_letter) {
-            let reason = format!("it could not be sent back to the broker: {problem}");
-            return self.interruptions.remember(id, Note::Unsendable(reason));
-        }
-        match role {
-            Role::Ordinary | Role::Suspect => self.interruptions.remember(id, Note::Handled),
-            Role::Postponing => self.interruptions.remember(id, Note::NeverStarted),
-            Role::Settling => {}
-        }
-        self.handle_error(error);
-    }
-
-    fn handle_error(&mut self, error: Error) {
-        match error {
-            error if error.is_transient() => self.intake.pause_after(&error),
-            Error::ShutDown => _ = self.ending.get_or_insert(Ok(())),
-            error => {
-                self.ending = self
-                    .ending
-                    .take()
-                    .filter(Result::is_err)
-                    .or(Some(Err(error)))
-            }
-        }
+        polled
     }
 }

@@ -1,10 +1,14 @@
-//! `Worker` in a real process, which a job aborts.
+//! `Worker` on RabbitMQ: crashes, deploys and alarms.
+
+#[path = "../shared/recovery.rs"]
+mod recovery;
 
 use std::process::Stdio;
 use std::time::Duration;
 
-use membroker::{Admin, Backend, Envelope, QueueConfig, Worker};
+use membroker::{Admin, Backend, Envelope, QueueConfig, RabbitMqBackend, Worker};
 
+use self::recovery::*;
 use crate::node::{Process, Scratch};
 use crate::support::*;
 
@@ -71,4 +75,78 @@ async fn a_job_that_aborts_its_process_is_the_only_dead_letter() {
     println!("after {aborts} aborts: {reason}");
     assert_eq!((job.id, job.attempt), (jobs[4].id, 1));
     assert!((2..10).contains(&aborts));
+}
+
+struct RabbitMq {
+    url: String,
+    config: QueueConfig,
+}
+
+impl Broker for RabbitMq {
+    type Client = RabbitMqBackend;
+
+    async fn connect(&self) -> RabbitMqBackend {
+        RabbitMqBackend::connect(&self.url).await.unwrap()
+    }
+
+    fn config(&self) -> QueueConfig {
+        self.config.clone()
+    }
+}
+
+async fn on_a_new_queue(test: impl AsyncFnOnce(&RabbitMq)) {
+    let queue = Queue::declared(&connect().await).await;
+    let (url, config) = (url(), queue.config().with_prefetch(0));
+    test(&RabbitMq { url, config }).await;
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_thousand_jobs_run_side_by_side_again_after_one_crash_and_after_two() {
+    on_a_new_queue(async |broker| {
+        fill(broker, numbered(1_000)).await;
+        for _ in 0..3 {
+            crash_with_running(broker, 1_000).await;
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_poison_job_among_hundreds_is_the_only_dead_letter_with_one_worker_or_three() {
+    for workers in [1, 3] {
+        on_a_new_queue(async |broker| poison_is_the_only_dead_letter(broker, 300, workers).await)
+            .await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn deploys_with_a_grace_period_cost_a_job_nothing() {
+    on_a_new_queue(async |broker| deploys_cost_nothing(broker, 8, 7).await).await;
+}
+
+mod nodes {
+    use super::*;
+    use crate::node::Node;
+
+    #[tokio::test]
+    #[ignore = "starts RabbitMQ"]
+    async fn a_worker_that_starts_after_a_crash_empties_its_queue_during_a_memory_alarm() {
+        let node = Node::start("");
+        let url = format!("{}?{IMPATIENT}", node.url());
+        let config = QueueConfig::new("jobs").with_prefetch(100);
+        let broker = RabbitMq { url, config };
+        let client = broker.connect().await;
+        client.declare(&[broker.config()]).await.unwrap();
+        fill(&broker, numbered(500)).await;
+        crash_with_running(&broker, 100).await;
+
+        node.control(&["set_vm_memory_high_watermark", "0.000001"]);
+        client.declare(&[QueueConfig::new("other")]).await.unwrap();
+        let probe = Envelope::new("other", "");
+        eventually(async || client.publish(&probe, None).await.is_err()).await;
+        work_off(&broker, 500, Duration::from_millis(10)).await;
+    }
 }

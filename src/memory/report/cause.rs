@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use crate::memory::patience::Stall;
-use crate::state::{Comebacks, Goal, NextDue, Purpose, QueueSnapshot, Snapshot, Target, job_label};
-use crate::text::{QueueName, Span, counted, excerpt};
+use crate::state::{
+    Comebacks, Goal, HandlerPanic, NextDue, Purpose, QueueSnapshot, Snapshot, Target, job_label,
+};
+use crate::text::{QueueName, Span, counted, excerpt, quoted};
 use crate::{Envelope, EventKind};
 
 const CAUSES_SHOWN: usize = 4;
@@ -29,6 +31,7 @@ pub(in crate::memory) struct Wait<'a> {
 /// Why a wait gave up.
 pub(in crate::memory) enum Ending {
     Runaway(Comebacks),
+    Panicked(HandlerPanic),
     TimedOut {
         stall: Stall,
         most_comebacks: Option<Comebacks>,
@@ -68,6 +71,18 @@ impl Cause {
 
 /// Without an `ending` nothing has gone wrong yet, so this gives the facts and no advice.
 pub(super) fn explain(wait: &Wait<'_>, ending: Option<&Ending>, snapshot: &Snapshot) -> String {
+    if let Some(Ending::Panicked(HandlerPanic {
+        job: failed,
+        message,
+    })) = ending
+    {
+        let queue = QueueName(&failed.queue);
+        return format!(
+            "While handling {} on {queue}:{}",
+            job(failed),
+            quoted(message)
+        );
+    }
     let mut causes = find(wait, ending, snapshot);
     causes.sort_by_key(|cause| cause.kind);
     let mut lines = Vec::new();
@@ -156,6 +171,7 @@ fn job(envelope: &Envelope) -> String {
 fn endless(ending: &Ending) -> Option<Cause> {
     let comebacks = match ending {
         Ending::Runaway(comebacks) => comebacks,
+        Ending::Panicked(_) => return None,
         Ending::TimedOut { most_comebacks, .. } => {
             (most_comebacks.as_ref()).filter(|most| most.count >= SUSPICIOUS_COMEBACKS)?
         }

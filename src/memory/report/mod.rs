@@ -72,6 +72,7 @@ pub(super) fn stuck(wait: &Wait<'_>, ending: &Ending, snapshot: &Snapshot) -> St
     };
     let headline = match ending {
         Ending::Runaway(_) => format!("{call} gave up early, on a message that keeps coming back."),
+        Ending::Panicked(_) => format!("{call} gave up, because a handler has panicked."),
         Ending::TimedOut { stall, .. } => {
             let timeout = Span(stall.timeout);
             match stall.finished {

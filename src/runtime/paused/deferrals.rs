@@ -5,7 +5,8 @@
 //! after each poll whether a wake-up was put off, and the runtime then waits for it. Tasks thus run
 //! in the same order as outside tokio.
 
-pub(super) use imp::{Deferrals, without_budget};
+pub(super) use imp::Deferrals;
+pub(in crate::runtime) use imp::without_budget;
 
 #[cfg(feature = "tokio")]
 mod imp {
@@ -17,7 +18,7 @@ mod imp {
     use futures::FutureExt;
     use futures::channel::oneshot;
 
-    pub(in super::super) fn without_budget<T>(
+    pub(in crate::runtime) fn without_budget<T>(
         cx: &mut Context<'_>,
         poll: impl FnMut(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<T> {
@@ -95,7 +96,7 @@ mod imp {
 mod imp {
     use std::task::{Context, Poll};
 
-    pub(in super::super) fn without_budget<T>(
+    pub(in crate::runtime) fn without_budget<T>(
         cx: &mut Context<'_>,
         mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<T> {

@@ -43,9 +43,7 @@ impl Wake for Signal {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        if !self.is_queued.swap(true, Ordering::AcqRel) {
-            self.scheduler.push(Runnable::Woken(self.task));
-        }
+        self.scheduler.wake(self.task, &self.is_queued);
     }
 }
 

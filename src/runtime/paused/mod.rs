@@ -10,6 +10,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 
 pub(super) use self::context::current;
+pub(super) use self::deferrals::without_budget;
 use self::executor::Executor;
 pub(crate) use self::holds::{Hold, Lifted};
 pub(super) use self::scheduler::PausedSleep;
@@ -76,4 +77,28 @@ pub async fn hold<F: Future>(future: F) -> F::Output {
         future.as_mut().poll(cx)
     })
     .await
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::poll_fn;
+    use std::task::Poll;
+    use std::time::Duration;
+
+    use crate::runtime::{now, paused, sleep, spawn};
+    use crate::sync::interleave;
+
+    #[test]
+    fn the_clock_never_jumps_past_a_task_that_another_thread_is_waking() {
+        interleave(|| {
+            paused(async {
+                let (start, second) = (now(), Duration::from_secs(1));
+                spawn(sleep(3_600 * second));
+                let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+                shuttle::thread::spawn(move || (0..3).for_each(|_| waker.wake_by_ref()));
+                sleep(second).await;
+                assert_eq!(now() - start, second);
+            })
+        });
+    }
 }

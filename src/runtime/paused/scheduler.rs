@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::pin::Pin;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, PoisonError};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 
-use crate::locking::lock;
 use crate::runtime::Runtime;
+use crate::sync::{Mutex, MutexGuard};
 use crate::time::ENDLESS;
 
 slotmap::new_key_type! {
@@ -76,7 +76,7 @@ impl Scheduler {
     }
 
     fn lock(&self) -> MutexGuard<'_, Schedule> {
-        lock(&self.schedule)
+        self.schedule.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Unlocks after a change that may give a parked runtime something to do.
@@ -94,8 +94,18 @@ impl Scheduler {
         self.push(Runnable::Spawned(task, Owner::User));
     }
 
+    /// The flag is set under the lock. Otherwise a second wake-up could find it set before the task
+    /// is queued, and the clock would jump past that task.
+    pub(super) fn wake(&self, task: TaskId, is_queued: &AtomicBool) {
+        let mut schedule = self.lock();
+        if !schedule.ended && !is_queued.swap(true, Ordering::AcqRel) {
+            schedule.runnable.push_back(Runnable::Woken(task));
+            Self::unpark(schedule);
+        }
+    }
+
     /// After the end, a task is dropped at once.
-    pub(super) fn push(&self, runnable: Runnable) {
+    fn push(&self, runnable: Runnable) {
         let mut schedule = self.lock();
         if schedule.ended {
             drop(schedule);

@@ -6,12 +6,14 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::state::event::Event;
-use crate::state::ids::{Mark, MessageId};
+use crate::state::ids::{Mark, MessageId, QueueId};
 
 /// A wait gives up on a job that has come back this often: no backoff has so many steps.
 const RUNAWAY_COMEBACKS: usize = 10_000;
 /// Each panic prints a message, so far fewer of these are enough to bury the report.
 const RUNAWAY_PANICS: usize = 100;
+/// A retry is progress up to this attempt. Beyond it, the job is likely to go on for ever.
+const LAST_HOPEFUL_ATTEMPT: u32 = 100;
 
 /// One job's comebacks during one wait.
 #[derive(Clone)]
@@ -46,6 +48,14 @@ struct Checkpoint {
 pub(super) struct Tally {
     total: Comebacks,
     checkpoints: VecDeque<Checkpoint>,
+    origin: Origin,
+}
+
+/// When a job was accepted, and the highest attempt that it has reached.
+#[derive(Clone, Copy)]
+pub(super) struct Origin {
+    pub accepted: Mark,
+    pub attempt: u32,
 }
 
 impl Tally {
@@ -75,14 +85,36 @@ pub(in crate::state) enum Blame {
     Other,
 }
 
+/// The jobs of one queue that were accepted in one stretch of the run. Sorts by age.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Cohort {
+    accepted: Mark,
+    queue: QueueId,
+}
+
 #[derive(Default)]
-pub(super) struct Tallies(BTreeMap<MessageId, Tally>);
+pub(super) struct Tallies {
+    jobs: BTreeMap<MessageId, Tally>,
+    new_attempts: BTreeMap<Cohort, usize>,
+}
 
 impl Tallies {
-    pub fn count(&mut self, message: MessageId, latest: Event, blame: Blame, mark: Mark) -> &Tally {
-        let (mut checkpoints, count, panics) = match self.0.remove(&message) {
-            Some(Tally { total, checkpoints }) => (checkpoints, total.count, total.panics),
-            None => Default::default(),
+    /// `origin` is the message's own, and serves if this is its job's first comeback.
+    pub fn count(
+        &mut self,
+        message: MessageId,
+        origin: Origin,
+        latest: Event,
+        blame: Blame,
+        mark: Mark,
+    ) -> &Tally {
+        let (mut checkpoints, count, panics, origin) = match self.jobs.remove(&message) {
+            Some(Tally {
+                total,
+                checkpoints,
+                origin,
+            }) => (checkpoints, total.count, total.panics, origin),
+            None => (VecDeque::new(), 0, 0, origin),
         };
         if checkpoints.back().is_none_or(|last| last.mark < mark) {
             // A wait from before this many checkpoints has given up, if the job concerns it.
@@ -100,29 +132,48 @@ impl Tallies {
             panics: panics + usize::from(blame == Blame::Panic),
             latest,
         };
-        self.0
-            .entry(message)
-            .or_insert(Tally { total, checkpoints })
+        self.jobs.entry(message).or_insert(Tally {
+            total,
+            checkpoints,
+            origin,
+        })
     }
 
-    pub fn pass_on(&mut self, message: MessageId, successor: MessageId) {
-        if let Some(tally) = self.0.remove(&message) {
-            self.0.insert(successor, tally);
+    /// The job goes on as `successor`, which is at `attempt`.
+    pub fn pass_on(
+        &mut self,
+        message: MessageId,
+        queue: QueueId,
+        successor: MessageId,
+        attempt: u32,
+    ) {
+        let Some(mut tally) = self.jobs.remove(&message) else {
+            return;
+        };
+        if tally.origin.attempt < attempt && attempt <= LAST_HOPEFUL_ATTEMPT {
+            tally.origin.attempt = attempt;
+            let accepted = tally.origin.accepted;
+            *(self.new_attempts.entry(Cohort { accepted, queue })).or_default() += 1;
         }
+        self.jobs.insert(successor, tally);
     }
 
-    #[inline]
+    /// How many new attempts the jobs that are older than `mark` have reached.
+    pub fn new_attempts(&self, mark: Mark, includes: impl Fn(QueueId) -> bool) -> usize {
+        let older = (self.new_attempts.iter()).take_while(|(cohort, _)| cohort.accepted < mark);
+        let included = older.filter(|(cohort, _)| includes(cohort.queue));
+        included.map(|(_, attempts)| attempts).sum()
+    }
+
     pub fn forget(&mut self, message: MessageId) {
-        if !self.0.is_empty() {
-            self.0.remove(&message);
-        }
+        self.jobs.remove(&message);
     }
 
     pub fn clear(&mut self) {
-        self.0.clear();
+        *self = Self::default();
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Tally> {
-        self.0.values()
+        self.jobs.values()
     }
 }

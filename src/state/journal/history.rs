@@ -19,6 +19,8 @@ const FIRST_CAPACITY: usize = 64;
 pub(in crate::state) enum Detail {
     Delay(Duration),
     Reason(Cow<'static, str>),
+    /// A retry or a deferral whose cause is known.
+    Both(Duration, Box<str>),
 }
 
 impl Detail {
@@ -36,6 +38,7 @@ pub(super) fn event(
     let (delay, reason) = match detail {
         Some(Detail::Delay(delay)) => (Some(*delay), None),
         Some(Detail::Reason(reason)) => (None, Some(reason.to_string())),
+        Some(Detail::Both(delay, reason)) => (Some(*delay), Some(reason.to_string())),
         None => (None, None),
     };
     Event {

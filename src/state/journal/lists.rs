@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
+use super::dead_letters::DeadLetters;
 use super::store::Store;
-use crate::Select;
 use crate::state::ids::MessageId;
 use crate::state::stats::QueueStats;
 
@@ -30,11 +30,6 @@ impl List {
     }
 }
 
-pub(super) struct DeadLetter {
-    pub message: MessageId,
-    pub reason: String,
-}
-
 /// The lists that [`List`] serves.
 #[derive(Clone, Copy)]
 pub(crate) enum Listed {
@@ -50,7 +45,7 @@ pub(super) struct Lists {
     pub acked: List,
     pub succeeded: List,
     pub abandoned: List,
-    pub dead_letters: VecDeque<DeadLetter>,
+    pub dead_letters: DeadLetters,
     pub dead_lettered: usize,
     pub dropped: usize,
     pub purged: usize,
@@ -68,28 +63,9 @@ impl Lists {
         }
     }
 
-    /// The messages' references pass to the caller.
-    pub fn take_dead_letters(&mut self, which: Select, store: &Store) -> Vec<MessageId> {
-        let stored = self.dead_letters.len();
-        let count = match which {
-            Select::All => stored,
-            Select::Oldest(count) => count.min(stored),
-            Select::Id(id) => {
-                let mut taken = Vec::new();
-                self.dead_letters.retain(|dead| {
-                    let is_selected = store.id(dead.message) == id;
-                    taken.extend(is_selected.then_some(dead.message));
-                    !is_selected
-                });
-                return taken;
-            }
-        };
-        (self.dead_letters.drain(..count).map(|dead| dead.message)).collect()
-    }
-
     pub fn release(self, store: &mut Store) {
         let lists = [self.published, self.acked, self.succeeded, self.abandoned];
-        let dead = self.dead_letters.into_iter().map(|dead| dead.message);
+        let dead = self.dead_letters.iter().map(|dead| dead.message);
         for message in lists.into_iter().flat_map(|list| list.messages).chain(dead) {
             store.release(message);
         }

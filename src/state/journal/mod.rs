@@ -4,6 +4,7 @@
 //! that ends it. No other part counts references, so none can leak one.
 
 mod comebacks;
+mod dead_letters;
 mod history;
 mod lists;
 mod store;
@@ -19,11 +20,12 @@ use slotmap::SecondaryMap;
 pub(super) use self::comebacks::Blame;
 pub(crate) use self::comebacks::Comebacks;
 use self::comebacks::Tallies;
+use self::dead_letters::DeadLetter;
 pub(super) use self::history::Detail;
 pub(crate) use self::history::Milestone;
 use self::history::{History, event};
 pub(crate) use self::lists::Listed;
-use self::lists::{DeadLetter, Lists};
+use self::lists::Lists;
 use self::store::Store;
 pub(crate) use self::watches::{Goal, Scope, Target};
 pub(super) use self::watches::{Outlook, Verdict, Watches};
@@ -90,12 +92,13 @@ impl Journal {
 
     /// Each of these lives again, until an event ends it.
     pub fn take_dead_letters(&mut self, queue: QueueId, which: Select) -> Vec<MessageId> {
-        self.lists[queue].take_dead_letters(which, &self.store)
+        self.lists[queue].dead_letters.take(which)
     }
 
     #[inline]
     pub fn accept(&mut self, envelope: &Envelope, queue_name: &Arc<String>) -> MessageId {
-        self.store.insert(envelope, Arc::clone(queue_name))
+        self.store
+            .insert(envelope, Arc::clone(queue_name), self.mark)
     }
 
     /// The one way to record an event. Its kind decides which lists the message joins, and whether
@@ -125,7 +128,12 @@ impl Journal {
                     _ => String::new(),
                 };
                 store.retain(message);
-                lists.dead_letters.push_back(DeadLetter { message, reason });
+                let id = store.id(message);
+                lists.dead_letters.add(DeadLetter {
+                    id,
+                    message,
+                    reason,
+                });
                 lists.dead_lettered += 1;
             }
             Dropped => lists.dropped += 1,
@@ -152,11 +160,14 @@ impl Journal {
         if !self.watches.is_empty() {
             let envelope = self.store.envelope(entry.message);
             let latest = event(entry.at, entry.kind, envelope, entry.detail.as_ref());
-            let tally = (self.tallies).count(entry.message, latest, comeback.blame, self.mark);
+            let origin = self.store.origin(entry.message);
+            let tally =
+                (self.tallies).count(entry.message, origin, latest, comeback.blame, self.mark);
             if tally.may_be_runaway() {
                 self.watches.check_runaway(tally, wakers);
             }
-            self.tallies.pass_on(entry.message, comeback.successor);
+            let attempt = self.store.origin(comeback.successor).attempt;
+            (self.tallies).pass_on(entry.message, entry.queue, comeback.successor, attempt);
         }
         self.record(entry);
     }
@@ -311,6 +322,11 @@ impl Journal {
         if std::mem::take(&mut self.changed) {
             self.watches.review(outlook, wakers);
         }
+    }
+
+    /// How many new attempts the jobs that were there when the wait began have reached.
+    pub fn new_attempts(&self, id: WatchId, includes: impl Fn(QueueId) -> bool) -> usize {
+        self.tallies.new_attempts(self.watches.began(id), includes)
     }
 
     /// The unfinished job of the wait's queues that has come back most often during it.

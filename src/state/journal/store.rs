@@ -10,13 +10,14 @@ use std::sync::Arc;
 
 use slab::Slab;
 
-use crate::state::ids::MessageId;
+use super::comebacks::Origin;
+use crate::state::ids::{Mark, MessageId};
 use crate::{Bytes, Envelope, Uuid};
 
 /// Enough for a small test, which then never has to move its envelopes.
 const FIRST_CAPACITY: usize = 32;
 
-/// An [`Envelope`] in 80 bytes: fresh memory is a good part of a message's cost too.
+/// An [`Envelope`] in few bytes: fresh memory is a good part of a message's cost too.
 struct Stored {
     id: Uuid,
     queue: Arc<String>,
@@ -27,6 +28,7 @@ struct Stored {
     #[expect(clippy::box_collection, reason = "most envelopes have no headers")]
     headers: Option<Box<BTreeMap<String, String>>>,
     references: u32,
+    accepted: Mark,
 }
 
 #[derive(Default)]
@@ -44,7 +46,7 @@ impl Store {
 
     /// The message starts with one reference.
     #[inline]
-    pub fn insert(&mut self, envelope: &Envelope, queue: Arc<String>) -> MessageId {
+    pub fn insert(&mut self, envelope: &Envelope, queue: Arc<String>, accepted: Mark) -> MessageId {
         let has_headers = !envelope.headers.is_empty();
         let index = self.envelopes.insert(Stored {
             id: envelope.id,
@@ -55,6 +57,7 @@ impl Store {
             priority: envelope.priority,
             headers: has_headers.then(|| Box::new(envelope.headers.clone())),
             references: 1,
+            accepted,
         });
         let index = index.try_into();
         MessageId(index.expect("a backend holds at most 2^32 envelopes"))
@@ -77,6 +80,13 @@ impl Store {
             priority: stored.priority,
             headers: stored.headers.as_deref().cloned().unwrap_or_default(),
         }
+    }
+
+    pub fn origin(&self, message: MessageId) -> Origin {
+        let Stored {
+            accepted, attempt, ..
+        } = *self.get(message);
+        Origin { accepted, attempt }
     }
 
     pub fn id(&self, message: MessageId) -> Uuid {

@@ -266,6 +266,14 @@ impl Watches {
         self.shifted.clear();
     }
 
+    pub fn wake_all(&mut self, wakers: &mut Wakers) {
+        for group in self.groups.values_mut() {
+            for watch in std::mem::take(&mut group.asleep) {
+                wakers.add(self.watches[watch].waker.take());
+            }
+        }
+    }
+
     /// Wakes the waits for which this job is a runaway.
     pub(super) fn check_runaway(&mut self, tally: &Tally, wakers: &mut Wakers) {
         for (id, watch) in &mut self.watches {

@@ -15,6 +15,8 @@ pub(crate) struct Delivered {
     pub tag: DeliveryTag,
     pub envelope: Envelope,
     pub redelivered: bool,
+    /// What its holder has said went wrong.
+    pub failure: Option<String>,
 }
 
 /// The answer to a stream's poll.
@@ -70,6 +72,7 @@ impl State {
                     tag,
                     envelope: self.journal.envelope(message),
                     redelivered: delivery.queued.redelivered,
+                    failure: None,
                 })
             }
             Polled::Empty(replaced) => Next::Empty { replaced },

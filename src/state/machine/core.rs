@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
+use super::wait::HandlerPanic;
 use crate::state::connections::Connections;
 use crate::state::consumers::{Consumers, Delivery, Moment};
 use crate::state::event::EventKind;
@@ -22,6 +23,7 @@ pub(crate) struct Settings {
     pub requeue_on_drop: bool,
     pub history_limit: Option<usize>,
     pub ack_timeout: Option<Duration>,
+    pub fail_on_panic: bool,
 }
 
 /// Who makes a call.
@@ -48,7 +50,7 @@ pub(super) enum Outcome {
     /// It ends with this event, and its job goes on as `successor`.
     Replaced {
         kind: EventKind,
-        delay: Option<Duration>,
+        detail: Option<Detail>,
         successor: MessageId,
     },
     /// It was delivered, and goes back to its queue.
@@ -73,6 +75,7 @@ pub(crate) struct State {
     pub(super) faults: Faults,
     pub(super) journal: Journal,
     pub(super) wakers: Wakers,
+    pub(super) panic: Option<Box<HandlerPanic>>,
 }
 
 impl State {
@@ -87,6 +90,7 @@ impl State {
             faults: Faults::default(),
             journal: Journal::new(settings.history_limit),
             wakers: Wakers::default(),
+            panic: None,
         }
     }
 
@@ -188,14 +192,14 @@ impl State {
             }
             Outcome::Replaced {
                 kind,
-                delay,
+                detail,
                 successor,
             } => {
                 let comeback = Comeback {
                     successor,
                     blame: Blame::Other,
                 };
-                journal.record_comeback(entry(kind, delay.map(Detail::Delay)), comeback, wakers);
+                journal.record_comeback(entry(kind, detail), comeback, wakers);
                 self.queues.message_left(queue);
             }
             Outcome::PutBack(detail, blame) => {

@@ -3,6 +3,7 @@
 use super::consume::Delivered;
 use super::core::{Outcome, State};
 use super::publish::Submission;
+use crate::admin::INTERRUPTIONS_HEADER;
 use crate::state::consumers::{Delivery, DeliveryTag, Ending};
 use crate::state::event::EventKind;
 use crate::state::fault::{Mode, Op};
@@ -10,7 +11,7 @@ use crate::state::faults::CallKind;
 use crate::state::ids::{ClientId, QueueId};
 use crate::state::journal::{Blame, Detail};
 use crate::state::timers::Purpose;
-use crate::{Error, Result};
+use crate::{Envelope, Error, Result};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Settle<'a> {
@@ -78,14 +79,14 @@ impl State {
             .faults
             .on_call(settle.op(), CallKind::Settle, forced, queue)
         else {
-            let outcome = self.send_on(settle, target);
+            let outcome = self.send_on(delivered, settle, target);
             self.finish(delivered.tag, delivery, outcome);
             return Ok(());
         };
 
         match (failure.mode, settle) {
             (Mode::AfterEffect, _) => {
-                let outcome = self.send_on(settle, target);
+                let outcome = self.send_on(delivered, settle, target);
                 self.finish(delivered.tag, delivery, outcome);
                 return Err(self.fail(failure, &delivered.envelope));
             }
@@ -95,7 +96,7 @@ impl State {
                 let reason = Detail::reason(reason.to_owned());
                 self.record(EventKind::DeadLettered, queue, copy, reason);
             }
-            (Mode::BeforeAck, _) => drop(self.send_on(settle, target)),
+            (Mode::BeforeAck, _) => drop(self.send_on(delivered, settle, target)),
             (Mode::NoEffect, _) => {}
         }
         let error = self.fail(failure, &delivered.envelope);
@@ -128,7 +129,12 @@ impl State {
 
     /// Sends the successor, if there is one, and says how the original is to end.
     #[inline]
-    fn send_on(&mut self, settle: Settle<'_>, target: Option<QueueId>) -> Outcome {
+    fn send_on(
+        &mut self,
+        delivered: &Delivered,
+        settle: Settle<'_>,
+        target: Option<QueueId>,
+    ) -> Outcome {
         match settle {
             Settle::Ack => Outcome::Ended(EventKind::Succeeded, None),
             Settle::Requeue => Outcome::PutBack(None, Blame::Other),
@@ -142,7 +148,12 @@ impl State {
                         Purpose::Deferral => EventKind::Deferred,
                         Purpose::Retry | Purpose::Publish => EventKind::Retried,
                     },
-                    delay: next.delay,
+                    detail: next
+                        .delay
+                        .map(|delay| match cause(delivered, next.envelope) {
+                            Some(cause) => Detail::Both(delay, cause.into()),
+                            None => Detail::Delay(delay),
+                        }),
                     successor: self.accept(queue, next),
                 }
             }
@@ -163,4 +174,13 @@ impl State {
         self.end_delivery(delivery, outcome);
         self.dispatch(delivery.queue);
     }
+}
+
+/// Why a job is being replaced by `next`, as far as the broker can tell.
+fn cause(delivered: &Delivered, next: &Envelope) -> Option<String> {
+    delivered.failure.clone().or_else(|| {
+        let count = next.headers.get(INTERRUPTIONS_HEADER)?;
+        let is_raised = delivered.envelope.headers.get(INTERRUPTIONS_HEADER) != Some(count);
+        is_raised.then(|| format!("sent round to count interruption {count}"))
+    })
 }

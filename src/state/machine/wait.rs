@@ -5,15 +5,24 @@ use std::task::Waker;
 use std::time::Duration;
 
 use super::core::State;
+use crate::Envelope;
 use crate::state::ids::{Mark, WatchId};
 use crate::state::journal::{Comebacks, Outlook, Target, Verdict};
 use crate::state::queues::Progress;
 use crate::state::wakers::Wakers;
 
+/// The first panic of a handler, on a backend that fails on one.
+#[derive(Clone)]
+pub(crate) struct HandlerPanic {
+    pub job: Envelope,
+    pub message: String,
+}
+
 /// What a wait finds when it looks.
 pub(crate) enum Look {
     Reached,
     Runaway(Box<Comebacks>),
+    Panicked(Box<HandlerPanic>),
     /// It should move the manual clock by this much.
     Jump(Duration),
     /// It is asleep from now until a change concerns it.
@@ -27,6 +36,8 @@ pub(crate) struct Survey {
     pub left: usize,
     /// Jobs that have come to an end, ever.
     pub finished: usize,
+    /// New attempts of the jobs that were there when the wait began.
+    pub attempts: usize,
     /// All that happened before the survey is older than this.
     pub mark: Mark,
 }
@@ -73,7 +84,18 @@ impl State {
         self.journal.end_watch(id)
     }
 
+    pub fn note_panic(&mut self, job: &Envelope, message: &str) {
+        if self.settings.fail_on_panic && self.panic.is_none() {
+            let (job, message) = (job.clone(), message.to_owned());
+            self.panic = Some(Box::new(HandlerPanic { job, message }));
+            self.journal.watches_mut().wake_all(&mut self.wakers);
+        }
+    }
+
     pub fn look(&mut self, id: WatchId) -> Look {
+        if let Some(panic) = &self.panic {
+            return Look::Panicked(panic.clone());
+        }
         let outlook = self.take_stock();
         let watches = self.journal.watches_mut();
         match (watches.judge(id, outlook), watches.runaway(id)) {
@@ -97,6 +119,10 @@ impl State {
 
     pub fn survey(&mut self, id: WatchId) -> Survey {
         let mark = self.journal.next_mark();
+        let scope = self.journal.watches().scope(id);
+        let attempts = self.journal.new_attempts(id, |queue| {
+            self.queues.contains(queue) && scope.includes(self.queues.name(queue))
+        });
         let Some(names) = self.journal.watches().scope(id).names() else {
             let (left, finished) = (
                 self.queues.total_load().total(),
@@ -105,6 +131,7 @@ impl State {
             return Survey {
                 left,
                 finished,
+                attempts,
                 mark,
             };
         };
@@ -114,6 +141,7 @@ impl State {
             finished: queues()
                 .map(|queue| self.journal.finished(Some(queue)))
                 .sum(),
+            attempts,
             mark,
         }
     }

@@ -9,8 +9,6 @@ use membroker::{Backend, Envelope, MemoryBackend};
 use super::{Log, on_each_executor};
 use crate::support::*;
 
-const MINUTE: Duration = Duration::from_secs(60);
-
 fn start_ticker(log: Log) {
     spawn(async move {
         loop {

@@ -124,3 +124,38 @@ async fn a_handler_that_always_panics_ends_the_wait_early() {
         ],
     );
 }
+
+#[tokio::test]
+async fn a_wait_lasts_as_long_as_the_jobs_that_it_found_keep_reaching_new_attempts() {
+    let timeout = 8 * MILLI;
+    let backend = manual().wait_timeout(timeout).build();
+    publish(&backend, &["a"; 30]).await;
+    let mut wait = Box::pin(backend.wait_drained());
+    let mut stream = consume(&backend, 0).await;
+    for delivery in ready(&mut stream) {
+        assert!(futures::poll!(&mut wait).is_pending());
+        std::thread::sleep(timeout / 4);
+        delivery.retry_after(Duration::ZERO).await.unwrap();
+    }
+    for delivery in ready(&mut stream) {
+        delivery.ack().await.unwrap();
+    }
+    wait.await.unwrap();
+}
+
+#[tokio::test]
+async fn the_retries_of_jobs_that_came_during_a_wait_are_no_progress() {
+    let backend = manual().wait_timeout(20 * MILLI).build();
+    publish(&backend, &["tick"]).await;
+    let mut stream = consume(&backend, 1).await;
+    let chain = async {
+        loop {
+            next(&mut stream).await.retry_after(SECOND).await.unwrap();
+            let again = next(&mut stream).await;
+            publish(&backend, &["tick"]).await;
+            again.ack().await.unwrap();
+        }
+    };
+    let stuck = beside(chain, backend.wait_drained()).await.unwrap_err();
+    assert_mentions(stuck, &["jobs keep following one another"]);
+}

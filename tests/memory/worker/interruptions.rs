@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::poll_fn;
-use membroker::{Backend, Envelope, MemoryBackend, QueueConfig, Worker, runtime};
+use membroker::{Backend, Envelope, EventKind, MemoryBackend, QueueConfig, Worker, runtime};
 
 use super::{drain, in_paused, reasons, worker};
 use crate::support::*;
@@ -65,7 +65,8 @@ fn a_job_that_kills_its_process_is_the_only_dead_letter_wherever_it_stands_and_h
                 publish(&backend, &jobs).await;
                 let deaths = supervise(&backend, death).await;
 
-                let reason = "poison: interrupted 6 times in a row: it may be killing its process";
+                let reason = "poison: interrupted 6 times in a row: it may be killing its process, \
+                    or outlasting the broker's ack time-out";
                 assert_eq!(reasons(&backend), [reason], "{death:?} at {place}");
                 assert_eq!(backend.stats("q").succeeded, 20);
                 assert!(deaths <= 6);
@@ -133,6 +134,9 @@ fn graceful_stops_raise_no_count() {
             (backend.stats("q").succeeded, reasons(&backend)),
             (55, vec![])
         );
+        let history = backend.history();
+        assert!(history.iter().all(|e| e.envelope.headers.is_empty()));
+        assert!(!kinds(&backend).contains(&EventKind::Requeued));
     });
 }
 

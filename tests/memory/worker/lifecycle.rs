@@ -173,3 +173,61 @@ fn it_can_be_spawned_with_a_handler_that_is_not_sync_and_panics_before_its_futur
         assert_eq!(backend.succeeded("q")[0].attempt, 2);
     });
 }
+
+#[test]
+fn handlers_that_outlast_the_grace_period_are_dropped_and_their_jobs_go_behind_their_peers() {
+    in_paused(async |backend| {
+        publish(&backend, &["slow", "quick", "later", "last"]).await;
+        let handler = async |job: Envelope| {
+            runtime::sleep(if text(&job) == "slow" {
+                HOUR
+            } else {
+                20 * SECOND
+            })
+            .await;
+            Ok(())
+        };
+        let worker = worker(&backend, 2).grace(30 * SECOND);
+        (worker.run_until(runtime::sleep(SECOND), handler).await).unwrap();
+        assert_eq!(backend.elapsed(), 31 * SECOND);
+        assert_eq!(texts(backend.succeeded("q")), ["quick"]);
+        let mut stream = consume(&backend, 0).await;
+        assert_eq!(marks(&ready(&mut stream)), ["later", "last", "slow"]);
+    });
+}
+
+#[test]
+fn a_job_whose_copy_is_refused_at_a_stop_is_put_back_and_the_stop_still_succeeds() {
+    in_paused(async |backend| {
+        publish(&backend, &["a"]).await;
+        backend.inject(Fault::on(Op::Retry));
+        let worker = worker(&backend, 1).grace(SECOND);
+        (worker.run_until(runtime::sleep(SECOND), take_an_hour).await).unwrap();
+        assert_eq!(marks(&ready(&mut consume(&backend, 0).await)), ["a*"]);
+    });
+}
+
+#[cfg(feature = "tokio")]
+#[test]
+fn a_handler_that_uses_up_tokios_budget_keeps_neither_a_stop_nor_a_time_out_from_working() {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime
+        .enable_time()
+        .build()
+        .unwrap()
+        .block_on(in_time(async {
+            let (backend, mutex) = (manual().build(), tokio::sync::Mutex::new(()));
+            let busy = async |_| loop {
+                drop(mutex.lock().await);
+            };
+            publish(&backend, &["a"; 2]).await;
+            let limited = worker(&backend, 2).max_attempts(1).timeout(5 * MILLI);
+            drain(&backend, limited, &busy).await;
+            assert_eq!(backend.stats("q").dead_lettered, 2);
+
+            publish(&backend, &["a"]).await;
+            let (stop, graceful) = (runtime::sleep(5 * MILLI), worker(&backend, 1).grace(MILLI));
+            graceful.run_until(stop, &busy).await.unwrap();
+            assert_eq!(backend.pending("q"), 1);
+        }));
+}

@@ -1,8 +1,11 @@
 //! `Worker` on a strict backend, in paused time. It meets the explorer in `tests/explore`.
 
+mod failures;
 mod interruptions;
 mod lifecycle;
 mod outcomes;
+mod pacing;
+mod recovery;
 
 use membroker::{Envelope, EventKind, JobError, MemoryBackend, QueueConfig, Worker, runtime};
 

@@ -1,0 +1,85 @@
+//! A worker's calls for one job: to the user's code, and to the broker.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use futures::FutureExt;
+
+use super::log;
+use super::policy::{Settlement, Ticket, Verdict, uncounted};
+use super::settings::Settings;
+use crate::text::{panic_message, shortened};
+use crate::{Delivery, JobError, JobErrorKind, Result, runtime};
+
+/// A broker may have to fit the reason into one frame, beside the job's own headers.
+const LONGEST_REASON_BYTES: usize = 4_096;
+const LONGEST_HOOK_FAILURE_BYTES: usize = 1_024;
+
+/// Turns a panic or a time-out of the user's code into an error. `called` is what came of calling it.
+pub(super) async fn guarded(
+    what: &'static str,
+    limit: Option<Duration>,
+    called: std::thread::Result<impl Future<Output = Result<(), JobError>>>,
+) -> Result<(), JobError> {
+    let limited = |work| async move {
+        let Some(limit) = limit else {
+            return work.await;
+        };
+        let timed_out = |late| JobError::new(JobErrorKind::TimedOut, format!("{what} {late}"));
+        runtime::timeout(limit, work).await.map_err(timed_out)?
+    };
+    let outcome = match called {
+        Ok(work) => AssertUnwindSafe(limited(work)).catch_unwind().await,
+        Err(panic) => Err(panic),
+    };
+    outcome.unwrap_or_else(|panic| {
+        let cause = format!("{what} panicked: {}", panic_message(&*panic));
+        Err(JobError::new(JobErrorKind::Panicked, cause))
+    })
+}
+
+pub(super) struct Settled {
+    pub ticket: Ticket,
+    pub result: Result<()>,
+}
+
+pub(super) async fn settle(settlement: Settlement, settings: &Settings) -> Settled {
+    let Settlement {
+        delivery,
+        verdict,
+        ticket,
+    } = settlement;
+    let result = match verdict {
+        Verdict::Ack => delivery.ack().await,
+        Verdict::Retry(next, delay) => delivery.retry(*next, delay).await,
+        Verdict::Defer(next, delay) => delivery.defer(*next, delay).await,
+        // Boxed, or every ack would carry the room for it.
+        Verdict::DeadLetter(reason) => Box::pin(dead_letter(delivery, reason, settings)).await,
+        Verdict::Requeue => delivery.requeue().await,
+    };
+    Settled { ticket, result }
+}
+
+async fn dead_letter(
+    mut delivery: Box<dyn Delivery>,
+    reason: String,
+    settings: &Settings,
+) -> Result<()> {
+    let mut reason = shortened(&reason, LONGEST_REASON_BYTES).into_owned();
+    log::job(delivery.envelope(), "giving up on a job", &reason);
+    if let Some(hook) = &settings.on_dead_letter {
+        let call = || hook(uncounted(delivery.envelope()), reason.clone());
+        let called = catch_unwind(AssertUnwindSafe(call));
+        if let Err(error) = guarded("it", settings.timeout, called).await {
+            log::job(delivery.envelope(), "`on_dead_letter` failed", &error);
+            if error.kind() == JobErrorKind::Panicked {
+                delivery.note_failure(&error);
+            }
+            let failure = format!("; `on_dead_letter` failed too: {error}");
+            let failure = shortened(&failure, LONGEST_HOOK_FAILURE_BYTES);
+            let room = LONGEST_REASON_BYTES - failure.len();
+            reason = format!("{}{failure}", shortened(&reason, room));
+        }
+    }
+    delivery.dead_letter(&reason).await
+}

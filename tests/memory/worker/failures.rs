@@ -1,0 +1,136 @@
+//! What a worker tells of a failure, and to whom.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::future::join_all;
+use membroker::{Envelope, EventKind, Fault, JobError, JobErrorKind, MemoryBackend, Op, runtime};
+
+use super::{drain, in_paused, reasons, retry_delays, worker};
+use crate::support::*;
+
+async fn fail_once(job: Envelope) -> Result<(), JobError> {
+    match job.attempt {
+        1 => Err("no such table".into()),
+        _ => Ok(()),
+    }
+}
+
+#[test]
+fn the_history_and_the_timeline_say_why_a_job_went_round() {
+    in_paused(async |backend| {
+        publish(&backend, &["a"]).await;
+        drop(consume(&backend, 1).await);
+        drain(&backend, worker(&backend, 1), fail_once).await;
+        let retries = backend.history().into_iter();
+        let retries = retries.filter(|event| event.kind == EventKind::Retried);
+        assert_eq!(
+            Vec::from_iter(retries.map(|event| event.reason.unwrap())),
+            ["sent round to count interruption 1", "no such table"]
+        );
+        assert_mentions(format!("{backend:#?}"), &["after 1s: no such table"]);
+    });
+}
+
+#[test]
+fn each_error_knows_its_kind() {
+    assert_eq!(JobError::defer(HOUR).kind(), JobErrorKind::Deferred(HOUR));
+    assert_eq!(
+        JobError::throttled(DAY).kind(),
+        JobErrorKind::Throttled(DAY)
+    );
+    assert_eq!(JobError::throttled(DAY).to_string(), "throttled for 1d");
+}
+
+#[test]
+fn workers_that_fail_together_retry_apart_and_alike_in_every_run() {
+    let delays = || {
+        in_paused(async |backend| {
+            publish(&backend, &["a"; 20]).await;
+            let slow = async |job| {
+                runtime::sleep(SECOND).await;
+                fail_once(job).await
+            };
+            join_all((0..20).map(|_| drain(&backend, worker(&backend, 1), slow))).await;
+            retry_delays(&backend)
+        })
+    };
+    assert_eq!(BTreeSet::from_iter(delays()).len(), 20);
+    assert_eq!(delays(), delays());
+}
+
+#[test]
+fn a_backoff_that_panics_gives_the_default_delay() {
+    in_paused(async |backend| {
+        publish(&backend, &["a"]).await;
+        let worker = worker(&backend, 1).backoff(|_| Duration::MAX + SECOND);
+        drain(&backend, worker, fail_once).await;
+        assert_eq!(retry_delays(&backend), [SECOND]);
+    });
+}
+
+#[test]
+fn the_dead_letter_hook_runs_before_each_try_to_store_one() {
+    in_paused(async |backend| {
+        publish(&backend, &["a"]).await;
+        backend.inject(Fault::on(Op::DeadLetter));
+        let (seen, broker) = (Arc::new(Mutex::new(Vec::new())), backend.clone());
+        let theirs = Arc::clone(&seen);
+        let worker = worker(&backend, 1).on_dead_letter(move |job, reason| {
+            let stored = broker.stats("q").dead_lettered;
+            (theirs.lock().unwrap()).push(format!("{}, {reason}, {stored}", text(&job)));
+            async { Ok(()) }
+        });
+        drain(&backend, worker.max_attempts(1), fail_once).await;
+        assert_eq!(*seen.lock().unwrap(), ["a, no such table, 0"; 2]);
+        assert_eq!(reasons(&backend), ["a: no such table"]);
+    });
+}
+
+#[test]
+fn a_dead_letter_hook_that_fails_is_added_to_the_reason_however_long_that_is() {
+    in_paused(async |backend| {
+        publish(&backend, &["error", "panic", "hang"]).await;
+        let worker = worker(&backend, 1).on_dead_letter(async |job, _| match &*text(&job) {
+            "error" => Err("no pager".into()),
+            "panic" => panic!("no index"),
+            _ => std::future::pending().await,
+        });
+        let handler = async |_| Err(JobError::permanent("x".repeat(9_000)));
+        drain(&backend, worker.timeout(HOUR), handler).await;
+        let endings = ["no pager", "it panicked: no index", "it timed out after 1h"];
+        let dead = backend.dead_letters("q");
+        assert_eq!(dead.len(), 3);
+        for ((_, reason), ending) in dead.iter().zip(endings) {
+            let ending = format!("x...; `on_dead_letter` failed too: {ending}");
+            assert!(
+                reason.ends_with(&ending) && reason.len() <= 4_096,
+                "{reason}"
+            );
+        }
+    });
+}
+
+#[test]
+fn with_fail_on_panic_the_first_panic_ends_every_wait_running_or_later() {
+    block_on(runtime::paused(async {
+        let backend = MemoryBackend::builder().fail_on_panic().build();
+        publish(&backend, &["a"]).await;
+        let elsewhere = runtime::spawn(backend.wait_until(|_| false));
+        runtime::spawn(worker(&backend, 1).run(async |job| {
+            runtime::sleep(HOUR).await;
+            assert_eq!(job.attempt, 0, "left\nand right");
+            Ok(())
+        }));
+        let stuck = backend.wait_drained().await.unwrap_err();
+        assert_eq!(backend.elapsed(), HOUR);
+        let later = backend.wait_idle_on(&["other"]).await.unwrap_err();
+        for stuck in [stuck, elsewhere.await.unwrap_err(), later] {
+            assert_mentions(
+                stuck,
+                &["a handler has panicked", "(a) on `q`", "\n  and right"],
+            );
+        }
+    }));
+}
