@@ -1,4 +1,4 @@
-//! The cost of one run of the explorer, on three stages with one job.
+//! The cost of one run of the explorer, on three stages with one job, and of a whole search.
 
 mod support;
 
@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::StreamExt;
-use membroker::explore::{Explorer, Process, Run};
-use membroker::{Backend, Envelope, QueueConfig};
+use membroker::explore::{Explorer, Process, Run, try_effect};
+use membroker::{Backend, Envelope, Error, QueueConfig, Worker};
 use support::{one_thread, time, workload};
 
 const STAGES: [&str; 3] = ["orders", "charges", "emails"];
@@ -16,6 +16,7 @@ fn main() {
     support::main(&[
         workload("on runtime::paused", 10_000, |runs| search(runs, false)),
         workload("on paused tokio", 10_000, |runs| search(runs, true)),
+        workload("a whole thorough search", 1, |_| thorough_search()),
     ]);
 }
 
@@ -23,6 +24,26 @@ fn search(runs: usize, is_paused: bool) -> Duration {
     let explorer = Explorer::new().max_mishaps(3).max_runs(runs);
     time(&one_thread(is_paused), async {
         assert_eq!(explorer.check(pipeline).await.unwrap().runs, runs);
+    })
+}
+
+/// One worker, one job and one `try_effect`.
+fn thorough_search() -> Duration {
+    let search = Explorer::thorough().check(async |run| {
+        run.backend().declare(&[QueueConfig::new("orders")]).await?;
+        run.backend()
+            .publish(&Envelope::new("orders", "42"), None)
+            .await?;
+        run.spawn("billing", |process| {
+            let charge = async |_| Ok(try_effect("charge", async { Ok::<_, Error>(()) }).await?);
+            Worker::new(process, QueueConfig::new("orders")).run(charge)
+        });
+        run.finish().await?;
+        assert_eq!(run.backend().stats("orders").dead_lettered, 0);
+        Ok(())
+    });
+    time(&one_thread(true), async {
+        assert!(search.await.unwrap().exhaustive)
     })
 }
 

@@ -1,33 +1,53 @@
 use std::error::Error;
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::execution::{Scenario, Stage};
 use super::mishap::Mishap;
-use super::report::{Case, Counterexample, REPLAY_VARIABLE, Summary};
-use super::run::Run;
-use super::sample::Sample;
-use super::schedule::{self, Planned};
-use super::story::Story;
-use super::world::Failure;
+use super::report::{Counterexample, Summary};
+use super::search::{self, Budget, Settings};
+use super::sim::Run;
+use crate::queue::MAX_BROKER_DELAY;
 use crate::{MemoryBackend, MemoryBackendBuilder};
+
+/// What holds unless it is set.
+struct Defaults {
+    budget: Budget,
+    lasting: Duration,
+    wait_timeout: Duration,
+}
+
+const IN_MEMORY: Defaults = Defaults {
+    budget: Budget::InAll(10_000),
+    // Longer than the locks, leases and time-outs that people set.
+    lasting: Duration::from_secs(2 * 3_600),
+    wait_timeout: Duration::from_secs(2),
+};
+
+/// Each run costs real queries, and so does each tick of a poller.
+const REAL_IO: Defaults = Defaults {
+    budget: Budget::BeyondSingles(500),
+    lasting: Duration::from_secs(120),
+    wait_timeout: Duration::from_secs(30),
+};
 
 /// Runs a scenario with no mishap, then with each one, then with each pair, until a run fails.
 ///
 /// ```
 /// use membroker::explore::{Explorer, Mishap};
 ///
-/// let thorough = Explorer::new().max_mishaps(3).max_runs(100_000).without(Mishap::Stall);
-/// let again = Explorer::new().replay("billing:ack:orders:1:crash-before");
+/// let deeper = Explorer::thorough().max_mishaps(3).max_runs(100_000).without(Mishap::Stall);
+/// let again = Explorer::thorough().replay("billing:ack:orders:1:crash-before");
 /// ```
 #[derive(Clone, Debug)]
 #[must_use = "an explorer does nothing until `check` is awaited"]
 pub struct Explorer {
+    is_thorough: bool,
+    is_real_io: bool,
     max_mishaps: usize,
-    max_runs: usize,
+    max_runs: Option<usize>,
+    lasting: Option<Duration>,
     without: Vec<Mishap>,
     replay: Option<String>,
-    backend: MemoryBackendBuilder,
+    backend: Option<MemoryBackendBuilder>,
 }
 
 impl Default for Explorer {
@@ -36,24 +56,63 @@ impl Default for Explorer {
     }
 }
 
-/// A schedule that is still to be tried. It shares all but its last mishap with its siblings.
-struct Branch {
-    earlier: Arc<Vec<Planned>>,
-    last: Option<Planned>,
-}
-
 impl Explorer {
-    /// Up to 2 mishaps in a run, and 10,000 runs.
+    /// A search with every [`Mishap`], those that last too: slow calls, outages, deploys and late
+    /// duplicates. It tries up to 2 mishaps in a run, and 10,000 runs.
+    ///
+    /// Any panic fails it, also in a supervised process or a [`Worker`](crate::Worker)'s handler.
+    /// Later releases may make it stricter, so a test that passes today may then find a bug.
+    pub fn thorough() -> Self {
+        Self {
+            is_thorough: true,
+            ..Self::new()
+        }
+    }
+
+    /// A gentler search than [`thorough`](Self::thorough), whose verdicts stay the same from release
+    /// to release. Each setback lasts a second or one call, and a panic that the code survives fails
+    /// no run.
     pub fn new() -> Self {
         Self {
+            is_thorough: false,
+            is_real_io: false,
             max_mishaps: 2,
-            max_runs: 10_000,
+            max_runs: None,
+            lasting: None,
             without: Vec::new(),
             replay: None,
-            backend: MemoryBackend::builder()
-                .strict()
-                .wait_timeout(Duration::from_secs(2)),
+            backend: None,
         }
+    }
+
+    /// How long [`Slow`](Mishap::Slow), [`Down`](Mishap::Down) and [`Echo`](Mishap::Echo) last. The
+    /// default is 2 hours. Choose more than your longest lock or time-out, and no more than your
+    /// retries are meant to outlast.
+    ///
+    /// # Panics
+    ///
+    /// If `length` is 0, or over 365 days.
+    #[track_caller]
+    pub fn lasting(mut self, length: Duration) -> Self {
+        assert!(
+            !length.is_zero() && length <= MAX_BROKER_DELAY,
+            "`lasting` is {length:?}, and must be above 0 and at most 365 days"
+        );
+        self.lasting = Some(length);
+        self
+    }
+
+    /// For a scenario whose effects are real I/O, such as queries to a database. Wrap each in
+    /// [`effect`](super::effect()) or [`try_effect`](super::try_effect), in the scenario's own code too.
+    ///
+    /// Effects then hold the clock and take turns, and a crash rolls the process's transactions
+    /// back. Unless they are set, the search tries every single mishap and 500 runs more,
+    /// [`lasting`](Self::lasting) is 2 minutes, and a run is stuck after 30 s without progress.
+    ///
+    /// Tokio must not be paused. [The guide](crate::guide::exploring#a-real-database) has the rest.
+    pub fn real_io(mut self) -> Self {
+        self.is_real_io = true;
+        self
     }
 
     /// The most mishaps in one run.
@@ -62,8 +121,8 @@ impl Explorer {
         self
     }
 
-    /// The most schedules to try. If there are more, those with the most mishaps are sampled evenly,
-    /// and the [`Summary`] and a line on standard error say so.
+    /// The most schedules to try. If there are more, they are sampled, and the [`Summary`] and a line
+    /// on standard error say so.
     ///
     /// # Panics
     ///
@@ -71,7 +130,7 @@ impl Explorer {
     #[track_caller]
     pub fn max_runs(mut self, runs: usize) -> Self {
         assert!(runs > 0, "`max_runs` is 0, and must be at least 1");
-        self.max_runs = runs;
+        self.max_runs = Some(runs);
         self
     }
 
@@ -89,8 +148,9 @@ impl Explorer {
     }
 
     /// The settings of each run's backend, in place of `strict` and a `wait_timeout` of 2 s.
+    /// They replace both, so ask for `strict` again.
     pub fn backend(mut self, builder: MemoryBackendBuilder) -> Self {
-        self.backend = builder;
+        self.backend = Some(builder);
         self
     }
 
@@ -107,101 +167,22 @@ impl Explorer {
         self,
         scenario: impl AsyncFnMut(Run) -> Result<(), Box<dyn Error>>,
     ) -> Result<Summary, Counterexample> {
-        let mut stage = Stage::new(scenario, self.backend.clone());
-        let variable = || std::env::var_os(REPLAY_VARIABLE).filter(|text| !text.is_empty());
-        match self
-            .replay
-            .clone()
-            .or_else(|| Some(variable()?.to_string_lossy().into_owned()))
-        {
-            Some(text) => replay(&mut stage, &text).await,
-            None => self.search(&mut stage).await,
-        }
-    }
-
-    async fn search(&self, stage: &mut Stage<impl Scenario>) -> Result<Summary, Counterexample> {
-        let mut summary = Summary {
-            runs: 0,
-            exhaustive: true,
+        let defaults = if self.is_real_io { REAL_IO } else { IN_MEMORY };
+        let strict = || {
+            MemoryBackend::builder()
+                .strict()
+                .wait_timeout(defaults.wait_timeout)
         };
-        let mut level = vec![Branch {
-            earlier: Arc::default(),
-            last: None,
-        }];
-        while !level.is_empty() {
-            let mut next_level = Sample::new(self.max_runs - summary.runs - level.len());
-            for Branch { earlier, last } in level {
-                let schedule = Arc::new(Vec::from_iter(earlier.iter().copied().chain(last)));
-                let findings = stage.run(&schedule, None).await;
-                summary.runs += 1;
-                if let Some(missed) = findings.unreached.first() {
-                    return Err(Case::new(&schedule, &stage.sites).strayed(missed));
-                }
-                if let Some(failure) = findings.failure {
-                    return Err(confirm(stage, &schedule, &failure, Some(&earlier)).await);
-                }
-                if schedule.is_empty() && findings.later_points.is_empty() {
-                    return Err(Case::new(&schedule, &stage.sites).no_points());
-                }
-                if schedule.len() == self.max_mishaps {
-                    continue;
-                }
-                for point in findings.later_points {
-                    let mishaps = stage.sites.get(point.site).action.mishaps();
-                    for &mishap in mishaps.iter().filter(|m| !self.without.contains(m)) {
-                        let last = Some(Planned { point, mishap });
-                        next_level.offer(|| Branch {
-                            earlier: Arc::clone(&schedule),
-                            last,
-                        });
-                    }
-                }
-            }
-            summary.exhaustive &= next_level.is_whole();
-            level = next_level.into_items();
-        }
-        if !summary.exhaustive {
-            eprintln!("{summary} Raise `max_runs` to try every one.");
-        }
-        Ok(summary)
+        let settings = Settings {
+            is_thorough: self.is_thorough,
+            is_real_io: self.is_real_io,
+            max_mishaps: self.max_mishaps,
+            budget: self.max_runs.map_or(defaults.budget, Budget::InAll),
+            lasting: self.lasting.unwrap_or(defaults.lasting),
+            without: self.without,
+            replay: self.replay,
+            backend: self.backend.unwrap_or_else(strict),
+        };
+        search::check(settings, scenario).await
     }
-}
-
-async fn replay(stage: &mut Stage<impl Scenario>, text: &str) -> Result<Summary, Counterexample> {
-    let parsed = schedule::parse(text, &mut stage.sites);
-    let schedule = parsed.map_err(|problem| Counterexample::malformed(text, &problem))?;
-    let findings = stage.run(&schedule, None).await;
-    let case = Case::new(&schedule, &stage.sites);
-    match (findings.unreached.first(), findings.failure) {
-        (Some(missed), failure) => Err(case.does_not_fit(missed, failure.as_ref())),
-        (None, Some(failure)) => Err(confirm(stage, &schedule, &failure, None).await),
-        (None, None) if schedule.is_empty() && findings.later_points.is_empty() => {
-            Err(case.no_points())
-        }
-        (None, None) => Ok(Summary {
-            runs: 1,
-            exhaustive: false,
-        }),
-    }
-}
-
-/// Runs a failed schedule again, for its timeline and to see that the failure repeats. `passed` is
-/// the schedule without its last mishap, which must pass still, or the mishap is not to blame.
-async fn confirm(
-    stage: &mut Stage<impl Scenario>,
-    schedule: &[Planned],
-    failure: &Failure,
-    passed: Option<&[Planned]>,
-) -> Counterexample {
-    let again = stage.run(schedule, Some(Story::default())).await;
-    let (Some(repeated), Some(story), []) = (&again.failure, &again.story, &again.unreached[..])
-    else {
-        return Case::new(schedule, &stage.sites).did_not_repeat(failure);
-    };
-    if let Some(passed) = passed.filter(|_| !schedule.is_empty()) {
-        if let Some(failure) = stage.run(passed, None).await.failure {
-            return Case::new(passed, &stage.sites).passed_before(&failure);
-        }
-    }
-    Case::new(schedule, &stage.sites).failed(repeated, story)
 }

@@ -1,4 +1,4 @@
-//! Searches for the crash, cut or refusal that breaks a worker, and replays it.
+//! Searches for the crash, outage or slow call that breaks a worker, and replays it.
 //!
 //! [The guide](crate::guide::exploring) has a whole test, and says what a pass proves.
 //!
@@ -6,7 +6,7 @@
 //! use membroker::explore::{Explorer, Mishap};
 //! use membroker::{Backend, Envelope, Error, QueueConfig};
 //!
-//! let search = Explorer::new().without(Mishap::Cut).check(async |run| {
+//! let search = Explorer::thorough().without(Mishap::Cut).check(async |run| {
 //!     run.backend().declare(&[QueueConfig::new("orders")]).await?;
 //!     let shop = run.spawn("shop", |process| async move {
 //!         let _ignored = process.publish(&Envelope::new("orders", "42"), None).await;
@@ -23,22 +23,15 @@
 //! assert_eq!(found.schedule(), "shop:publish:orders:1:refused");
 //! ```
 
-mod crew;
-mod delivery;
-mod execution;
+// `search` chooses the schedules, `sim` runs one, and `report` tells what came of it.
 mod explorer;
 mod mishap;
-mod process;
 mod report;
-mod run;
-mod sample;
 mod schedule;
-mod sentences;
-mod story;
-mod world;
+mod search;
+mod sim;
 
 pub use self::explorer::Explorer;
 pub use self::mishap::Mishap;
-pub use self::process::Process;
 pub use self::report::{Counterexample, Summary};
-pub use self::run::{Exit, Run};
+pub use self::sim::{EffectError, Exit, Process, Run, effect, try_effect};

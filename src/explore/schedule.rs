@@ -1,15 +1,28 @@
 //! Points, schedules, and the text that replays one.
 //!
 //! The text is `none`, or mishaps joined by commas, each as `process:action:subject:count:mishap`.
+//! A lasting mishap is followed by its length, as in `slow-45m`.
 //! In a name, each byte of a character that a shell or this format could misread is written `%xx`.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::time::Duration;
 
 use super::mishap::{Action, Mishap};
+use crate::queue::MAX_BROKER_DELAY;
 use crate::text::excerpt;
 
 const EMPTY: &str = "none";
+/// Ends the text of a schedule that fails only if `finish` waits for a long quiet.
+pub(super) const LONG_QUIET: &str = ",long-quiet";
+/// Longest first.
+const UNITS: [(&str, Duration); 5] = [
+    ("h", Duration::from_secs(3_600)),
+    ("m", Duration::from_secs(60)),
+    ("s", Duration::from_secs(1)),
+    ("ms", Duration::from_millis(1)),
+    ("ns", Duration::from_nanos(1)),
+];
 
 /// A place in a process's code, as far as the explorer can tell places apart.
 pub(super) struct Site {
@@ -19,7 +32,7 @@ pub(super) struct Site {
     pub subject: String,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct SiteId(u32);
 
 impl SiteId {
@@ -70,38 +83,67 @@ pub(super) struct Point {
     pub count: u32,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Planned {
     pub point: Point,
     pub mishap: Mishap,
+    /// How long it lasts, if it takes any time.
+    pub length: Duration,
 }
 
 pub(super) fn format(schedule: &[Planned], sites: &Sites) -> String {
     if schedule.is_empty() {
         return EMPTY.to_owned();
     }
-    let entry = |Planned { point, mishap }: &Planned| {
-        let site = sites.get(point.site);
+    let entry = |planned: &Planned| {
+        let site = sites.get(planned.point.site);
         let (process, subject) = (escape(&site.process), escape(&site.subject));
-        format!(
-            "{process}:{}:{subject}:{}:{}",
+        let (action, count, mishap) = (
             site.action.name(),
-            point.count,
-            mishap.name()
+            planned.point.count,
+            planned.mishap.name(),
+        );
+        let length = planned
+            .mishap
+            .has_any_length()
+            .then(|| format_length(planned.length));
+        format!(
+            "{process}:{action}:{subject}:{count}:{mishap}{}",
+            length.unwrap_or_default()
         )
     };
     Vec::from_iter(schedule.iter().map(entry)).join(",")
 }
 
-/// The error says what is wrong with the text.
-pub(super) fn parse(text: &str, sites: &mut Sites) -> Result<Vec<Planned>, String> {
+fn format_length(length: Duration) -> String {
+    let divides = |(_, unit): &(&str, Duration)| length.as_nanos() % unit.as_nanos() == 0;
+    let (name, unit) = UNITS.into_iter().find(divides).expect("a nanosecond does");
+    format!("-{}{name}", length.as_nanos() / unit.as_nanos())
+}
+
+fn parse_length(text: &str) -> Option<Duration> {
+    let (number, name) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
+    let (_, unit) = UNITS.into_iter().find(|(each, _)| *each == name)?;
+    let nanos = number
+        .parse::<u64>()
+        .ok()?
+        .checked_mul(unit.as_nanos() as u64)?;
+    Some(Duration::from_nanos(nanos)).filter(|&length| length <= MAX_BROKER_DELAY)
+}
+
+/// `lasting` serves where the text gives no length. The error says what is wrong with the text.
+pub(super) fn parse(
+    text: &str,
+    lasting: Duration,
+    sites: &mut Sites,
+) -> Result<Vec<Planned>, String> {
     let mut schedule: Vec<Planned> = Vec::new();
     if text.trim() == EMPTY {
         return Ok(schedule);
     }
     for entry in text.trim().split(',') {
         let about = |problem| format!("in `{}`, {problem}", excerpt(entry, 200));
-        let planned = parse_entry(entry, sites).map_err(about)?;
+        let planned = parse_entry(entry, lasting, sites).map_err(about)?;
         if schedule
             .iter()
             .any(|earlier| earlier.point == planned.point)
@@ -113,18 +155,29 @@ pub(super) fn parse(text: &str, sites: &mut Sites) -> Result<Vec<Planned>, Strin
     Ok(schedule)
 }
 
-fn parse_entry(entry: &str, sites: &mut Sites) -> Result<Planned, String> {
+fn parse_entry(entry: &str, lasting: Duration, sites: &mut Sites) -> Result<Planned, String> {
     let [process, action, subject, count, mishap] = Vec::from_iter(entry.split(':'))[..] else {
         return Err("there should be five parts: process:action:subject:count:mishap".to_owned());
     };
     let action = choose("action", action, &Action::ALL, Action::name)?;
+    let (mishap, length) = match mishap.rsplit_once('-') {
+        Some((name, rest)) if rest.starts_with(|c: char| c.is_ascii_digit()) => (name, Some(rest)),
+        _ => (mishap, None),
+    };
     let mishap = choose("mishap", mishap, action.mishaps(), Mishap::name)?;
+    let length = match length {
+        None => mishap.usual_length(lasting),
+        Some(_) if !mishap.has_any_length() => return Err("this mishap takes no length".into()),
+        Some(text) => parse_length(text)
+            .ok_or("the length should be like 90s, 45m or 2h, and at most 365 days")?,
+    };
     let count = count.parse().ok().filter(|&count| count > 0);
     let count = count.ok_or("the count should be a number from 1")?;
     let site = sites.id(&unescape(process)?, action, &unescape(subject)?);
     Ok(Planned {
         point: Point { site, count },
         mishap,
+        length,
     })
 }
 

@@ -27,7 +27,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 pub use self::builder::MemoryBackendBuilder;
-use self::calls::{Calls, implement_backend};
+pub(crate) use self::calls::Calls;
+use self::calls::implement_backend;
 pub use self::connection::Connection;
 pub(crate) use self::delivery::MemoryDelivery;
 pub use self::faults::Outage;

@@ -104,13 +104,16 @@ impl MemoryBackend {
     }
 
     /// `wait_drained` without its time-out, for a caller who watches [`Self::stalled`].
-    pub(crate) async fn drained_however_long(&self) -> Result<(), Stuck> {
-        self.wait(self.drained(), Scope::All, None, || false).await
+    pub(crate) async fn drained_however_long(&self, queues: Option<&[&str]>) -> Result<(), Stuck> {
+        let scope = queues.map_or(Scope::All, |queues| self.scope(queues));
+        self.wait(self.drained(), scope, None, || false).await
     }
 
     /// Ready when a wait on every queue would give up. It neither releases anything nor counts as a
     /// call, so the moment at which it starts cannot change a run.
-    pub(crate) async fn stalled(&self) -> Stuck {
+    ///
+    /// `other_progress` is a count that rises with progress which the backend cannot see.
+    pub(crate) async fn stalled(&self, other_progress: impl Fn() -> usize) -> Stuck {
         let target = Arc::new(Target {
             goal: Goal::Never,
             scope: Scope::All,
@@ -120,7 +123,12 @@ impl MemoryBackend {
             shared: &self.shared,
             id,
         };
-        let mut patience = Patience::new(self.shared.wait_timeout, watch.survey());
+        let survey = || {
+            let mut survey = watch.survey();
+            survey.attempts += other_progress();
+            survey
+        };
+        let mut patience = Patience::new(self.shared.wait_timeout, survey());
         let ending = poll_fn(|cx| {
             loop {
                 let look = self.shared.lock().state.look(id);
@@ -129,7 +137,7 @@ impl MemoryBackend {
                     Look::Panicked(panic) => return Poll::Ready(Ending::Panicked(*panic)),
                     _ => {}
                 }
-                if let Poll::Ready(stall) = patience.poll(cx, || watch.survey()) {
+                if let Poll::Ready(stall) = patience.poll(cx, survey) {
                     return Poll::Ready(watch.timed_out(stall));
                 }
                 ready!(watch.poll_change(cx));

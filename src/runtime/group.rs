@@ -1,5 +1,6 @@
 //! Lets the code that polls a future own the tasks and the holds that the future starts.
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::sync::Arc;
 
@@ -12,13 +13,15 @@ pub(crate) trait Group: Send + Sync {
     fn spawn(&self, task: BoxFuture<'static, ()>);
 
     fn own(&self, hold: &Arc<Hold>);
+
+    fn as_any(&self) -> &dyn Any;
 }
 
 thread_local! {
     static CURRENT: RefCell<Option<Arc<dyn Group>>> = const { RefCell::new(None) };
 }
 
-pub(super) fn current() -> Option<Arc<dyn Group>> {
+pub(crate) fn current() -> Option<Arc<dyn Group>> {
     CURRENT.try_with(|current| current.borrow().clone()).ok()?
 }
 

@@ -25,6 +25,7 @@ pub(crate) mod ambient;
 #[cfg(feature = "async-std")]
 mod async_std;
 pub(crate) mod group;
+pub(crate) mod job;
 mod paused;
 mod portable;
 mod task;

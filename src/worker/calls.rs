@@ -8,6 +8,7 @@ use futures::FutureExt;
 use super::log;
 use super::policy::{Settlement, Ticket, Verdict, uncounted};
 use super::settings::Settings;
+use crate::runtime::job::marked;
 use crate::text::{panic_message, shortened};
 use crate::{Delivery, JobError, JobErrorKind, Result, runtime};
 
@@ -70,7 +71,8 @@ async fn dead_letter(
     if let Some(hook) = &settings.on_dead_letter {
         let call = || hook(uncounted(delivery.envelope()), reason.clone());
         let called = catch_unwind(AssertUnwindSafe(call));
-        if let Err(error) = guarded("it", settings.timeout, called).await {
+        let work = guarded("it", settings.timeout, called);
+        if let Err(error) = marked(delivery.envelope().into(), work).await {
             log::job(delivery.envelope(), "`on_dead_letter` failed", &error);
             if error.kind() == JobErrorKind::Panicked {
                 delivery.note_failure(&error);

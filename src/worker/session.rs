@@ -15,6 +15,7 @@ use super::calls::{Settled, guarded, settle};
 use super::concurrent::Concurrent;
 use super::intake::Intake;
 use super::policy::{Policy, Running, Settlement, Step, uncounted};
+use crate::runtime::job::{JobMark, marked};
 use crate::runtime::{self, Sleep};
 use crate::yielding::yield_now;
 use crate::{Envelope, JobError, Result};
@@ -70,10 +71,14 @@ where
                 Step::Unsubscribe => session.unsubscribe().await,
                 Step::Start(job) => {
                     let envelope = uncounted(job.delivery().envelope());
+                    let mark = JobMark::from(&envelope);
                     // Called here, so that no future borrows the handler, which need not be `Sync`.
                     let called = catch_unwind(AssertUnwindSafe(|| handler(envelope)));
                     let key = session.running.insert(job);
-                    let work = guarded("the handler", worker.settings.timeout, called);
+                    let work = marked(
+                        mark,
+                        guarded("the handler", worker.settings.timeout, called),
+                    );
                     let work = Box::pin(work.map(move |outcome| Handled { key, outcome }));
                     if let Some(handled) = session.handlers.begin(work).await {
                         session.judge(handled).await;

@@ -6,15 +6,8 @@ use futures::StreamExt;
 use membroker::explore::{Explorer, Process, Run};
 use membroker::{Backend, Envelope, QueueConfig, Result, runtime};
 
+use crate::support::Code::*;
 use crate::support::*;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Code {
-    Faulty,
-    Mended,
-}
-
-use Code::*;
 
 fn assert_caught(scenario: impl AsyncFn(Run, Code) -> Outcome, schedule: &str, parts: &[&str]) {
     let faulty = async |run| scenario(run, Faulty).await;
@@ -41,6 +34,17 @@ fn assert_caught(scenario: impl AsyncFn(Run, Code) -> Outcome, schedule: &str, p
             .unwrap()
             .exhaustive
     );
+
+    let thorough = || Explorer::thorough().max_runs(twin_runs());
+    let hasty = || thorough().backend(impatient_backend());
+    for found in [
+        check(hasty(), &faulty),
+        check_on_paused_tokio(hasty(), &faulty),
+    ] {
+        assert_eq!(found.unwrap_err().mishaps().len(), 1);
+    }
+    check(thorough(), &mended).unwrap();
+    check_on_paused_tokio(thorough().max_mishaps(1), &mended).unwrap();
 }
 
 #[test]

@@ -1,8 +1,11 @@
 //! The explorer, and `Worker` under it.
 
 mod bugs;
+mod lasting_bugs;
+mod order;
 mod processes;
 mod reports;
 mod search;
 mod support;
+mod thorough;
 mod worker;

@@ -1,4 +1,8 @@
-use membroker::explore::{Counterexample, Exit, Explorer, Mishap, Process, Run, Summary};
+use futures::FutureExt;
+use membroker::explore::{
+    Counterexample, EffectError, Exit, Explorer, Mishap, Process, Run, Summary,
+};
+use membroker::{Backend, Envelope, QueueConfig, Worker};
 
 use crate::support::*;
 
@@ -36,7 +40,102 @@ fn the_public_types_cross_threads_and_so_does_a_search() {
         Mishap,
         Summary,
         Counterexample,
+        EffectError,
     )>();
     let search = Explorer::new().check(charges_with_no_key);
     assert!(async_std::task::block_on(async_std::task::spawn(search)).is_err());
+}
+
+#[test]
+fn a_diagram_has_a_lane_for_each_process_and_users_text_cannot_break_out_of_it() {
+    const NASTY: &str = "a;b\nend\n%%{init}%% <b>#35; ```$$x$$ wrap: P0->>P1";
+    let found = check(Explorer::thorough(), async |run| {
+        run.backend().declare(&[QueueConfig::new("q;<i>")]).await?;
+        for name in [NASTY, "", "broker"] {
+            let exit = run.spawn(name, |process| async move {
+                process.step(NASTY).await;
+                process.publish(&Envelope::new("q;<i>", NASTY), None).await
+            });
+            exit.await;
+        }
+        Err(NASTY.into())
+    });
+    let diagram = found.unwrap_err().diagram();
+    println!("{diagram}");
+    assert_eq!(diagram.matches("participant").count(), 5);
+    for line in diagram.lines().skip(1).map(str::trim) {
+        let Some((_, text)) = line.split_once(": ").or(line.split_once(" as ")) else {
+            assert!(line == "end" || line.starts_with("rect rgba("), "{line}");
+            continue;
+        };
+        let text = text.replace("<br/>", "");
+        let mut pieces = text.split('#');
+        let first = pieces.next();
+        let after_codes = pieces.map(|piece| piece.split_once(';').unwrap().1);
+        let plain = String::from_iter(first.into_iter().chain(after_codes));
+        assert!(!plain.contains(|c| ";%<>`$:{}\"".contains(c)), "{line}");
+    }
+}
+
+async fn naps_on_another_executors_clock<F: Future + Send + 'static>(
+    run: Run,
+    nap: fn() -> F,
+) -> Outcome {
+    set_up(&run, &["q"]).await?;
+    run.spawn("w", move |process| {
+        let worker = Worker::new(process, QueueConfig::new("q")).max_attempts(1);
+        worker.timeout(MINUTE).run(move |_| nap().map(|_| Ok(())))
+    });
+    run.finish().await?;
+    assert_eq!(run.backend().dead_letters("q"), []);
+    Ok(())
+}
+
+#[test]
+fn a_report_blames_a_sleep_that_the_paused_clock_cannot_see() {
+    let nap = || async_std::task::sleep(SECOND);
+    let found = check(Explorer::thorough(), async |run| {
+        naps_on_another_executors_clock(run, nap).await
+    });
+    assert_mentions(
+        found.unwrap_err(),
+        &["Likely cause", "async-std's own `sleep`"],
+    );
+}
+
+#[cfg(feature = "tokio")]
+#[tokio::test]
+async fn the_hint_to_pause_tokio_is_for_its_timers_and_not_for_real_io() {
+    let after_a_mishap = Explorer::thorough().check(async |run| {
+        let db = set_up(&run, &["q"]).await?;
+        serve(&run, "w", "q", &db, |_, db, job| async move {
+            let is_again = job.redelivered();
+            job.ack().await?;
+            if is_again {
+                tokio::time::sleep(SECOND).await;
+            }
+            db.note("work");
+            Ok(())
+        });
+        run.finish().await?;
+        db.expect_once("work")
+    });
+    assert_mentions(
+        after_a_mishap.await.unwrap_err(),
+        &["1 mishap", "add `start_paused = true`"],
+    );
+
+    for explorer in [Explorer::thorough(), Explorer::thorough().real_io()] {
+        let with_real_io = explorer.check(async |_| {
+            membroker::runtime::hold(tokio::time::sleep(SECOND / 1_000)).await;
+            Err("no such table".into())
+        });
+        assert!(
+            !with_real_io
+                .await
+                .unwrap_err()
+                .to_string()
+                .contains("start_paused")
+        );
+    }
 }

@@ -20,7 +20,10 @@ async fn ask(run: &Run, name: &'static str, times: usize) -> Vec<usize> {
     receiver.recv().unwrap()
 }
 
-fn schedules(explorer: Explorer, points: usize) -> (membroker::explore::Summary, Vec<Vec<usize>>) {
+pub fn schedules(
+    explorer: Explorer,
+    points: usize,
+) -> (membroker::explore::Summary, Vec<Vec<usize>>) {
     let mut seen = Vec::new();
     let summary = check(explorer, async |run| {
         seen.push(ask(&run, "p", points).await);

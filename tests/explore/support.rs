@@ -5,11 +5,29 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use membroker::explore::{Counterexample, Explorer, Process, Run, Summary};
-use membroker::{Backend, Delivery, Envelope, QueueConfig, Result};
+use membroker::{
+    Backend, Delivery, Envelope, MemoryBackend, MemoryBackendBuilder, QueueConfig, Result,
+};
 
 pub type Outcome = Result<(), Box<dyn Error>>;
 
 pub const SECOND: Duration = Duration::from_secs(1);
+pub const MINUTE: Duration = Duration::from_secs(60);
+
+/// How far the thorough search of a mended twin goes. `TWIN_RUNS=10000` takes it to its end.
+pub fn twin_runs() -> usize {
+    std::env::var("TWIN_RUNS").map_or(400, |runs| runs.parse().unwrap())
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Code {
+    Faulty,
+    Mended,
+}
+
+pub fn text(job: &Envelope) -> String {
+    String::from_utf8_lossy(&job.payload).into_owned()
+}
 
 /// What outlives a crash, as a database does.
 #[derive(Clone, Default)]
@@ -93,9 +111,12 @@ pub fn serve<F>(
 }
 
 /// Gives up on a stuck run sooner than the default.
+pub fn impatient_backend() -> MemoryBackendBuilder {
+    MemoryBackend::builder().strict().wait_timeout(SECOND / 5)
+}
+
 pub fn impatient() -> Explorer {
-    let backend = membroker::MemoryBackend::builder().strict();
-    Explorer::new().backend(backend.wait_timeout(SECOND / 5))
+    Explorer::new().backend(impatient_backend())
 }
 
 pub fn check(

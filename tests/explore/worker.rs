@@ -1,4 +1,4 @@
-use membroker::explore::{Explorer, Run};
+use membroker::explore::{Explorer, Mishap, Run};
 use membroker::{Backend, Envelope, JobError, QueueConfig, Worker};
 
 use crate::support::*;
@@ -17,19 +17,21 @@ async fn charge_orders(run: Run, orders: usize) -> Outcome {
             theirs.clone(),
             Worker::new(process.clone(), QueueConfig::new("orders")),
         );
-        worker.run(move |job| {
-            let (db, process) = (db.clone(), process.clone());
-            async move {
-                if job.deferrals == 0 {
-                    return Err(JobError::defer(SECOND));
+        worker
+            .grace(25 * SECOND)
+            .run_until(process.stopping(), move |job| {
+                let (db, process) = (db.clone(), process.clone());
+                async move {
+                    if job.deferrals == 0 {
+                        return Err(JobError::defer(SECOND));
+                    }
+                    if process.fails("gateway") {
+                        return Err("the gateway is down".into());
+                    }
+                    db.write_once(&process, "charge", job.id).await;
+                    Ok(())
                 }
-                if process.fails("gateway") {
-                    return Err("the gateway is down".into());
-                }
-                db.write_once(&process, "charge", job.id).await;
-                Ok(())
-            }
-        })
+            })
     });
     run.finish().await?;
     assert_eq!(run.backend().dead_letters("orders"), []);
@@ -51,4 +53,52 @@ fn a_worker_with_several_jobs_passes_every_pair_on_paused_tokio() {
     let summary = check_on_paused_tokio(explorer, async |run| charge_orders(run, 3).await).unwrap();
     println!("{summary}");
     assert!(summary.exhaustive);
+}
+
+#[test]
+fn a_worker_passes_a_thorough_search() {
+    let explorer = Explorer::thorough().max_runs(usize::MAX);
+    let summary = check(explorer, async |run| charge_orders(run, 1).await).unwrap();
+    println!("{summary}");
+    assert!(summary.exhaustive);
+    let explorer = Explorer::thorough()
+        .max_mishaps(3)
+        .max_runs(twin_runs().max(1_500));
+    check_on_paused_tokio(explorer, async |run| charge_orders(run, 3).await).unwrap();
+}
+
+#[test]
+fn a_worker_finishes_an_interrupted_job_before_a_block_ends() {
+    use Mishap::*;
+    let others = [
+        Refused,
+        Unconfirmed,
+        HalfDone,
+        Cut,
+        Stall,
+        CutAfter,
+        Slow,
+        Outage,
+        Echo,
+    ];
+    let explorer = others
+        .into_iter()
+        .fold(Explorer::thorough(), Explorer::without);
+    let mut blocks = 0;
+    let summary = check(explorer.max_mishaps(3), async |run| {
+        set_up(&run, &["orders"]).await?;
+        run.spawn("billing", |process| {
+            Worker::new(process, QueueConfig::new("orders")).run(async |_| Ok(()))
+        });
+        run.backend().wait_drained().await?;
+        assert!(run.backend().elapsed() < 5 * SECOND);
+        let history = run.backend().history();
+        blocks += usize::from(
+            history
+                .iter()
+                .any(|it| it.kind == membroker::EventKind::Faulted),
+        );
+        Ok(())
+    });
+    assert!(summary.unwrap().exhaustive && blocks > 0);
 }

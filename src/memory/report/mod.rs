@@ -34,9 +34,15 @@ const LISTED: usize = 12;
 #[derive(Clone)]
 pub struct Stuck {
     text: String,
+    is_runaway: bool,
 }
 
 impl Stuck {
+    /// Whether the wait gave up early, on a job that keeps coming back.
+    pub(crate) fn is_runaway(&self) -> bool {
+        self.is_runaway
+    }
+
     /// The timeline is the last section.
     pub(crate) fn without_timeline(&self) -> &str {
         self.text
@@ -88,6 +94,7 @@ pub(super) fn stuck(wait: &Wait<'_>, ending: &Ending, snapshot: &Snapshot) -> St
     let causes = cause::explain(wait, Some(ending), snapshot);
     Stuck {
         text: assemble(headline, causes, snapshot),
+        is_runaway: matches!(ending, Ending::Runaway(_)),
     }
 }
 

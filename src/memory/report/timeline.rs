@@ -19,6 +19,8 @@ pub(crate) enum Row<'a> {
         verb: &'a str,
     },
     Remark(Duration, &'a str),
+    /// Goes on from the row above.
+    Continued(String),
     /// Stands for rows that are left out.
     Gap(String),
 }
@@ -55,7 +57,7 @@ pub(super) fn of(snapshot: &Snapshot) -> String {
 pub(crate) fn render_rows(rows: &[Row<'_>]) -> String {
     let events = Vec::from_iter(rows.iter().filter_map(|row| match *row {
         Row::Event { event, actor, verb } => Some((event, [actor, verb])),
-        Row::Remark(..) | Row::Gap(_) => None,
+        Row::Remark(..) | Row::Continued(_) | Row::Gap(_) => None,
     }));
     let column = |cell: &dyn Fn(&Event, [&str; 2]) -> String| {
         Vec::from_iter(events.iter().map(|&(event, words)| cell(event, words)))
@@ -85,6 +87,7 @@ pub(crate) fn render_rows(rows: &[Row<'_>]) -> String {
     let mut next_event = 0..;
     let line = |row: &Row<'_>| match row {
         Row::Remark(at, text) => format!("\n  {}  {text}", clock_time(*at)),
+        Row::Continued(text) => format!("\n{:18}{text}", ""),
         Row::Gap(text) => format!("\n  ... {text} ..."),
         Row::Event { .. } => {
             let index = next_event.next().expect("the range has no end");

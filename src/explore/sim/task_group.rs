@@ -1,5 +1,6 @@
 //! The tasks of a process, or of the test: polled together, so that they can be stopped together.
 
+use std::any::Any;
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
@@ -12,14 +13,19 @@ use futures::stream::FuturesUnordered;
 use futures::task::AtomicWaker;
 use futures::{FutureExt, StreamExt};
 
+use super::instance::Instance;
+use super::simulation::Simulation;
 use crate::locking::lock;
 use crate::runtime::Hold;
 use crate::runtime::group::{self, Group};
 use crate::text::panic_message;
 
-/// The side of a [`Crew`] that its own tasks can reach.
+/// The side of a [`TaskGroup`] that its own tasks can reach.
 #[derive(Default)]
-pub(super) struct Roster {
+pub(super) struct GroupHandle {
+    pub simulation: Weak<Simulation>,
+    /// Empty for the scenario's own group.
+    pub instance: Weak<Instance>,
     is_stopped: AtomicBool,
     waker: AtomicWaker,
     lists: Mutex<Lists>,
@@ -31,7 +37,28 @@ struct Lists {
     holds: Vec<Weak<Hold>>,
 }
 
-impl Roster {
+impl GroupHandle {
+    pub fn new(simulation: Weak<Simulation>) -> Arc<Self> {
+        Self::of_process(simulation, Weak::new())
+    }
+
+    pub fn of_process(simulation: Weak<Simulation>, instance: Weak<Instance>) -> Arc<Self> {
+        Arc::new(Self {
+            simulation,
+            instance,
+            ..Self::default()
+        })
+    }
+
+    /// Reads the group whose task is being polled.
+    pub fn with_current<T>(read: impl FnOnce(&Self) -> Option<T>) -> Option<T> {
+        read(group::current()?.as_any().downcast_ref()?)
+    }
+
+    pub fn wake(&self) {
+        self.waker.wake();
+    }
+
     fn lock(&self) -> MutexGuard<'_, Lists> {
         lock(&self.lists)
     }
@@ -51,7 +78,7 @@ impl Roster {
     }
 }
 
-impl Group for Roster {
+impl Group for GroupHandle {
     fn spawn(&self, task: BoxFuture<'static, ()>) {
         self.lock().spawned.push(task);
         self.waker.wake();
@@ -61,9 +88,16 @@ impl Group for Roster {
         if self.is_stopped() {
             return hold.lift();
         }
+        if let Some(simulation) = self.simulation.upgrade() {
+            simulation.record().clues.used_a_hold = true;
+        }
         let holds = &mut self.lock().holds;
         holds.retain(|hold| hold.strong_count() > 0);
         holds.push(Arc::downgrade(hold));
+    }
+
+    fn as_any(&self) -> &dyn Any {
+        self
     }
 }
 
@@ -74,15 +108,15 @@ pub(super) enum Ending<T> {
     Stopped,
 }
 
-#[derive(Default)]
-pub(super) struct Crew {
-    roster: Arc<Roster>,
+pub(super) struct TaskGroup {
+    handle: Arc<GroupHandle>,
     tasks: FuturesUnordered<BoxFuture<'static, ()>>,
 }
 
-impl Crew {
-    pub fn roster(&self) -> &Arc<Roster> {
-        &self.roster
+impl TaskGroup {
+    pub fn new(handle: Arc<GroupHandle>) -> Self {
+        let tasks = FuturesUnordered::new();
+        Self { handle, tasks }
     }
 
     /// Polls `main`, and then the tasks that have been woken.
@@ -91,11 +125,11 @@ impl Crew {
         main: Pin<&mut F>,
         cx: &mut Context<'_>,
     ) -> Poll<Ending<F::Output>> {
-        self.roster.waker.register(cx.waker());
-        if self.roster.is_stopped() {
+        self.handle.waker.register(cx.waker());
+        if self.handle.is_stopped() {
             return Poll::Ready(Ending::Stopped);
         }
-        let _entered = group::enter(Some(self.roster.clone()));
+        let _entered = group::enter(Some(self.handle.clone()));
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             let outcome = main.poll(cx);
             if outcome.is_pending() {
@@ -104,32 +138,32 @@ impl Crew {
             outcome
         }));
         match outcome {
-            _ if self.roster.is_stopped() => Poll::Ready(Ending::Stopped),
+            _ if self.handle.is_stopped() => Poll::Ready(Ending::Stopped),
             Ok(outcome) => outcome.map(Ending::Returned),
             Err(panic) => Poll::Ready(Ending::Panicked(panic_message(&*panic))),
         }
     }
 
     fn poll_tasks(&mut self, cx: &mut Context<'_>) {
-        let spawned = std::mem::take(&mut self.roster.lock().spawned);
+        let spawned = std::mem::take(&mut self.handle.lock().spawned);
         for mut task in spawned {
-            let roster = Arc::clone(&self.roster);
+            let handle = Arc::clone(&self.handle);
             self.tasks
-                .push(Box::pin(poll_fn(move |cx| match roster.is_stopped() {
+                .push(Box::pin(poll_fn(move |cx| match handle.is_stopped() {
                     true => Poll::Pending,
                     false => task.poll_unpin(cx),
                 })));
         }
-        while let Poll::Ready(Some(())) = self.tasks.poll_next_unpin(cx) {}
+        while !self.tasks.is_empty() && self.tasks.poll_next_unpin(cx).is_ready() {}
     }
 }
 
-impl Drop for Crew {
+impl Drop for TaskGroup {
     fn drop(&mut self) {
         // What a destructor spawns is dropped too.
-        let _entered = group::enter(Some(self.roster.clone()));
+        let _entered = group::enter(Some(self.handle.clone()));
         loop {
-            let spawned = std::mem::take(&mut self.roster.lock().spawned);
+            let spawned = std::mem::take(&mut self.handle.lock().spawned);
             if spawned.is_empty() && self.tasks.is_empty() {
                 break;
             }
@@ -139,6 +173,6 @@ impl Drop for Crew {
                 self.tasks.clear();
             }));
         }
-        self.roster.stop();
+        self.handle.stop();
     }
 }

@@ -41,16 +41,25 @@ impl<T> Sample<T> {
 
     /// `limit` items in their order, or all if there were no more.
     pub fn into_items(self) -> Vec<T> {
-        let (mut kept, mut credit) = (self.kept, 0);
-        let (count, wanted) = (kept.len(), kept.len().min(self.limit));
-        kept.retain(|_| {
-            credit += wanted;
-            let is_due = credit >= count;
-            credit %= count;
-            is_due
-        });
-        kept
+        let mut kept = self.kept;
+        take_evenly(&mut kept, self.limit)
     }
+}
+
+/// Takes up to `wanted` items, evenly spaced and in their order, and leaves the rest.
+pub(super) fn take_evenly<T>(items: &mut Vec<T>, wanted: usize) -> Vec<T> {
+    let (count, mut credit) = (items.len(), 0);
+    if wanted >= count {
+        return std::mem::take(items);
+    }
+    let (taken, left) = std::mem::take(items).into_iter().partition(|_| {
+        credit += wanted;
+        let is_due = credit >= count;
+        credit %= count;
+        is_due
+    });
+    *items = left;
+    taken
 }
 
 /// Fibonacci hashing: the same in every run, with no short period.

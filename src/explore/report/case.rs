@@ -1,0 +1,203 @@
+//! The sections of a report.
+
+use super::diagram::diagram;
+use super::hints::hints;
+use super::outline::outline;
+use super::sentences::{self, Threshold};
+use super::timeline::timeline;
+use super::{Counterexample, REPLAY_VARIABLE};
+use crate::explore::mishap::QUIET;
+use crate::explore::schedule::{self, LONG_QUIET, Planned, Sites};
+use crate::explore::sim::{Clues, Failure, Outcome, Rules};
+use crate::text::{QueueName, counted, excerpt, quoted};
+
+const HOW_TO_BE_DETERMINISTIC: &str = "Each run must do the same when given the same mishaps. \
+    Make all state inside the scenario, and look for\na counter or a database that outlives a run, \
+    real time, randomness, or the order of a `HashMap`.";
+
+/// A schedule that there is something to report about.
+pub(in crate::explore) struct Case<'a> {
+    schedule: &'a [Planned],
+    sites: &'a Sites,
+    rules: Rules,
+}
+
+impl<'a> Case<'a> {
+    pub fn new(schedule: &'a [Planned], sites: &'a Sites, rules: Rules) -> Self {
+        Self {
+            schedule,
+            sites,
+            rules,
+        }
+    }
+
+    /// `thresholds` goes with the schedule, as far as it reaches.
+    pub fn failed(
+        &self,
+        failure: &Failure,
+        outcome: &Outcome,
+        thresholds: &[Option<Threshold>],
+    ) -> Counterexample {
+        let headline = match self.schedule.len() {
+            0 => "The scenario fails with no mishap at all.".to_owned(),
+            count => format!(
+                "The scenario fails after {}:{}",
+                counted(count, "mishap"),
+                self.list(thresholds)
+            ),
+        };
+        let trace = outcome.trace.as_ref().expect("a careful run has a trace");
+        let (outline, failure) = (outline(trace.entries()), self.describe(failure));
+        let text = self.replay_text();
+        let report = self.report(&[
+            &headline,
+            &failure,
+            &hints(&outcome.clues, self.schedule, self.rules),
+            &format!(
+                "Timeline (time, who, what, queue, job id and #attempt, payload):{}",
+                timeline(&outline, trace.events())
+            ),
+            &format!(
+                "To replay it, call `.replay(\"{text}\")` or set:\n  {REPLAY_VARIABLE}={text}"
+            ),
+        ]);
+        let in_brief = Vec::from_iter(failure.lines().take(2).map(|line| excerpt(line, 120)));
+        Counterexample {
+            diagram: diagram(&outline, &in_brief.join(" ")),
+            ..report
+        }
+    }
+
+    pub fn did_not_repeat(&self, failure: &Failure, clues: &Clues) -> Counterexample {
+        let evidence = "A run failed, but not when it was repeated.";
+        self.not_deterministic(evidence, &self.describe(failure), clues)
+    }
+
+    pub fn passed_before(&self, failure: &Failure, clues: &Clues) -> Counterexample {
+        let evidence = "A run passed, but failed when it was repeated.";
+        self.not_deterministic(evidence, &self.describe(failure), clues)
+    }
+
+    pub fn strayed(&self, missed: &Planned, clues: &Clues) -> Counterexample {
+        let detail = format!("This time {}.", self.never_reached(missed));
+        self.not_deterministic(
+            "A run missed a point that an earlier one reached.",
+            &detail,
+            clues,
+        )
+    }
+
+    pub fn does_not_fit(&self, missed: &Planned, failure: Option<&Failure>) -> Counterexample {
+        self.report(&[
+            &format!("The schedule to replay does not fit: {}.", self.never_reached(missed)),
+            "It is for another test, or the code has changed, or the scenario is not deterministic.",
+            &failure.map(|it| self.describe(it)).unwrap_or_default(),
+        ])
+    }
+
+    pub fn no_points(&self) -> Counterexample {
+        self.report(&[
+            "The scenario has no point at which a mishap could happen, so a pass would prove nothing.",
+            "Start the code under test with `run.spawn` or `run.supervise`, have it use the `Process` \
+             that it is\ngiven and not `run.backend()`, and await `run.finish()`.",
+        ])
+    }
+
+    pub fn no_mishaps(&self) -> Counterexample {
+        self.report(&[
+            "No mishap can happen in this scenario, so a pass would prove nothing.",
+            "`without` has left out all that its points allow. To run it with no mishap, say \
+             `max_mishaps(0)`.",
+        ])
+    }
+
+    fn not_deterministic(&self, evidence: &str, detail: &str, clues: &Clues) -> Counterexample {
+        let mishaps = match self.schedule.len() {
+            0 => "It had no mishap.".to_owned(),
+            count => format!(
+                "It was to have {}:{}",
+                counted(count, "mishap"),
+                self.list(&[])
+            ),
+        };
+        let headline = format!("The scenario is not deterministic. {evidence}");
+        let hints = hints(clues, self.schedule, self.rules);
+        self.report(&[&headline, &mishaps, detail, &hints, HOW_TO_BE_DETERMINISTIC])
+    }
+
+    fn never_reached(&self, missed: &Planned) -> String {
+        let process = QueueName(&self.sites.get(missed.point.site).process);
+        format!(
+            "{process} never reached {}",
+            sentences::place(missed, self.sites)
+        )
+    }
+
+    fn replay_text(&self) -> String {
+        let mishaps = schedule::format(self.schedule, self.sites);
+        mishaps
+            + if self.rules.quiet == QUIET {
+                ""
+            } else {
+                LONG_QUIET
+            }
+    }
+
+    fn list(&self, thresholds: &[Option<Threshold>]) -> String {
+        let item = |(index, planned): (usize, &Planned)| {
+            let mut lines = vec![format!("{}.", sentences::fact(planned, self.sites))];
+            lines.extend(
+                sentences::meaning(planned, self.sites, self.rules)
+                    .into_iter()
+                    .map(str::to_owned),
+            );
+            let threshold = thresholds.get(index).copied().flatten();
+            lines.extend(threshold.map(|it| sentences::threshold(planned, self.sites, it)));
+            format!("\n  {}. {}", index + 1, lines.join("\n     "))
+        };
+        self.schedule.iter().enumerate().map(item).collect()
+    }
+
+    fn report(&self, sections: &[&str]) -> Counterexample {
+        let sections = Vec::from_iter(sections.iter().copied().filter(|text| !text.is_empty()));
+        Counterexample {
+            mishaps: self.schedule.iter().map(|planned| planned.mishap).collect(),
+            schedule: self.replay_text(),
+            ..Counterexample::plain(sections.join("\n\n"))
+        }
+    }
+
+    fn describe(&self, failure: &Failure) -> String {
+        const UNSUPERVISED: &str = "It has no supervisor to start it again";
+        let what = match failure {
+            Failure::TestReturned(error) => format!("the test returned an error.{}", quoted(error)),
+            Failure::TestPanicked(message) => format!("the test panicked.{}", quoted(message)),
+            Failure::ProcessReturned { name, error } => {
+                let (name, error) = (QueueName(name), quoted(error));
+                format!("{name} exited with an error. {UNSUPERVISED}.{error}")
+            }
+            Failure::ProcessPanicked { name, message } => {
+                let (name, message) = (QueueName(name), quoted(message));
+                match self.rules.is_thorough {
+                    true => format!("{name} panicked, or one of its tasks did.{message}"),
+                    false => format!("{name} panicked. {UNSUPERVISED}.{message}"),
+                }
+            }
+            Failure::HandlerPanicked { name, message } => {
+                format!(
+                    "a handler in {} panicked.{}",
+                    QueueName(name),
+                    quoted(message)
+                )
+            }
+            Failure::UnownedEffect(name) => format!(
+                "the effect {} ran in a task that no process owns, so no mishap could reach it.\n  \
+                 Start that task with `membroker::runtime::spawn`, and not with `tokio::spawn` or the \
+                 like.",
+                QueueName(name)
+            ),
+            Failure::Stuck(stuck) => format!("the run got stuck.\n{}", stuck.without_timeline()),
+        };
+        format!("What failed: {what}")
+    }
+}

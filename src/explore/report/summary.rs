@@ -1,0 +1,66 @@
+use std::fmt;
+
+use crate::text::counted;
+
+/// A search in which every run passed.
+///
+/// ```
+/// fn insist_on_all(summary: membroker::explore::Summary) {
+///     assert!(summary.exhaustive, "{summary}");
+/// }
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// How many schedules were tried, the one with no mishap included.
+    pub runs: usize,
+    /// Whether those were all that have up to `max_mishaps`. It is false for a replay.
+    ///
+    /// A thorough search counts only the first three idle rounds of a poller as places for a mishap.
+    /// That leaves this true, and the summary's text says when it has happened.
+    pub exhaustive: bool,
+    pub(in crate::explore) skipped_repeats: bool,
+    /// The runs with real I/O that never reached a planned point.
+    strays: usize,
+}
+
+impl Summary {
+    pub(in crate::explore) fn new() -> Self {
+        Self {
+            runs: 0,
+            exhaustive: true,
+            skipped_repeats: false,
+            strays: 0,
+        }
+    }
+
+    pub(in crate::explore) fn count_stray(&mut self) {
+        self.strays += 1;
+        self.exhaustive = false;
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} passed", counted(self.runs, "schedule"))?;
+        f.write_str(match (self.exhaustive, self.skipped_repeats) {
+            (true, false) => ", and there are no others.",
+            (true, true) => ".",
+            (false, _) => ", but the search was not exhaustive.",
+        })?;
+        if self.skipped_repeats {
+            f.write_str(
+                " Where a process repeats a call while nothing changes, as a poller does, only the \
+                 first three were given mishaps.",
+            )?;
+        }
+        match self.strays {
+            0 => Ok(()),
+            strays => write!(
+                f,
+                " Real timing kept {} from a planned point.",
+                counted(strays, "run")
+            ),
+        }
+    }
+}

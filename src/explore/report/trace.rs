@@ -1,0 +1,204 @@
+//! The record of a run that is to be reported: the backend's events, with who caused each, and
+//! remarks on what the backend cannot see.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::runtime::job::JobMark;
+use crate::{Event, EventKind, MemoryBackend};
+
+/// The reason of the event that stands for an ack which the broker has lost.
+pub(in crate::explore) const LOST_ACK: &str = "the broker loses this ack";
+/// A run that loops until it is given up on has millions of points, and its start explains it. A
+/// poller makes some tens of thousands while it waits out a lasting mishap.
+const POINTS_AFTER_LAST_MISHAP: usize = 60_000;
+const POINTS_AT_ONE_INSTANT: usize = 2_000;
+
+/// Something that the backend cannot see.
+#[derive(Clone)]
+pub(in crate::explore) struct Remark {
+    pub(super) process: Option<Arc<str>>,
+    /// A whole sentence for a mishap. Otherwise it follows the process's name.
+    pub(super) text: String,
+    pub(super) job: Option<JobMark>,
+    /// Its number, if it is a mishap.
+    pub(super) mishap: Option<usize>,
+}
+
+impl Remark {
+    pub fn general(text: String) -> Self {
+        Self {
+            process: None,
+            text,
+            job: None,
+            mishap: None,
+        }
+    }
+
+    pub fn about(process: &Arc<str>, text: String, job: Option<JobMark>) -> Self {
+        Self {
+            process: Some(Arc::clone(process)),
+            job,
+            ..Self::general(text)
+        }
+    }
+
+    pub fn mishap(number: usize, process: &Arc<str>, fact: String, job: Option<JobMark>) -> Self {
+        Self {
+            mishap: Some(number),
+            ..Self::about(process, fact, job)
+        }
+    }
+}
+
+/// Who brought an event about.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Actor<'a> {
+    Test,
+    Broker,
+    Process(&'a str),
+}
+
+impl<'a> Actor<'a> {
+    pub fn name(self) -> &'a str {
+        match self {
+            Self::Test => "test",
+            Self::Broker => "broker",
+            Self::Process(name) => name,
+        }
+    }
+}
+
+/// One thing that happened.
+#[derive(Clone, Copy)]
+pub(super) enum Entry<'a> {
+    Event(&'a Event, Actor<'a>),
+    Remark(Duration, &'a Remark),
+}
+
+impl Entry<'_> {
+    pub fn at(self) -> Duration {
+        match self {
+            Self::Event(event, _) => event.at,
+            Self::Remark(at, _) => at,
+        }
+    }
+
+    pub fn is_mishap(self) -> bool {
+        matches!(self, Self::Remark(_, remark) if remark.mishap.is_some())
+    }
+}
+
+/// Worded from the process's side. An ack does not show that the work succeeded.
+pub(super) fn verb(event: &Event) -> &'static str {
+    match event.kind {
+        EventKind::Delivered => "received",
+        EventKind::Succeeded => "acked",
+        EventKind::Retried if event.reason.as_deref() == Some(LOST_ACK) => "acked",
+        EventKind::Faulted => "got an error",
+        EventKind::Requeued => "put back",
+        kind => kind.label(),
+    }
+}
+
+struct Placed {
+    after_events: usize,
+    at: Duration,
+    remark: Remark,
+}
+
+struct Events {
+    /// The number of the first, which is 0 unless the history is limited.
+    first: usize,
+    list: Vec<Event>,
+}
+
+#[derive(Default)]
+pub(in crate::explore) struct Trace {
+    remarks: Vec<Placed>,
+    /// By the event's number.
+    causes: BTreeMap<usize, Arc<str>>,
+    points_after_last_mishap: usize,
+    now: Duration,
+    points_now: usize,
+    /// `Some` once the trace has ended.
+    events: Option<Events>,
+}
+
+impl Trace {
+    pub fn add(&mut self, backend: &MemoryBackend, remark: Remark) {
+        if self.events.is_none() {
+            self.remarks.push(Placed {
+                after_events: backend.total_events(),
+                at: backend.elapsed_so_far(),
+                remark,
+            });
+        }
+    }
+
+    pub fn attribute(&mut self, events: Range<usize>, process: &Arc<str>) {
+        if self.events.is_none() {
+            (self.causes).extend(events.map(|event| (event, Arc::clone(process))));
+        }
+    }
+
+    /// Counts a point that comes after the last mishap.
+    pub fn count_point(&mut self, backend: &MemoryBackend) {
+        self.points_after_last_mishap += 1;
+        let now = backend.elapsed_so_far();
+        let earlier = if now == self.now { self.points_now } else { 0 };
+        (self.now, self.points_now) = (now, earlier + 1);
+        if self.points_after_last_mishap == POINTS_AFTER_LAST_MISHAP
+            || self.points_now == POINTS_AT_ONE_INSTANT
+        {
+            let text = "and so on, for many more lines".to_owned();
+            self.add(backend, Remark::general(text));
+            self.end(backend);
+        }
+    }
+
+    pub fn end(&mut self, backend: &MemoryBackend) {
+        self.events.get_or_insert_with(|| {
+            let mut list = backend.history_so_far();
+            for event in &mut list {
+                // The mishap's own line says these more plainly.
+                event.reason.take_if(|_| event.kind == EventKind::Faulted);
+                event
+                    .delay
+                    .take_if(|_| event.reason.as_deref() == Some(LOST_ACK));
+            }
+            Events {
+                first: backend.total_events() - list.len(),
+                list,
+            }
+        });
+    }
+
+    pub(super) fn events(&self) -> &[Event] {
+        self.events.as_ref().map_or(&[], |events| &events.list)
+    }
+
+    /// In the order in which they happened.
+    pub(super) fn entries(&self) -> Vec<Entry<'_>> {
+        let first = self.events.as_ref().map_or(0, |events| events.first);
+        let (mut entries, mut remarks) = (Vec::new(), self.remarks.iter().peekable());
+        for (number, event) in (first..).zip(self.events().iter().map(Some).chain([None])) {
+            while let Some(placed) = remarks.next_if(|placed| placed.after_events <= number) {
+                entries.push(Entry::Remark(placed.at, &placed.remark));
+            }
+            entries.extend(event.map(|event| Entry::Event(event, self.actor(number, event))));
+        }
+        entries
+    }
+
+    fn actor(&self, number: usize, event: &Event) -> Actor<'_> {
+        match (event.kind, self.causes.get(&number)) {
+            (EventKind::Released | EventKind::Dropped | EventKind::Abandoned, _) => Actor::Broker,
+            (EventKind::Requeued, _) if event.reason.is_some() => Actor::Broker,
+            (_, Some(process)) => Actor::Process(process),
+            (_, None) => Actor::Test,
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The order of a thorough search.
+//!
+//! Every single mishap comes first, and the deeper levels share the remaining runs. In a large
+//! scenario most schedules differ only in which job they hit, or hit two jobs that never meet. So a
+//! level starts with one schedule of each kind, where a kind is the sites and their mishaps.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::order::{Branch, Candidate, Order};
+use super::sample::{Sample, take_evenly};
+use crate::explore::mishap::Mishap;
+use crate::explore::schedule::{Planned, SiteId};
+
+/// However high `max_mishaps` is, a level gets at least one such part of the runs that are left.
+const MOST_SHARES: usize = 4;
+
+/// In the order in which they are tried.
+#[derive(Clone, Copy)]
+enum Rank {
+    /// The first of its kind that hits one job, and hits it twice at one site.
+    SameSite,
+    /// The first of its kind that hits one job.
+    SameJob,
+    /// The first of its kind.
+    NewKind,
+    Other,
+}
+
+const RANKS: usize = Rank::Other as usize + 1;
+
+/// The mishaps that have been offered at one site after one kind of schedule, as bits.
+#[derive(Clone, Copy, Default)]
+struct Seen {
+    on_same_job: u32,
+    at_all: u32,
+}
+
+impl Seen {
+    fn rank(&mut self, candidate: &Candidate, previous: Option<&Planned>) -> Rank {
+        let (bit, before) = (1 << candidate.mishap as u32, *self);
+        self.at_all |= bit;
+        if candidate.is_on_same_job && before.on_same_job & bit == 0 {
+            self.on_same_job |= bit;
+            return match previous.is_some_and(|it| it.point.site == candidate.point.site) {
+                true => Rank::SameSite,
+                false => Rank::SameJob,
+            };
+        }
+        match before.at_all & bit {
+            0 => Rank::NewKind,
+            _ => Rank::Other,
+        }
+    }
+}
+
+/// The schedules with one number of mishaps.
+struct Level {
+    /// By the kind of the earlier mishaps, and then by site.
+    seen: HashMap<Vec<(SiteId, Mishap)>, Vec<Seen>>,
+    offered: [Sample<Branch>; RANKS],
+    untried: [Vec<Branch>; RANKS],
+    has_lost_some: bool,
+}
+
+impl Level {
+    fn new(most: usize) -> Self {
+        Self {
+            seen: HashMap::new(),
+            offered: std::array::from_fn(|_| Sample::new(most)),
+            untried: Default::default(),
+            has_lost_some: false,
+        }
+    }
+
+    /// Up to `share` schedules, best first. No more than `runs_left` can ever be wanted.
+    fn take(&mut self, share: usize, runs_left: usize) -> Vec<Branch> {
+        let mut batch = Vec::new();
+        for (offered, untried) in self.offered.iter_mut().zip(&mut self.untried) {
+            self.has_lost_some |= !offered.is_whole();
+            untried.extend(std::mem::replace(offered, Sample::new(runs_left)).into_items());
+            batch.extend(take_evenly(untried, share - batch.len()));
+        }
+        batch
+    }
+}
+
+pub(super) struct ByKind {
+    runs_left: usize,
+    max_mishaps: usize,
+    /// The first has the single mishaps.
+    levels: Vec<Level>,
+    next_level: usize,
+    batch: std::vec::IntoIter<Branch>,
+}
+
+impl ByKind {
+    pub fn new(runs: usize, max_mishaps: usize) -> Self {
+        Self {
+            runs_left: runs,
+            max_mishaps,
+            levels: Vec::new(),
+            next_level: 0,
+            batch: Vec::new().into_iter(),
+        }
+    }
+}
+
+impl Order for ByKind {
+    fn offer(&mut self, earlier: &Arc<[Planned]>, candidates: &[Candidate]) {
+        if self.levels.len() == earlier.len() {
+            self.levels.push(Level::new(self.runs_left));
+        }
+        let level = &mut self.levels[earlier.len()];
+        let kind = earlier.iter().map(|it| (it.point.site, it.mishap));
+        let seen = level.seen.entry(kind.collect()).or_default();
+        for &last in candidates {
+            let site = last.point.site.index();
+            if seen.len() <= site {
+                seen.resize(site + 1, Seen::default());
+            }
+            level.offered[seen[site].rank(&last, earlier.last()) as usize].offer(|| Branch {
+                earlier: Arc::clone(earlier),
+                last,
+            });
+        }
+    }
+
+    /// What a deeper level leaves of its share goes to the others, in a further round.
+    fn next(&mut self) -> Option<Branch> {
+        for _ in 0..self.levels.len() {
+            if self.batch.len() > 0 {
+                break;
+            }
+            let index = self.next_level % self.levels.len();
+            let share = match index {
+                0 => self.runs_left,
+                _ => (self.runs_left).div_ceil(MOST_SHARES.min(self.max_mishaps - index)),
+            };
+            let batch = self.levels[index].take(share, self.runs_left);
+            self.runs_left -= batch.len();
+            (self.batch, self.next_level) = (batch.into_iter(), index + 1);
+        }
+        self.batch.next()
+    }
+
+    fn is_exhaustive(&self) -> bool {
+        (self.levels.iter()).all(|it| !it.has_lost_some && it.untried.iter().all(Vec::is_empty))
+    }
+}

@@ -1,0 +1,75 @@
+//! Whether a schedule fails. That can take several runs, since a false alarm is as bad as a miss.
+
+use std::time::Duration;
+
+use crate::explore::mishap::QUIET;
+use crate::explore::report::{Case, Counterexample};
+use crate::explore::schedule::Planned;
+use crate::explore::sim::{Outcome, Pace, Rules, Runner, Scenario};
+
+pub(super) struct Judge<S> {
+    pub runner: Runner<S>,
+    /// For an ordinary run.
+    pub rules: Rules,
+    pub lasting: Duration,
+}
+
+impl<S: Scenario> Judge<S> {
+    pub fn case<'a>(&'a self, schedule: &'a [Planned]) -> Case<'a> {
+        Case::new(schedule, &self.runner.sites, self.rules)
+    }
+
+    pub fn is_real_io(&self) -> bool {
+        self.rules.pace.is_some()
+    }
+
+    /// From now on `finish` waits for code that is slow to act.
+    pub fn lengthen_quiet(&mut self) {
+        self.rules.quiet = self.lasting + QUIET;
+    }
+
+    /// A run whose verdict stands, with its trace.
+    pub async fn run_carefully(&mut self, schedule: &[Planned]) -> Outcome {
+        let rules = Rules {
+            pace: self.rules.pace.map(|_| Pace::CAREFUL),
+            is_traced: true,
+            ..self.rules
+        };
+        self.runner.run(schedule, rules).await
+    }
+
+    /// Real timing varies, so only a careful run can fail or stray. The first is always careful, as
+    /// it opens the connections.
+    pub async fn run(&mut self, schedule: &[Planned]) -> Outcome {
+        if !self.is_real_io() {
+            return self.runner.run(schedule, self.rules).await;
+        }
+        if !schedule.is_empty() {
+            let outcome = self.runner.run(schedule, self.rules).await;
+            if outcome.is_as_planned_and_passed() {
+                return outcome;
+            }
+        }
+        self.run_carefully(schedule).await
+    }
+
+    /// Tries a run that fails after `finish` again, in case the code was only slow to act.
+    pub async fn try_schedule(&mut self, schedule: &[Planned]) -> Result<Outcome, Counterexample> {
+        let outcome = self.run(schedule).await;
+        let may_be_slow =
+            outcome.has_finished && self.rules.is_thorough && self.rules.quiet == QUIET;
+        let Some(failure) = outcome.failure.as_ref().filter(|_| may_be_slow) else {
+            return Ok(outcome);
+        };
+        let hasty = self.rules;
+        self.lengthen_quiet();
+        let patient = self.run(schedule).await;
+        if patient.failure.is_none() && !self.is_real_io() {
+            // Otherwise a failure that comes and goes would be put down to the quiet.
+            if self.runner.run(schedule, hasty).await.failure.is_none() {
+                return Err(self.case(schedule).did_not_repeat(failure, &outcome.clues));
+            }
+        }
+        Ok(patient)
+    }
+}

@@ -1,0 +1,219 @@
+//! Tries one schedule after another, until one fails.
+
+mod by_kind;
+mod diagnosis;
+mod judge;
+mod notices;
+mod order;
+mod sample;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::by_kind::ByKind;
+use self::diagnosis::Origin;
+use self::judge::Judge;
+use self::notices::{ProgressLines, notice};
+use self::order::{Branch, ByLevel, Candidate, Order};
+use super::mishap::{Mishap, QUIET};
+use super::report::{Counterexample, REPLAY_VARIABLE, Summary};
+use super::schedule::{self, LONG_QUIET, Planned};
+use super::sim::{Offer, Outcome, Pace, Rules, Runner, Scenario};
+use crate::MemoryBackendBuilder;
+use crate::runtime::ambient::is_paused_tokio;
+use crate::text::excerpt;
+
+/// How many runs a search may make.
+#[derive(Clone, Copy)]
+pub(super) enum Budget {
+    InAll(usize),
+    /// Every single mishap, and this many more.
+    BeyondSingles(usize),
+}
+
+/// An explorer's settings, with the defaults filled in.
+pub(super) struct Settings {
+    pub is_thorough: bool,
+    pub is_real_io: bool,
+    pub max_mishaps: usize,
+    pub budget: Budget,
+    pub lasting: Duration,
+    pub without: Vec<Mishap>,
+    pub replay: Option<String>,
+    pub backend: MemoryBackendBuilder,
+}
+
+struct Search<S> {
+    settings: Settings,
+    judge: Judge<S>,
+    summary: Summary,
+}
+
+pub(super) async fn check(
+    settings: Settings,
+    scenario: impl Scenario,
+) -> Result<Summary, Counterexample> {
+    if settings.is_real_io && is_paused_tokio() {
+        return Err(Counterexample::real_io_on_paused_tokio());
+    }
+    let replay = settings.replay.clone().or_else(replay_from_variable);
+    let judge = Judge {
+        runner: Runner::new(scenario, settings.backend.clone()),
+        rules: Rules {
+            is_thorough: settings.is_thorough,
+            quiet: QUIET,
+            pace: settings.is_real_io.then_some(Pace::QUICK),
+            is_traced: false,
+        },
+        lasting: settings.lasting,
+    };
+    let mut search = Search {
+        settings,
+        judge,
+        summary: Summary::new(),
+    };
+    match replay {
+        Some(text) => search.replay(&text).await?,
+        None => search.try_all().await?,
+    }
+    Ok(search.summary)
+}
+
+fn replay_from_variable() -> Option<String> {
+    let text = std::env::var_os(REPLAY_VARIABLE).filter(|text| !text.is_empty())?;
+    let text = text.to_string_lossy().into_owned();
+    notice(format_args!(
+        "{REPLAY_VARIABLE} is set, so there is no search. Only this schedule runs: {}",
+        excerpt(&text, 1_000)
+    ));
+    Some(text)
+}
+
+impl<S: Scenario> Search<S> {
+    async fn try_all(&mut self) -> Result<(), Counterexample> {
+        let mut progress = ProgressLines::new();
+        let first = self.pass(&[]).await?;
+        if first.offers.is_empty() {
+            return Err(self.judge.case(&[]).no_points());
+        }
+        if self.settings.max_mishaps == 0 {
+            return Ok(());
+        }
+        let singles = self.candidates(&first);
+        if singles.is_empty() && self.settings.is_thorough {
+            return Err(self.judge.case(&[]).no_mishaps());
+        }
+        let max_runs = match self.settings.budget {
+            Budget::InAll(runs) => runs,
+            Budget::BeyondSingles(more) => 1 + singles.len() + more,
+        };
+        let mut order: Box<dyn Order> = match self.settings.is_thorough {
+            true => Box::new(ByKind::new(max_runs - 1, self.settings.max_mishaps)),
+            false => Box::new(ByLevel::new(max_runs - 1)),
+        };
+        order.offer(&Arc::default(), &singles);
+
+        while let Some(branch) = order.next() {
+            let schedule = self.schedule_of(branch);
+            let outcome = self.pass(&schedule).await?;
+            if schedule.len() < self.settings.max_mishaps {
+                order.offer(&schedule, &self.candidates(&outcome));
+            }
+            progress.update(self.summary.runs, max_runs, schedule.len());
+        }
+        if !order.is_exhaustive() {
+            self.summary.exhaustive = false;
+            notice(format_args!(
+                "{} Raise `max_runs` to try every one.",
+                self.summary
+            ));
+        } else if !self.summary.exhaustive {
+            notice(self.summary);
+        }
+        Ok(())
+    }
+
+    /// Gives the outcome if the search can go on.
+    async fn pass(&mut self, schedule: &[Planned]) -> Result<Outcome, Counterexample> {
+        let outcome = self.judge.try_schedule(schedule).await?;
+        self.summary.runs += 1;
+        self.summary.skipped_repeats |= outcome.skipped_repeats;
+        match outcome.unreached.first() {
+            Some(missed) if !self.settings.is_real_io => {
+                return Err(self.judge.case(schedule).strayed(missed, &outcome.clues));
+            }
+            Some(_) => self.summary.count_stray(),
+            None => {}
+        }
+        match outcome.failure {
+            Some(_) => Err(self.judge.diagnose(schedule, outcome, Origin::Search).await),
+            None => Ok(outcome),
+        }
+    }
+
+    fn candidates(&self, outcome: &Outcome) -> Vec<Candidate> {
+        let Settings {
+            is_thorough,
+            without,
+            ..
+        } = &self.settings;
+        let mut candidates = Vec::new();
+        for offer in &outcome.offers {
+            let Offer {
+                point,
+                exposure,
+                is_on_same_job,
+            } = *offer;
+            let action = self.judge.runner.sites.get(point.site).action;
+            for &mishap in action.mishaps() {
+                let is_wanted =
+                    (*is_thorough || !mishap.is_thorough()) && !without.contains(&mishap);
+                if is_wanted && exposure.allows(action, mishap) {
+                    candidates.push(Candidate {
+                        point,
+                        mishap,
+                        is_on_same_job,
+                    });
+                }
+            }
+        }
+        candidates
+    }
+
+    fn schedule_of(&self, Branch { earlier, last }: Branch) -> Arc<[Planned]> {
+        let last = Planned {
+            point: last.point,
+            mishap: last.mishap,
+            length: last.mishap.usual_length(self.settings.lasting),
+        };
+        earlier.iter().copied().chain([last]).collect()
+    }
+
+    async fn replay(&mut self, text: &str) -> Result<(), Counterexample> {
+        let judge = &mut self.judge;
+        let mishaps = text.trim().strip_suffix(LONG_QUIET);
+        let parsed = schedule::parse(
+            mishaps.unwrap_or(text),
+            judge.lasting,
+            &mut judge.runner.sites,
+        );
+        let schedule = parsed.map_err(|problem| Counterexample::malformed(text, &problem))?;
+        judge.rules.is_thorough |= schedule.iter().any(|it| it.mishap.is_thorough());
+        if mishaps.is_some() {
+            judge.rules.is_thorough = true;
+            judge.lengthen_quiet();
+        }
+        let outcome = judge.try_schedule(&schedule).await?;
+        (self.summary.runs, self.summary.exhaustive) = (1, false);
+        match (outcome.unreached.first(), &outcome.failure) {
+            (Some(missed), failure) => {
+                Err(judge.case(&schedule).does_not_fit(missed, failure.as_ref()))
+            }
+            (None, Some(_)) => Err(judge.diagnose(&schedule, outcome, Origin::Replay).await),
+            (None, None) if schedule.is_empty() && outcome.offers.is_empty() => {
+                Err(judge.case(&schedule).no_points())
+            }
+            (None, None) => Ok(()),
+        }
+    }
+}

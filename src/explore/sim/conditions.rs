@@ -1,0 +1,97 @@
+//! The lasting mishaps that are in force in a run.
+
+use std::time::{Duration, Instant};
+
+use crate::Envelope;
+use crate::explore::mishap::{Action, Mishap, dependency_of};
+use crate::explore::schedule::SiteId;
+
+/// A site that is reached this often at one instant is in a loop with no pause.
+const SPIN: u32 = 1_000;
+/// A real call takes time, so such a loop outlasts a mishap. On a paused clock it would never end.
+const TIME_PER_SPIN: Duration = Duration::from_secs(10);
+
+struct Condition {
+    number: usize,
+    mishap: Mishap,
+    /// The subject of the point at which it began.
+    subject: String,
+}
+
+/// A job whose ack the broker has lost.
+struct Echo {
+    job: Envelope,
+    /// On the broker's clock.
+    due: Duration,
+}
+
+#[derive(Default)]
+pub(super) struct Conditions {
+    in_force: Vec<Condition>,
+    /// The latest end of any so far.
+    until: Option<Instant>,
+    spinning: Vec<SiteId>,
+    echoes: Vec<Echo>,
+}
+
+impl Conditions {
+    /// `number` is the mishap's, and ends it.
+    pub fn begin(&mut self, number: usize, mishap: Mishap, subject: &str, ends: Instant) {
+        self.in_force.push(Condition {
+            number,
+            mishap,
+            subject: subject.to_owned(),
+        });
+        self.until = self.until.max(Some(ends));
+    }
+
+    pub fn end(&mut self, number: usize) {
+        self.in_force.retain(|each| each.number != number);
+        self.spinning.clear();
+    }
+
+    pub fn until(&self) -> Option<Instant> {
+        self.until
+    }
+
+    pub fn has(&self, mishap: Mishap) -> bool {
+        self.in_force.iter().any(|each| each.mishap == mishap)
+    }
+
+    /// The mishap that makes this call fail.
+    pub fn dooming(&self, action: Action, subject: &str) -> Option<Mishap> {
+        if self.in_force.is_empty() {
+            return None;
+        }
+        let is_down = |each: &Condition| {
+            each.mishap == Mishap::Down && dependency_of(&each.subject) == dependency_of(subject)
+        };
+        match action {
+            Action::Receive | Action::Step => None,
+            Action::Fails => self.in_force.iter().any(is_down).then_some(Mishap::Down),
+            _ if self.has(Mishap::Outage) => Some(Mishap::Outage),
+            _ => (action.stores() && self.has(Mishap::Blocked)).then_some(Mishap::Blocked),
+        }
+    }
+
+    /// How long this visit must take, so that the clock can reach the end of the mishaps.
+    pub fn spin_time(&mut self, site: SiteId, visits_at_this_instant: u32) -> Option<Duration> {
+        if self.in_force.is_empty() {
+            return None;
+        }
+        if visits_at_this_instant == SPIN {
+            self.spinning.push(site);
+        }
+        self.spinning.contains(&site).then_some(TIME_PER_SPIN)
+    }
+
+    pub fn expect_echo(&mut self, job: Envelope, due: Duration) {
+        self.echoes.push(Echo { job, due });
+    }
+
+    /// Whether `job` is one whose ack was lost, which has now come again.
+    pub fn take_echo(&mut self, job: &Envelope, now: impl Fn() -> Duration) -> bool {
+        let index = (self.echoes.iter()).position(|echo| echo.job == *job && echo.due <= now());
+        index.map(|index| self.echoes.remove(index)).is_some()
+    }
+}

@@ -1,0 +1,253 @@
+//! Points that can stand in production code, since they find their process by themselves.
+
+use std::cell::{Cell, RefCell};
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::{Arc, Weak};
+
+use super::instance::{Answer, Instance};
+use super::outcome::Failure;
+use super::simulation::Simulation;
+use super::task_group::GroupHandle;
+use crate::BoxedError;
+use crate::explore::mishap::{Exposure, dependency_of};
+use crate::runtime::{self, job};
+use crate::text::{QueueName as Name, excerpt};
+
+thread_local! {
+    /// The run that began on this thread, and has not ended.
+    static RUN: RefCell<Weak<Simulation>> = const { RefCell::new(Weak::new()) };
+    static IS_IN_REAL_EFFECT: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Until the guard is dropped, an effect on this thread that no process owns fails the run.
+pub(super) fn claim_thread(simulation: &Arc<Simulation>) -> impl Drop + use<> {
+    struct Claim(Weak<Simulation>);
+
+    impl Drop for Claim {
+        fn drop(&mut self) {
+            let _ = RUN.try_with(|run| {
+                if run.borrow().ptr_eq(&self.0) {
+                    run.take();
+                }
+            });
+        }
+    }
+
+    RUN.set(Arc::downgrade(simulation));
+    Claim(Arc::downgrade(simulation))
+}
+
+/// Marks `future` as an effect that outlives a crash, such as a write to a database.
+///
+/// In a process under the explorer this is a [`step`](crate::explore::Process::step) and then the future.
+/// Anywhere else it just awaits the future, so it can stand in production code. It is as cancel safe
+/// as `future`. For a call that can fail, use [`try_effect`].
+///
+/// The process is found through the task, so start tasks with
+/// [`runtime::spawn`](crate::runtime::spawn). In a task that no process owns, such as one from
+/// `tokio::spawn`, this fails the run if it is on the run's thread, and is missed if it is not.
+///
+/// ```
+/// use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+///
+/// async fn count_visit(visits: &AtomicU32) {
+///     membroker::explore::effect("count", async { visits.fetch_add(1, SeqCst) }).await;
+/// }
+/// ```
+pub async fn effect<F: Future>(name: &str, future: F) -> F::Output {
+    perform(name, |_| future).await
+}
+
+/// Like [`effect`], for a call that can fail. The explorer also makes it fail once, fail for a long
+/// time, and fail after it has worked.
+///
+/// The text of `name` up to its first `/` names the dependency, so `db/load` and `db/save` go down
+/// together.
+///
+/// ```
+/// use membroker::explore::{EffectError, try_effect};
+///
+/// async fn charge(order: u32) -> Result<(), EffectError> {
+///     try_effect("gateway/charge", post("/charges", order)).await
+/// }
+/// # async fn post(_: &str, _: u32) -> std::io::Result<()> { Ok(()) }
+/// # futures::executor::block_on(charge(42)).unwrap();
+/// ```
+///
+/// # Errors
+///
+/// The future's own error, or one that the explorer has made up.
+pub async fn try_effect<T, E, F>(name: &str, future: F) -> Result<T, EffectError>
+where
+    F: Future<Output = Result<T, E>>,
+    E: Into<BoxedError>,
+{
+    let outcome = perform(name, |owner| async move {
+        let instance = owner.as_ref().and_then(|owner| owner.instance.as_ref());
+        let lost = match instance.map(|instance| instance.ask(name, Exposure::Answered)) {
+            None | Some(Answer::Works) => None,
+            Some(Answer::IsLost(struck)) => Some(struck),
+            Some(Answer::Fails) => return Err(Cause::Refused),
+            Some(Answer::IsDown) => return Err(Cause::Down),
+        };
+        let outcome = future.await.map_err(Into::into);
+        if let (Some(owner), Err(error)) = (&owner, &outcome) {
+            owner.note_error(name, error);
+        }
+        match (outcome, owner.zip(lost)) {
+            (outcome, None) => outcome.map_err(Cause::Own),
+            (_, Some((owner, struck))) => {
+                owner.simulation.begin(struck);
+                Err(Cause::NoAnswer)
+            }
+        }
+    });
+    outcome.await.map_err(|cause| EffectError {
+        name: name.to_owned(),
+        cause,
+    })
+}
+
+/// The error of [`try_effect`]. Its `source` is the future's own error, if that is what failed.
+///
+/// Do not take any other for a sign that the call had no effect: as in production, it may have.
+#[derive(Debug)]
+pub struct EffectError {
+    name: String,
+    cause: Cause,
+}
+
+#[derive(Debug)]
+enum Cause {
+    Own(BoxedError),
+    Refused,
+    Down,
+    NoAnswer,
+}
+
+impl fmt::Display for EffectError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} failed: ", Name(&self.name))?;
+        match &self.cause {
+            Cause::Own(error) => error.fmt(f),
+            Cause::Refused => f.write_str("it was refused"),
+            Cause::Down => write!(f, "{} is down", Name(dependency_of(&self.name))),
+            Cause::NoAnswer => f.write_str("no answer came"),
+        }
+    }
+}
+
+impl std::error::Error for EffectError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match &self.cause {
+            Cause::Own(error) => Some(&**error),
+            _ => None,
+        }
+    }
+}
+
+impl EffectError {
+    /// The future's own error, or `None` if the explorer made this one up.
+    ///
+    /// ```
+    /// let parse = membroker::explore::try_effect("parse", async { "x".parse::<u8>() });
+    /// let own = futures::executor::block_on(parse).unwrap_err().into_inner().unwrap();
+    /// assert!(own.is::<std::num::ParseIntError>());
+    /// ```
+    pub fn into_inner(self) -> Option<BoxedError> {
+        match self.cause {
+            Cause::Own(error) => Some(error),
+            _ => None,
+        }
+    }
+}
+
+/// Whose code an effect is in.
+#[derive(Clone)]
+struct Owner {
+    simulation: Arc<Simulation>,
+    /// `None` in the scenario's own.
+    instance: Option<Arc<Instance>>,
+}
+
+impl Owner {
+    fn find(effect: &str) -> Option<Self> {
+        let owner = GroupHandle::with_current(|group| {
+            Some(Self {
+                simulation: group.simulation.upgrade()?,
+                instance: group.instance.upgrade(),
+            })
+        });
+        if owner.is_none() {
+            let run = RUN.try_with(|run| run.borrow().upgrade()).ok()??;
+            run.fail(Failure::UnownedEffect(effect.to_owned()));
+        }
+        owner
+    }
+
+    fn note_error(&self, effect: &str, error: &BoxedError) {
+        let effect = Name(effect);
+        self.simulation.record().clues.effect_error = Some(format!("{effect}: {error}"));
+        if let Some(instance) = &self.instance {
+            let error = excerpt(error.to_string(), 100);
+            instance.tell(job::current(), || format!("sees {effect} fail: {error}"));
+        }
+    }
+}
+
+/// Makes the step, and then runs `act`: in its turn, if it is real I/O.
+async fn perform<F: Future>(name: &str, act: impl FnOnce(Option<Owner>) -> F) -> F::Output {
+    let Some(owner) = Owner::find(name) else {
+        return act(None).await;
+    };
+    let Owner {
+        simulation,
+        instance,
+    } = &owner;
+    // An effect inside another has the turn already.
+    let Some(io) = (simulation.real_io.as_ref()).filter(|_| !IS_IN_REAL_EFFECT.get()) else {
+        if let Some(instance) = instance {
+            instance.step(name).await;
+        }
+        return act(Some(owner)).await;
+    };
+    let in_turn = runtime::hold(async {
+        let mut turn = io.take_turn().await;
+        if let Some(instance) = instance {
+            if let Some(setback) = instance.begin_step(name).await {
+                drop(turn);
+                setback.await;
+                turn = io.take_turn().await;
+            }
+            instance.end_step(name).await;
+        }
+        let output = (turn.run(simulation, name, marked_as_real(act(Some(owner.clone()))))).await;
+        // Those of a poller go on whether or not the run is stuck.
+        if instance.as_ref().is_none_or(|it| it.has_a_job()) {
+            simulation.progress.count_effect();
+        }
+        output
+    });
+    // Boxed, so that production code does not carry the room for it.
+    Box::pin(in_turn).await
+}
+
+async fn marked_as_real<F: Future>(future: F) -> F::Output {
+    struct Unmark;
+
+    impl Drop for Unmark {
+        fn drop(&mut self) {
+            IS_IN_REAL_EFFECT.set(false);
+        }
+    }
+
+    let mut future = pin!(future);
+    poll_fn(|cx| {
+        IS_IN_REAL_EFFECT.set(true);
+        let _even_in_a_panic = Unmark;
+        future.as_mut().poll(cx)
+    })
+    .await
+}

@@ -1,0 +1,324 @@
+//! One life of a process, and what each mishap does to it.
+
+use std::future::{pending, poll_fn};
+use std::pin::{Pin, pin};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures::FutureExt;
+
+use super::simulation::{Fate, Simulation, Struck, Visit};
+use super::stopping::StopSignal;
+use super::task_group::GroupHandle;
+use crate::explore::mishap::{Action, Exposure, Mishap, dependency_of};
+use crate::explore::report::Remark;
+use crate::locking::lock;
+use crate::runtime::group::Group;
+use crate::runtime::job::{self, JobMark};
+use crate::runtime::{Lifted, Sleep};
+use crate::state::Mode;
+use crate::text::{QueueName as Name, excerpt};
+use crate::yielding::yield_now;
+use crate::{Connection, Error, Result, Uuid};
+
+/// A loop of steps must leave the rest of the run its turns, as a loop of calls does.
+const STEPS_PER_YIELD: u32 = 128;
+
+/// The time that a mishap costs. It passes even inside a `hold`, where a sleep would never end.
+pub(super) struct Setback {
+    sleep: Sleep,
+    _holds: Lifted,
+}
+
+impl Setback {
+    pub fn new(length: Duration) -> Self {
+        Self {
+            sleep: Sleep::new(length),
+            _holds: Lifted::enclosing_holds(),
+        }
+    }
+}
+
+impl Future for Setback {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        self.sleep.poll_unpin(cx)
+    }
+}
+
+/// What the broker is to do wrong in one call.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Injection {
+    pub fault: Option<Mode>,
+    /// For an ack: the job is to come again after this long.
+    pub echo_after: Option<Duration>,
+}
+
+/// How a dependency answers.
+pub(super) enum Answer {
+    Works,
+    Fails,
+    IsDown,
+    /// It works, and the answer is lost. The caller begins this mishap after the effect.
+    IsLost(Struck),
+}
+
+pub(super) struct Instance {
+    pub name: Arc<str>,
+    pub simulation: Arc<Simulation>,
+    pub tasks: Arc<GroupHandle>,
+    pub connection: Connection,
+    pub stop_signal: StopSignal,
+    /// The jobs that its streams have yielded, and that it has not settled.
+    pub jobs_in_hand: Mutex<Vec<Uuid>>,
+    is_closed: AtomicBool,
+    steps: AtomicU32,
+}
+
+impl Instance {
+    pub fn new(name: &Arc<str>, simulation: &Arc<Simulation>) -> Arc<Self> {
+        let connection = simulation.backend.connect();
+        simulation.record().connections.push(connection.clone());
+        Arc::new_cyclic(|this| Self {
+            name: Arc::clone(name),
+            simulation: Arc::clone(simulation),
+            tasks: GroupHandle::of_process(Arc::downgrade(simulation), this.clone()),
+            connection,
+            stop_signal: StopSignal::default(),
+            jobs_in_hand: Mutex::default(),
+            is_closed: AtomicBool::new(false),
+            steps: AtomicU32::new(0),
+        })
+    }
+
+    /// Adds a line to the timeline. `what` follows the process's name.
+    pub fn tell(&self, job: Option<JobMark>, what: impl FnOnce() -> String) {
+        (self.simulation).remark(|| Remark::about(&self.name, what(), job));
+    }
+
+    pub fn tell_failure(&self, job: Option<JobMark>, what: &str, error: &Error) {
+        let error = || excerpt(error.to_string(), 60);
+        self.tell(job, || format!("sees its {what} fail: {}", error()));
+    }
+
+    pub fn attribute<T>(&self, act: impl FnOnce() -> T) -> T {
+        self.simulation.attribute(&self.name, act)
+    }
+
+    pub fn poll_alive(&self, cx: &Context<'_>) -> Poll<()> {
+        if self.tasks.is_stopped() {
+            self.simulation.park(cx.waker());
+            return Poll::Pending;
+        }
+        Poll::Ready(())
+    }
+
+    pub fn if_alive(&self) -> impl Future<Output = ()> {
+        poll_fn(|cx| self.poll_alive(cx))
+    }
+
+    pub fn has_made_a_step(&self) -> bool {
+        self.steps.load(Relaxed) > 0
+    }
+
+    pub fn has_a_job(&self) -> bool {
+        job::current().is_some() || !lock(&self.jobs_in_hand).is_empty()
+    }
+
+    /// Closes the connection, so that not even another executor's task can use it.
+    pub fn disconnect(&self) {
+        self.is_closed.store(true, Relaxed);
+        self.connection.calls().close();
+    }
+
+    fn crash(&self) {
+        self.tasks.stop();
+        self.connection.cut();
+        self.disconnect();
+    }
+
+    fn reach(&self, visit: Visit<'_>) -> Fate {
+        // Outside a `Worker`, a process with one job in hand is most likely working on that.
+        let job = visit.job.map(|job| job.id).or_else(|| {
+            match self
+                .simulation
+                .rules
+                .is_thorough
+                .then(|| lock(&self.jobs_in_hand))?[..]
+            {
+                [only] => Some(only),
+                _ => None,
+            }
+        });
+        self.simulation.reach(&self.name, visit, job)
+    }
+
+    /// The first half of a step: the process may die here, or be given a setback to wait out.
+    pub async fn begin_step(self: &Arc<Self>, name: &str) -> Option<Setback> {
+        if self.steps.fetch_add(1, Relaxed) % STEPS_PER_YIELD == STEPS_PER_YIELD - 1 {
+            yield_now().await;
+        }
+        self.if_alive().await;
+        self.pause_point(Action::Step, name, job::current())
+    }
+
+    pub async fn end_step(&self, name: &str) {
+        self.if_alive().await;
+        self.tell(job::current(), || format!("does step {}", Name(name)));
+    }
+
+    pub async fn step(self: &Arc<Self>, name: &str) {
+        if let Some(setback) = self.begin_step(name).await {
+            setback.await;
+        }
+        self.end_step(name).await;
+    }
+
+    /// A step, or a job's arrival. The caller waits for what this gives, and then sees whether the
+    /// process is still alive.
+    pub fn pause_point(
+        self: &Arc<Self>,
+        action: Action,
+        subject: &str,
+        job: Option<JobMark>,
+    ) -> Option<Setback> {
+        let exposure = match self.stop_signal.is_awaited() {
+            true => Exposure::Stoppable,
+            false => Exposure::Usual,
+        };
+        let fate = self.reach(Visit {
+            action,
+            subject,
+            exposure,
+            job,
+        });
+        let Some(struck) = fate.struck else {
+            return fate.spin_time.map(Setback::new);
+        };
+        let planned = self.simulation.begin(struck);
+        match planned.mishap {
+            Mishap::CrashBefore => self.crash(),
+            Mishap::Deploy => self.deploy(planned.length),
+            Mishap::Cut => {
+                self.connection.cut();
+                return Some(Setback::new(planned.length));
+            }
+            _ => return Some(Setback::new(planned.length)),
+        }
+        None
+    }
+
+    fn deploy(self: &Arc<Self>, grace: Duration) {
+        self.stop_signal.send();
+        let (this, grace) = (Arc::clone(self), Sleep::new(grace));
+        self.simulation.root.spawn(Box::pin(grace.map(move |()| {
+            if !this.tasks.is_stopped() {
+                this.tell(None, || {
+                    "is killed, as it has not stopped in time".to_owned()
+                });
+                this.crash();
+            }
+        })));
+    }
+
+    /// A call to a dependency of the user's.
+    pub fn ask(&self, subject: &str, exposure: Exposure) -> Answer {
+        let job = job::current();
+        let fate = self.reach(Visit {
+            action: Action::Fails,
+            subject,
+            exposure,
+            job,
+        });
+        match fate.struck {
+            Some(struck) if struck.planned.mishap == Mishap::Unconfirmed => Answer::IsLost(struck),
+            Some(struck) => match self.simulation.begin(struck).mishap {
+                Mishap::Down => Answer::IsDown,
+                _ => Answer::Fails,
+            },
+            None if fate.doom.is_some() => {
+                let dependency = Name(dependency_of(subject));
+                self.tell(job, || format!("finds {dependency} still down"));
+                Answer::IsDown
+            }
+            None => Answer::Works,
+        }
+    }
+
+    /// A call to the broker, or a settle.
+    pub async fn call<T, F: Future<Output = Result<T>>>(
+        &self,
+        action: Action,
+        subject: &str,
+        job: Option<JobMark>,
+        make: impl FnOnce(Injection) -> F,
+    ) -> Result<T> {
+        self.if_alive().await;
+        let Fate {
+            mut struck,
+            doom,
+            spin_time,
+        } = match self.is_closed.load(Relaxed) {
+            true => Fate::default(),
+            false => self.reach(Visit {
+                action,
+                subject,
+                exposure: Exposure::Usual,
+                job,
+            }),
+        };
+        if let Some(length) = spin_time.filter(|_| doom.is_some()) {
+            Setback::new(length).await;
+        }
+        let afterwards = struck.take_if(|struck| {
+            matches!(struck.planned.mishap, Mishap::CrashAfter | Mishap::CutAfter)
+        });
+        let planned = struck.map(|struck| self.simulation.begin(struck));
+        let mut injection = Injection::default();
+        match planned.map(|planned| planned.mishap).or(doom) {
+            Some(Mishap::Refused | Mishap::Blocked) => injection.fault = Some(Mode::NoEffect),
+            Some(Mishap::Unconfirmed) => injection.fault = Some(Mode::AfterEffect),
+            Some(Mishap::HalfDone) => injection.fault = Some(Mode::BeforeAck),
+            Some(Mishap::Echo) => injection.echo_after = planned.map(|planned| planned.length),
+            Some(Mishap::Cut) => {
+                self.connection.cut();
+                return Err(Error::Disconnected);
+            }
+            Some(Mishap::Outage) if planned.is_some() => {
+                // Not the backend's own outage, which would reach the test's handle too.
+                let connections = self.simulation.record().connections.clone();
+                connections.iter().for_each(Connection::cut);
+                return Err(Error::Disconnected);
+            }
+            Some(Mishap::Outage) => {
+                self.tell_failure(job, action.name(), &Error::Disconnected);
+                return Err(Error::Disconnected);
+            }
+            Some(Mishap::CrashBefore) => {
+                self.crash();
+                self.if_alive().await;
+                pending().await
+            }
+            _ => {}
+        }
+        let mut call = pin!(make(injection));
+        let mut outcome = poll_fn(|cx| self.attribute(|| call.as_mut().poll(cx))).await;
+        match afterwards.map(|struck| self.simulation.begin(struck).mishap) {
+            Some(Mishap::CrashAfter) => self.crash(),
+            Some(_) => {
+                self.connection.cut();
+                outcome = Err(Error::Disconnected);
+            }
+            None => {
+                if let (Err(error), None) = (&outcome, injection.fault) {
+                    self.tell_failure(job, action.name(), error);
+                }
+            }
+        }
+        self.if_alive().await;
+        outcome
+    }
+}

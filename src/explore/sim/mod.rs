@@ -1,0 +1,28 @@
+//! Runs a scenario once, under one schedule.
+//!
+//! A [`Runner`] makes a `Simulation` for each run. Each time that a process starts it is a new
+//! `Instance`, whose tasks form a `TaskGroup`. `Process`, its deliveries and `effect` all reach their
+//! points through that instance, which is the one place where a mishap takes effect.
+
+mod conditions;
+mod delivery;
+mod effect;
+mod instance;
+mod outcome;
+mod points;
+mod process;
+mod real_io;
+mod run;
+mod runner;
+mod simulation;
+mod stopping;
+mod supervisor;
+mod task_group;
+mod watchdog;
+
+pub use self::effect::{EffectError, effect, try_effect};
+pub(super) use self::outcome::{Clues, Failure, Offer, Outcome};
+pub use self::process::Process;
+pub(super) use self::real_io::Pace;
+pub use self::run::{Exit, Run};
+pub(super) use self::runner::{Rules, Runner, Scenario};

@@ -1,0 +1,140 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::delivery::ProcessStream;
+use super::instance::{Answer, Injection, Instance};
+use crate::explore::mishap::{Action, Exposure};
+use crate::memory::Calls;
+use crate::runtime::job;
+use crate::state::{Purpose, Submission};
+use crate::{Backend, DeliveryStream, Envelope, QueueConfig, Result};
+
+/// One life of a process: a [`Backend`] with a connection of its own, to which mishaps happen.
+///
+/// Each of its calls but `close`, each settle of its deliveries, and each job's arrival is a point
+/// where one can. Once the process has died, none of them ever returns.
+///
+/// Its calls are as cancel safe as those of [`MemoryBackend`](crate::MemoryBackend).
+#[derive(Clone)]
+pub struct Process(pub(super) Arc<Instance>);
+
+impl Process {
+    /// A point between two of your own effects, where the process can crash, stall or lose its
+    /// connection. [`effect`](crate::explore::effect()) makes one for you. It is cancel safe.
+    ///
+    /// ```
+    /// # use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+    /// async fn charge(process: &membroker::explore::Process, charges: &AtomicU32) {
+    ///     process.step("charge").await;
+    ///     charges.fetch_add(1, SeqCst);
+    /// }
+    /// ```
+    pub async fn step(&self, name: &str) {
+        self.0.step(name).await;
+    }
+
+    /// For a test double: whether the dependency called `name` fails this time. It cannot wait, so
+    /// it does not stop a process that has died: put a [`step`](Self::step) before it.
+    /// [`try_effect`](crate::explore::try_effect) does both, and also loses the answer to a call that worked.
+    ///
+    /// ```
+    /// fn send_email(process: &membroker::explore::Process) -> Result<(), &'static str> {
+    ///     if process.fails("smtp") { Err("421 try again later") } else { Ok(()) }
+    /// }
+    /// ```
+    pub fn fails(&self, name: &str) -> bool {
+        if self.0.tasks.is_stopped() {
+            return false;
+        }
+        match self.0.ask(name, Exposure::Usual) {
+            Answer::Works => false,
+            Answer::Fails | Answer::IsDown => true,
+            Answer::IsLost(struck) => {
+                self.0.simulation.begin(struck);
+                true
+            }
+        }
+    }
+
+    /// Stands for `SIGTERM`: ready once a [`Deploy`](crate::explore::Mishap::Deploy) has asked this process
+    /// to stop. Only a process that has called this is ever asked.
+    ///
+    /// The future can be polled again after it has been ready, and is cancel safe.
+    ///
+    /// ```
+    /// use membroker::{QueueConfig, Worker, explore::Run};
+    ///
+    /// fn start_mailer(run: &Run) {
+    ///     run.spawn("mailer", |process| {
+    ///         let stop = process.stopping();
+    ///         Worker::new(process, QueueConfig::new("emails")).run_until(stop, async |_| Ok(()))
+    ///     });
+    /// }
+    /// ```
+    pub fn stopping(&self) -> impl Future<Output = ()> + Clone + Send + Unpin + use<> {
+        self.0.stop_signal.subscribe()
+    }
+
+    fn calls(&self, injection: Injection) -> Calls<'_> {
+        self.0.connection.calls().with_fault(injection.fault)
+    }
+
+    async fn submit(&self, action: Action, submission: Submission<'_>) -> Result<()> {
+        let submit = |injection| self.calls(injection).submit(submission);
+        (self
+            .0
+            .call(action, &submission.envelope.queue, job::current(), submit))
+        .await
+    }
+}
+
+#[async_trait]
+impl Backend for Process {
+    async fn declare(&self, queues: &[QueueConfig]) -> Result<()> {
+        let first = queues.first().map_or("", |queue| &queue.name);
+        let declare = |injection| self.calls(injection).declare(queues);
+        self.0
+            .call(Action::Declare, first, job::current(), declare)
+            .await
+    }
+
+    async fn publish(&self, envelope: &Envelope, delay: Option<Duration>) -> Result<()> {
+        (self.submit(Action::Publish, Submission::publish(envelope, delay))).await
+    }
+
+    async fn defer(&self, envelope: &Envelope, delay: Duration) -> Result<()> {
+        let submission = Submission::after(envelope, delay, Purpose::Deferral);
+        self.submit(Action::PublishDeferred, submission).await
+    }
+
+    async fn consume(&self, queue: &QueueConfig) -> Result<DeliveryStream> {
+        let consume = |injection| self.calls(injection).consume(queue);
+        let stream = self
+            .0
+            .call(Action::Consume, &queue.name, job::current(), consume)
+            .await?;
+        Ok(Box::pin(ProcessStream::new(Arc::clone(&self.0), stream)))
+    }
+
+    async fn close(&self) -> Result<()> {
+        self.0.if_alive().await;
+        self.0.tell(None, || "closes its connection".to_owned());
+        self.0.disconnect();
+        Ok(())
+    }
+
+    fn jitter_seed(&self) -> u64 {
+        self.0.connection.jitter_seed()
+    }
+}
+
+impl fmt::Debug for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Process")
+            .field("name", &self.0.name)
+            .finish_non_exhaustive()
+    }
+}
