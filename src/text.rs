@@ -11,6 +11,11 @@ const ELLIPSIS: &str = "...";
 /// Escapes `bytes` so they cannot disturb a terminal, and cuts them to `width` characters.
 pub(crate) fn excerpt(bytes: impl AsRef<[u8]>, width: usize) -> String {
     let bytes = bytes.as_ref();
+    // Every failed effect is named, so a search spends a twentieth of its time here without this.
+    let is_plain = |byte: &u8| matches!(byte, b' '..=b'[' | b']'..=b'~');
+    if bytes.len() <= width && bytes.iter().all(is_plain) {
+        return String::from_utf8_lossy(bytes).into_owned();
+    }
     // No character takes more than four bytes, so the rest of a large payload is never read.
     let head = &bytes[..bytes.len().min(4 * (width + 1))];
     let pieces = head.utf8_chunks().flat_map(|chunk| {

@@ -4,6 +4,7 @@ mod bugs;
 mod lasting_bugs;
 mod order;
 mod processes;
+mod real_io;
 mod reports;
 mod search;
 mod support;

@@ -10,18 +10,25 @@ use crate::explore::schedule::{Planned, Point, SiteId};
 /// A poller's first few rounds stand for all the rest.
 const ROUNDS_OFFERED: u32 = 3;
 
-/// The time, and how much has happened on the broker.
+/// Is the same at two visits to a site if nothing new has happened in between.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum News {
+    BrokerEvents(usize),
+    /// While its calls are bound to fail, the retries of a job are no news.
+    FailingJob(Option<Uuid>),
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Moment {
     pub now: Instant,
-    pub events: usize,
+    pub news: News,
 }
 
 #[derive(Clone, Default)]
 struct Visits {
     count: u32,
     latest: Option<Moment>,
-    /// Visits in a row that came after a sleep, with nothing new on the broker.
+    /// Visits in a row that came after a sleep, with no news.
     idle_rounds: u32,
     /// Visits in a row between which the clock stood still.
     at_this_instant: u32,
@@ -38,7 +45,7 @@ impl Visits {
         } else {
             self.at_this_instant + 1
         };
-        self.idle_rounds = match moment.events == latest.events {
+        self.idle_rounds = match moment.news == latest.news {
             true => self.idle_rounds + u32::from(has_slept),
             false => 0,
         };

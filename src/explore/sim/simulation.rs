@@ -10,7 +10,7 @@ use futures::channel::oneshot;
 
 use super::conditions::Conditions;
 use super::outcome::{Clues, Failure, Outcome};
-use super::points::{Moment, Points};
+use super::points::{Moment, News, Points};
 use super::real_io::RealIo;
 use super::runner::Rules;
 use super::task_group::GroupHandle;
@@ -111,7 +111,10 @@ impl Simulation {
         let exposure = doom.map_or(visit.exposure, |_| Exposure::Doomed);
         let moment = self.rules.is_thorough.then(|| Moment {
             now: runtime::now(),
-            events: self.backend.total_events(),
+            news: match record.conditions.has(Mishap::Down) || doom.is_some() {
+                true => News::FailingJob(job),
+                false => News::BrokerEvents(self.backend.total_events()),
+            },
         });
         if let Some(trace) = (record.trace.as_mut()).filter(|_| record.points.unreached.is_empty())
         {
