@@ -1,4 +1,4 @@
-//! A whole small service: JSON jobs, a health check, a redrive and a graceful stop.
+//! A whole small service: typed jobs, a health check, a redrive and a graceful stop.
 //!
 //! `cargo run --example service --features json,rabbitmq` uses the fake. With `AMQP_URL` set, it
 //! uses that broker, and deletes its queue `example.receipts` at the end.
@@ -9,8 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use membroker::{
-    Admin, Backend, Envelope, JobError, MemoryBackend, QueueConfig, RabbitMqBackend, Select,
-    Worker, runtime,
+    Admin, Backend, Job, MemoryBackend, QueueConfig, RabbitMqBackend, Select, Worker, runtime,
 };
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, oneshot};
@@ -21,6 +20,12 @@ const QUEUE: &str = "example.receipts";
 struct Receipt {
     order: u32,
     email: String,
+}
+
+impl Job for Receipt {
+    fn queue() -> QueueConfig {
+        QueueConfig::new(QUEUE)
+    }
 }
 
 /// Stands in for a mail provider. A real one would be given the order as an idempotency key.
@@ -44,22 +49,14 @@ impl Mailer {
     }
 }
 
-async fn enqueue(broker: &impl Backend, receipt: &Receipt) -> membroker::Result<()> {
-    broker.publish(&Envelope::json(QUEUE, receipt)?, None).await
-}
-
 async fn work(
     broker: impl Backend,
     mailer: Arc<Mailer>,
     stop: impl Future<Output = ()>,
 ) -> membroker::Result<()> {
     let mailer = &*mailer;
-    let handler = |job: Envelope| async move {
-        // No retry can mend a payload that does not parse.
-        let receipt = job.decode().map_err(JobError::permanent)?;
-        Ok(mailer.send(receipt).await?)
-    };
-    Worker::new(broker, QueueConfig::new(QUEUE))
+    let handler = Receipt::handler(|receipt, _| async move { Ok(mailer.send(receipt).await?) });
+    Worker::new(broker, Receipt::queue())
         .max_attempts(3)
         .backoff(|attempt| Duration::from_millis(50) * attempt)
         .timeout(Duration::from_secs(30))
@@ -84,7 +81,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
         Ok(url) => Arc::new(RabbitMqBackend::connect(&url).await?),
         Err(_) => Arc::new(MemoryBackend::builder().strict().build()),
     };
-    broker.declare(&[QueueConfig::new(QUEUE)]).await?;
+    broker.declare(&[Receipt::queue()]).await?;
     let mailer = Arc::new(Mailer::default());
     // In production, `tokio::signal` would be what stops it.
     let (stop, stopped) = oneshot::channel::<()>();
@@ -94,7 +91,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
 
     mailer.is_down.store(true, SeqCst);
     let email = "ada@example.com".to_owned();
-    enqueue(&broker, &Receipt { order: 42, email }).await?;
+    Receipt { order: 42, email }.enqueue(&broker).await?;
     while health(&broker).await.is_ok() {
         runtime::sleep(Duration::from_millis(50)).await;
     }
@@ -125,9 +122,9 @@ async fn the_health_check_fails_during_an_outage() -> Result<(), Box<dyn Error>>
 #[tokio::test]
 async fn no_mishap_loses_a_receipt() -> Result<(), Box<dyn Error>> {
     let scenario = async |run: membroker::explore::Run| {
-        run.backend().declare(&[QueueConfig::new(QUEUE)]).await?;
+        run.backend().declare(&[Receipt::queue()]).await?;
         let email = "ada@example.com".to_owned();
-        enqueue(run.backend(), &Receipt { order: 42, email }).await?;
+        Receipt { order: 42, email }.enqueue(run.backend()).await?;
         run.spawn("mailer", |process| {
             work(process, Arc::default(), std::future::pending())
         });

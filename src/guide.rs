@@ -14,7 +14,7 @@ macro_rules! guides {
 }
 
 guides! {
-    #[cfg(any(not(doctest), feature = "tokio"))]
+    #[cfg(any(not(doctest), all(feature = "json", feature = "tokio")))]
     testing: "../docs/testing.md",
     #[cfg(any(not(doctest), feature = "tokio"))]
     faults: "../docs/faults.md",

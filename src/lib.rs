@@ -37,7 +37,7 @@
 //! |---|---|
 //! | `tokio` (default) | Time and tasks on tokio, so that `pause` and `advance` work |
 //! | `async-std` | Time and tasks on async-std |
-//! | `json` | `Envelope::json` and `Envelope::decode` |
+//! | `json` | Typed jobs with the `Job` trait, and `Envelope::json` and `Envelope::decode` |
 //! | `serde` | `Serialize` and `Deserialize` for [`Envelope`] and [`QueueConfig`] |
 //! | `tracing` | Each history event as a `DEBUG` event with the target `membroker`, and a [`Worker`]'s failures |
 //! | `conformance` | The `conformance` module: the contract as tests, for any backend |
@@ -60,6 +60,8 @@ pub mod explore;
 #[cfg(doc)]
 pub mod guide;
 mod id;
+#[cfg(feature = "json")]
+mod job;
 mod job_error;
 mod locking;
 mod memory;
@@ -86,6 +88,9 @@ pub use crate::admin::{Admin, Depth, Select};
 pub use crate::backend::{Backend, Delivery, DeliveryStream};
 pub use crate::envelope::Envelope;
 pub use crate::error::{BoxedError, Error, Result};
+#[cfg(feature = "json")]
+#[cfg_attr(docsrs, doc(cfg(feature = "json")))]
+pub use crate::job::Job;
 pub use crate::job_error::{JobError, JobErrorKind};
 pub use crate::memory::{Connection, MemoryBackend, MemoryBackendBuilder, Outage, Stuck};
 pub use crate::producer::Producer;
