@@ -28,6 +28,7 @@
 //! | Skip delays | [`guide::runtimes`] | [`runtime::paused`], [`manual_clock`](MemoryBackendBuilder::manual_clock) |
 //! | Make the broker fail | [`guide::faults`] | [`Fault`], [`Connection`], [`outage`](MemoryBackend::outage) |
 //! | Search for the failure that matters | [`guide::exploring`] | [`explore::Explorer`] |
+//! | Watch the queues while you develop | [`guide::local_development`] | [`history_limit`](MemoryBackendBuilder::history_limit) |
 //! | Run in production | [`guide::workers`], [`guide::rabbitmq`] | [`Worker`], [`Admin`] |
 //! | Write a backend | [`guide::contract`], [`guide::conformance`] | [`Backend`], [`Delivery`] |
 //!
@@ -38,6 +39,7 @@
 //! | `tokio` (default) | Time and tasks on tokio, so that `pause` and `advance` work |
 //! | `async-std` | Time and tasks on async-std |
 //! | `json` | Typed jobs with the `Job` trait, and `Envelope::json` and `Envelope::decode` |
+//! | `dashboard` | `MemoryBackend::dashboard`: a live page that shows the queues |
 //! | `serde` | `Serialize` and `Deserialize` for [`Envelope`] and [`QueueConfig`] |
 //! | `tracing` | Each history event as a `DEBUG` event with the target `membroker`, and a [`Worker`]'s failures |
 //! | `conformance` | The `conformance` module: the contract as tests, for any backend |
@@ -52,6 +54,8 @@ mod backend;
 #[cfg(feature = "conformance")]
 #[cfg_attr(docsrs, doc(cfg(feature = "conformance")))]
 pub mod conformance;
+#[cfg(feature = "dashboard")]
+mod dashboard;
 #[cfg(feature = "serde")]
 mod encoding;
 mod envelope;
@@ -86,6 +90,9 @@ pub use uuid::Uuid;
 
 pub use crate::admin::{Admin, Depth, Select};
 pub use crate::backend::{Backend, Delivery, DeliveryStream};
+#[cfg(feature = "dashboard")]
+#[cfg_attr(docsrs, doc(cfg(feature = "dashboard")))]
+pub use crate::dashboard::Dashboard;
 pub use crate::envelope::Envelope;
 pub use crate::error::{BoxedError, Error, Result};
 #[cfg(feature = "json")]

@@ -19,6 +19,8 @@ mod timer;
 mod timing;
 mod trace;
 mod wait;
+#[cfg(feature = "dashboard")]
+mod window;
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -35,6 +37,8 @@ pub use self::report::Stuck;
 pub(crate) use self::report::{Row, render_rows};
 use self::shared::Shared;
 pub(crate) use self::stream::MemoryStream;
+#[cfg(feature = "dashboard")]
+pub(crate) use self::window::Window;
 use crate::state::{ClientId, Mark, Snapshot};
 
 /// A broker in memory, with the means to wait on it, look inside it, and make it fail.

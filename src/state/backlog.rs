@@ -102,8 +102,14 @@ impl Backlog {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = MessageId> {
+        self.iter_from(0)
+    }
+
+    /// This jumps to `position`, where a `skip` after the `map` would walk there.
+    pub fn iter_from(&self, position: usize) -> impl Iterator<Item = MessageId> {
         (self.levels.iter().rev())
             .flat_map(|level| level.returned.values().chain(&level.fresh))
+            .skip(position)
             .map(|queued| queued.message)
     }
 }

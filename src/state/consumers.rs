@@ -349,6 +349,19 @@ impl Consumers {
         })
     }
 
+    /// A queue's messages in flight, each with the time at which its stream yielded it, if it has.
+    #[cfg(feature = "dashboard")]
+    pub fn in_flight(&self, queue: QueueId) -> impl Iterator<Item = (MessageId, Option<Duration>)> {
+        let members = (self.lines.get(queue).into_iter()).flat_map(|line| &line.members);
+        members.flat_map(|&id| {
+            let consumer = &self.consumers[id];
+            let unread = (consumer.unread.iter()).map(|each| (each.queued.message, None));
+            (consumer.unsettled.iter())
+                .map(|(_, each)| (each.in_flight.queued.message, Some(each.delivered.now)))
+                .chain(unread)
+        })
+    }
+
     #[cfg(test)]
     pub fn is_empty(&self) -> bool {
         let unused = |line: &Line| line.turns.is_empty() && line.members.is_empty();

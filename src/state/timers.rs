@@ -268,13 +268,16 @@ impl Timers {
 
     /// Soonest first.
     pub fn of_queue(&self, queue: QueueId) -> Vec<Timer> {
-        let timers = self.queues.get(queue).into_iter();
-        let mut timers = Vec::from_iter(
-            timers
-                .flat_map(|timers| timers.heap.iter().chain(&timers.sorted))
-                .map(|t| t.0),
-        );
+        let mut timers = Vec::from_iter(self.unsorted_from(queue, 0));
         timers.sort_unstable();
         timers
+    }
+
+    /// In no particular order, leaving out the first `skipped`.
+    pub fn unsorted_from(&self, queue: QueueId, skipped: usize) -> impl Iterator<Item = Timer> {
+        (self.queues.get(queue).into_iter())
+            .flat_map(|timers| timers.heap.iter().chain(&timers.sorted))
+            .skip(skipped)
+            .map(|timer| timer.0)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::time::Duration;
 
 use super::store::Store;
@@ -67,14 +68,18 @@ struct Record {
     nanos: u32,
     message: MessageId,
     kind: EventKind,
-    has_detail: bool,
+}
+
+struct NumberedDetail {
+    event: usize,
+    detail: Detail,
 }
 
 #[derive(Default)]
 pub(super) struct History {
     records: VecDeque<Record>,
     /// One for each record that has one, in the same order.
-    details: VecDeque<Detail>,
+    details: VecDeque<NumberedDetail>,
     milestones: VecDeque<Milestone>,
     total: usize,
 }
@@ -95,17 +100,16 @@ impl History {
         message: MessageId,
         detail: Option<Detail>,
     ) {
+        let event = self.total;
         self.total += 1;
-        let has_detail = detail.is_some();
         self.records.push_back(Record {
             seconds: at.as_secs(),
             nanos: at.subsec_nanos(),
             message,
             kind,
-            has_detail,
         });
         if let Some(detail) = detail {
-            self.details.push_back(detail);
+            self.details.push_back(NumberedDetail { event, detail });
         }
     }
 
@@ -116,7 +120,7 @@ impl History {
             return None;
         }
         let record = self.records.pop_front()?;
-        if record.has_detail {
+        if (self.details.front()).is_some_and(|first| first.event < self.kept().start) {
             self.details.pop_front();
         }
         Some(record.message)
@@ -142,20 +146,36 @@ impl History {
         self.total
     }
 
+    /// The numbers of the events that have not been evicted. The first event of a run is 0.
+    pub fn kept(&self) -> Range<usize> {
+        self.total - self.records.len()..self.total
+    }
+
+    fn record(&self, number: usize) -> Record {
+        self.records[number - self.kept().start]
+    }
+
+    /// What a kept event is about.
+    #[cfg(feature = "dashboard")]
+    pub fn message(&self, number: usize) -> MessageId {
+        self.record(number).message
+    }
+
+    /// A kept event.
+    pub fn event(&self, number: usize, store: &Store) -> Event {
+        let record = self.record(number);
+        let found = (self.details).binary_search_by_key(&number, |detail| detail.event);
+        event(
+            Duration::new(record.seconds, record.nanos),
+            record.kind,
+            store.envelope(record.message),
+            found.ok().map(|index| &self.details[index].detail),
+        )
+    }
+
     /// The last `count` events, oldest first.
     pub fn latest(&self, count: usize, store: &Store) -> Vec<Event> {
-        let mut details = self.details.iter().rev();
-        let newest_first = self.records.iter().rev().take(count).map(|record| {
-            let detail = record.has_detail.then(|| details.next()).flatten();
-            event(
-                Duration::new(record.seconds, record.nanos),
-                record.kind,
-                store.envelope(record.message),
-                detail,
-            )
-        });
-        let mut events = Vec::from_iter(newest_first);
-        events.reverse();
-        events
+        let numbers = self.total - count.min(self.records.len())..self.total;
+        numbers.map(|number| self.event(number, store)).collect()
     }
 }

@@ -25,7 +25,7 @@ impl List {
         }
     }
 
-    pub fn messages(&self) -> impl Iterator<Item = MessageId> {
+    pub fn messages(&self) -> impl DoubleEndedIterator<Item = MessageId> + ExactSizeIterator {
         self.messages.iter().copied()
     }
 }

@@ -3,6 +3,8 @@
 //! A message is stored by [`Journal::accept`], and lives until [`Journal::record`] is given an event
 //! that ends it. No other part counts references, so none can leak one.
 
+#[cfg(feature = "dashboard")]
+mod browse;
 mod comebacks;
 mod dead_letters;
 mod history;
@@ -17,6 +19,8 @@ use std::time::Duration;
 
 use slotmap::SecondaryMap;
 
+#[cfg(feature = "dashboard")]
+pub(crate) use self::browse::Glance;
 pub(super) use self::comebacks::Blame;
 pub(crate) use self::comebacks::Comebacks;
 use self::comebacks::Tallies;

@@ -93,6 +93,11 @@ impl Store {
         self.get(message).id
     }
 
+    #[cfg(feature = "dashboard")]
+    pub fn payload(&self, message: MessageId) -> &[u8] {
+        &self.get(message).payload
+    }
+
     #[inline]
     pub fn retain(&mut self, message: MessageId) {
         if self.frees {

@@ -1,6 +1,8 @@
 //! [`State`], and one file for each family of calls on it.
 
 mod admin;
+#[cfg(feature = "dashboard")]
+mod browse;
 mod consume;
 mod core;
 mod declare;
@@ -13,6 +15,8 @@ mod time;
 mod wait;
 
 pub(crate) use self::admin::Administered;
+#[cfg(feature = "dashboard")]
+pub(crate) use self::browse::{Place, Placed, QueueSummary, Section, Summary};
 pub(crate) use self::consume::{Delivered, Next};
 pub(crate) use self::core::{Caller, Settings, State};
 pub(crate) use self::inspect::QueueView;

@@ -1,0 +1,225 @@
+//! Reading the state a page at a time, however much it holds.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use super::core::State;
+use crate::state::ids::{MessageId, QueueId};
+use crate::state::journal::Glance;
+use crate::state::timers::{Purpose, Timer};
+use crate::{Envelope, Event, QueueConfig, QueueStats};
+
+/// The counts of the whole broker, at one instant.
+pub(crate) struct Summary {
+    pub closed: bool,
+    pub in_outage: bool,
+    /// Sorted by name.
+    pub queues: Vec<QueueSummary>,
+    /// The numbers of the events in the history. It starts at 0 until one has been forgotten.
+    pub kept_events: Range<usize>,
+}
+
+pub(crate) struct QueueSummary {
+    pub name: String,
+    pub config: Option<QueueConfig>,
+    pub stats: QueueStats,
+    /// When its next delay ends, on the backend's clock.
+    pub next_due: Option<Duration>,
+    dead_letters: usize,
+    succeeded_kept: usize,
+}
+
+impl QueueSummary {
+    /// How many messages the section lists.
+    pub fn len(&self, section: Section) -> usize {
+        match section {
+            Section::Pending => self.stats.pending,
+            Section::InFlight => self.stats.in_flight,
+            Section::Scheduled => self.stats.delayed + self.stats.deferred,
+            Section::Dead => self.dead_letters,
+            Section::Succeeded => self.succeeded_kept,
+        }
+    }
+}
+
+/// One of a queue's lists.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Section {
+    /// In delivery order.
+    Pending,
+    /// Longest first.
+    InFlight,
+    /// Soonest first.
+    Scheduled,
+    /// Oldest first.
+    Dead,
+    /// Newest first.
+    Succeeded,
+}
+
+impl Section {
+    pub const ALL: [Self; 5] = [
+        Self::Pending,
+        Self::InFlight,
+        Self::Scheduled,
+        Self::Dead,
+        Self::Succeeded,
+    ];
+}
+
+/// Where a message is. Times are on the backend's clock.
+pub(crate) enum Place {
+    Pending {
+        ahead: usize,
+    },
+    /// `since` is `None` until the consumer's stream has yielded it.
+    InFlight {
+        since: Option<Duration>,
+    },
+    /// `due` is `None` if the delay never ends.
+    Scheduled {
+        due: Option<Duration>,
+        purpose: Purpose,
+    },
+    Dead {
+        reason: String,
+    },
+    Succeeded,
+}
+
+pub(crate) struct Placed {
+    pub envelope: Envelope,
+    pub place: Place,
+}
+
+impl State {
+    pub fn summary(&self) -> Summary {
+        let summarize = |id| QueueSummary {
+            name: self.queues.name(id).to_string(),
+            config: self.queues.config(id).cloned(),
+            stats: self.view(id).stats(),
+            next_due: self.timers.first(id).and_then(deadline),
+            dead_letters: self.journal.dead_letter_count(id),
+            succeeded_kept: self.journal.succeeded_messages(id).len(),
+        };
+        Summary {
+            closed: self.is_closed(),
+            in_outage: self.connections.in_outage(),
+            queues: self.queues.ids().map(summarize).collect(),
+            kept_events: self.journal.kept_events(),
+        }
+    }
+
+    /// The wanted events among those with these numbers, newest first.
+    pub fn sift_events(
+        &self,
+        numbers: Range<usize>,
+        wanted: impl FnMut(Glance<'_>) -> bool,
+    ) -> Vec<Event> {
+        self.journal.sift_events(numbers, wanted)
+    }
+
+    /// The messages at these positions of a section, in its order.
+    pub fn page(&self, queue: &str, section: Section, positions: Range<usize>) -> Vec<Placed> {
+        match (self.queues.find(queue), section) {
+            (Some(id), Section::InFlight) => {
+                let longest_first = |&(message, since): &(MessageId, Option<Duration>)| {
+                    (since.unwrap_or(Duration::MAX), message)
+                };
+                let page = sorted_part(self.consumers.in_flight(id), positions, longest_first);
+                page.map(|(message, since)| self.placed(message, Place::InFlight { since }))
+                    .collect()
+            }
+            (Some(id), Section::Scheduled) => {
+                let page = sorted_part(self.timers.unsorted_from(id, 0), positions, |&timer| timer);
+                page.map(|timer| self.scheduled(timer)).collect()
+            }
+            _ => self.sift(queue, section, positions, |_| true),
+        }
+    }
+
+    /// The wanted messages in a stretch of a section. Unlike [`Self::page`], this sorts nothing.
+    pub fn sift(
+        &self,
+        queue: &str,
+        section: Section,
+        stretch: Range<usize>,
+        mut wanted: impl FnMut(Glance<'_>) -> bool,
+    ) -> Vec<Placed> {
+        let wanted = |message| wanted(self.journal.glance(message));
+        (self.queues.find(queue))
+            .map_or_else(Vec::new, |id| self.pick(id, section, stretch, wanted))
+    }
+
+    fn pick(
+        &self,
+        queue: QueueId,
+        section: Section,
+        stretch: Range<usize>,
+        mut wanted: impl FnMut(MessageId) -> bool,
+    ) -> Vec<Placed> {
+        let (start, count) = (stretch.start, stretch.len());
+        match section {
+            Section::Pending => (self.queues.backlog(queue).iter_from(start).zip(stretch))
+                .filter(|&(message, _)| wanted(message))
+                .map(|(message, ahead)| self.placed(message, Place::Pending { ahead }))
+                .collect(),
+            Section::InFlight => (self.consumers.in_flight(queue).skip(start).take(count))
+                .filter(|&(message, _)| wanted(message))
+                .map(|(message, since)| self.placed(message, Place::InFlight { since }))
+                .collect(),
+            Section::Scheduled => (self.timers.unsorted_from(queue, start).take(count))
+                .filter(|timer| wanted(timer.waiting.message))
+                .map(|timer| self.scheduled(timer))
+                .collect(),
+            Section::Dead => (self.journal.dead_messages(queue).skip(start).take(count))
+                .filter(|&(message, _)| wanted(message))
+                .map(|(message, reason)| {
+                    let reason = reason.to_owned();
+                    self.placed(message, Place::Dead { reason })
+                })
+                .collect(),
+            Section::Succeeded => (self
+                .journal
+                .succeeded_messages(queue)
+                .skip(start)
+                .take(count))
+            .filter(|&message| wanted(message))
+            .map(|message| self.placed(message, Place::Succeeded))
+            .collect(),
+        }
+    }
+
+    fn scheduled(&self, timer: Timer) -> Placed {
+        let (due, purpose) = (deadline(timer), timer.waiting.purpose);
+        self.placed(timer.waiting.message, Place::Scheduled { due, purpose })
+    }
+
+    fn placed(&self, message: MessageId, place: Place) -> Placed {
+        let envelope = self.journal.envelope(message);
+        Placed { envelope, place }
+    }
+}
+
+fn deadline(timer: Timer) -> Option<Duration> {
+    Some(timer.due_in(Duration::ZERO)).filter(|&due| due != Duration::MAX)
+}
+
+/// What would be at `positions` if all were sorted, in linear time.
+fn sorted_part<T, K: Ord>(
+    all: impl Iterator<Item = T>,
+    positions: Range<usize>,
+    key: impl Fn(&T) -> K,
+) -> impl Iterator<Item = T> {
+    let mut all = Vec::from_iter(all);
+    if positions.end < all.len() {
+        all.select_nth_unstable_by_key(positions.end, &key);
+        all.truncate(positions.end);
+    }
+    let start = positions.start.min(all.len());
+    if start < all.len() {
+        all.select_nth_unstable_by_key(start, &key);
+    }
+    all[start..].sort_unstable_by_key(key);
+    all.into_iter().skip(start)
+}

@@ -1,0 +1,129 @@
+//! Just enough of a browser. The benchmark uses it too.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use futures::executor::block_on;
+use futures::{FutureExt, StreamExt};
+use membroker::{Backend, Dashboard, Delivery, Envelope, MemoryBackend, QueueConfig, Uuid};
+
+pub struct Rig {
+    pub backend: MemoryBackend,
+    pub dashboard: Dashboard,
+}
+
+pub struct Answer {
+    pub status: u16,
+    pub head: String,
+    pub body: String,
+}
+
+impl Rig {
+    pub fn new() -> Self {
+        Self::on(MemoryBackend::builder().manual_clock().build())
+    }
+
+    pub fn on(backend: MemoryBackend) -> Self {
+        let dashboard = backend.dashboard(0).unwrap();
+        Self { backend, dashboard }
+    }
+
+    pub fn host(&self) -> String {
+        let url = self.dashboard.url();
+        url["http://".len()..url.len() - 1].to_owned()
+    }
+
+    /// `head` is the request line and any headers, with no line break at its end.
+    pub fn send(&self, head: &str, body: &str) -> Answer {
+        let mut socket = TcpStream::connect(self.host()).unwrap();
+        let request = format!("{head}\r\nConnection: close\r\n\r\n{body}");
+        // A server that refuses a request may reset the connection before it has read it all.
+        let _ = socket.write_all(request.as_bytes());
+        let mut answer = Vec::new();
+        let _ = socket.read_to_end(&mut answer);
+        let answer = String::from_utf8_lossy(&answer);
+        let (head, body) = answer.split_once("\r\n\r\n").expect("an answer");
+        Answer {
+            status: head.split(' ').nth(1).unwrap().parse().unwrap(),
+            head: head.to_owned(),
+            body: body.to_owned(),
+        }
+    }
+
+    pub fn get(&self, path: &str) -> Answer {
+        self.send(&format!("GET {path} HTTP/1.1\r\nHost: {}", self.host()), "")
+    }
+
+    pub fn post(&self, path: &str, form: &[(&str, &str)]) -> Answer {
+        let (host, body) = (self.host(), encode(form));
+        let headers = format!("Host: {host}\r\nOrigin: http://{host}");
+        let length = body.len();
+        let head = format!("POST {path} HTTP/1.1\r\n{headers}\r\nContent-Length: {length}");
+        self.send(&head, &body)
+    }
+
+    pub fn publish(&self, job: Envelope) -> Uuid {
+        block_on(self.backend.publish(&job, None)).unwrap();
+        job.id
+    }
+
+    /// The queue's next job.
+    pub fn take(&self, queue: &str) -> Box<dyn Delivery> {
+        let config = QueueConfig::new(queue).with_prefetch(1);
+        let mut jobs = block_on(self.backend.consume(&config)).unwrap();
+        jobs.next().now_or_never().flatten().unwrap().unwrap()
+    }
+
+    /// Nothing may be pending on its queue.
+    pub fn dead_letter(&self, job: Envelope, reason: &str) -> Uuid {
+        let id = self.publish(job.clone());
+        block_on(self.take(&job.queue).dead_letter(reason)).unwrap();
+        id
+    }
+}
+
+pub fn encode(params: &[(&str, &str)]) -> String {
+    let mut encoded = form_urlencoded::Serializer::new(String::new());
+    encoded.extend_pairs(params).finish()
+}
+
+impl Answer {
+    /// What a page says, with a space for each run of tags.
+    pub fn text(&self) -> String {
+        let words = Vec::from_iter(between_tags(&self.body).filter(|text| !text.is_empty()));
+        unescape(&words.join(" "))
+    }
+
+    /// The payload as it is laid out.
+    pub fn preformatted(&self) -> String {
+        let block = &self.body[self.body.find("<pre").unwrap()..self.body.find("</pre>").unwrap()];
+        unescape(&String::from_iter(between_tags(block)))
+    }
+
+    /// One field of an action's answer.
+    pub fn field(&self, name: &str) -> String {
+        let answer: serde_json::Value = serde_json::from_str(&self.body).unwrap();
+        answer[name].as_str().unwrap_or_default().to_owned()
+    }
+
+    #[track_caller]
+    pub fn says_in_order(&self, phrases: &[&str]) {
+        let text = self.text();
+        let mut rest = text.as_str();
+        for phrase in phrases {
+            let Some((_, after)) = rest.split_once(phrase) else {
+                panic!("`{phrase}` is missing or out of order in: {text}");
+            };
+            rest = after;
+        }
+    }
+}
+
+fn between_tags(html: &str) -> impl Iterator<Item = &str> {
+    (html.split('<')).filter_map(|piece| Some(piece.split_once('>')?.1))
+}
+
+fn unescape(text: &str) -> String {
+    let text = text.replace("&lt;", "<").replace("&gt;", ">");
+    text.replace("&quot;", "\"").replace("&amp;", "&")
+}

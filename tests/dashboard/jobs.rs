@@ -1,0 +1,136 @@
+//! A job's page, and the search.
+
+use std::time::Duration;
+
+use futures::executor::block_on;
+use membroker::{Envelope, MemoryBackend, Uuid};
+
+use crate::client::{Answer, Rig};
+
+fn page_of(payload: impl AsRef<[u8]>) -> Answer {
+    let rig = Rig::new();
+    let id = rig.publish(Envelope::new("q", payload));
+    rig.get(&format!("/job?id={id}"))
+}
+
+#[test]
+fn the_timeline_says_why_each_attempt_failed() {
+    let (rig, minute) = (Rig::new(), Duration::from_secs(60));
+    let id = rig.publish(Envelope::new("q", "x").with_header("tenant", "7"));
+    let mut first = rig.take("q");
+    first.note_failure(&"gateway timed out".into());
+    block_on(first.retry_after(minute)).unwrap();
+    let path = format!("/job?id={id}");
+    rig.get(&path)
+        .says_in_order(&["attempt 2", "Retry, due in 1m"]);
+
+    rig.backend.advance(minute);
+    block_on(rig.take("q").dead_letter("card declined")).unwrap();
+    rig.get(&path).says_in_order(&[
+        "dead letter card declined",
+        "tenant 7",
+        "Enqueued on q",
+        "Attempt 1 failed",
+        "gateway timed out Set to wait for 1m",
+        "Came due 00:01:00.000",
+        "Attempt 2 ended as a dead letter",
+        "card declined",
+    ]);
+}
+
+#[test]
+fn json_is_laid_out_with_its_keys_and_numbers_as_they_were() {
+    let page = page_of(r#"{"z":[1.50,{}],"a" : "\"{,\\","n":123456789012345678901234567890}"#);
+    let expected = r#"{
+  "z": [
+    1.50,
+    {}
+  ],
+  "a": "\"{,\\",
+  "n": 123456789012345678901234567890
+}"#;
+    assert_eq!(page.preformatted(), expected);
+}
+
+#[test]
+fn text_is_shown_as_it_is_and_binary_as_hex() {
+    assert_eq!(page_of("{not json\n  é").preformatted(), "{not json\n  é");
+    let dump = format!("0000  {:48} .PNG.\n", "89 50 4e 47 00");
+    assert_eq!(page_of(b"\x89PNG\0").preformatted(), dump);
+}
+
+#[test]
+fn only_the_start_of_a_large_payload_is_shown() {
+    let mib = 1024 * 1024;
+    for (payload, format) in [
+        ("€".repeat(mib).into_bytes(), "Text"),
+        (format!("[\"{}\"]", "€".repeat(mib)).into_bytes(), "JSON"),
+        (("[".repeat(mib) + &"]".repeat(mib)).into_bytes(), "JSON"),
+        (vec![0xff; 16 * mib], "Binary"),
+    ] {
+        let page = page_of(&payload);
+        page.says_in_order(&[format, "This is only its start"]);
+        assert!(page.body.len() < payload.len());
+    }
+}
+
+#[test]
+fn a_search_finds_the_start_of_an_id_or_text_in_any_case() {
+    let rig = Rig::new();
+    let id = Uuid::from_u128(0x5c1f09ae_1234 << 80);
+    rig.publish(Envelope::new("q", "Ada Lovelace").with_id(id));
+    block_on(rig.take("q").ack()).unwrap();
+    let long = format!("{}Babbage", "é".repeat(10_000));
+    rig.publish(Envelope::new("q", long).with_id(Uuid::max()));
+
+    for query in ["5C1F", "5c1f09ae-12", &id.to_string(), "a+lovel"] {
+        let page = rig.get(&format!("/search?q={query}"));
+        page.says_in_order(&["5c1f09ae succeeded q Ada Lovelace"]);
+        assert_eq!(page.body.matches("/job?id=").count(), 1, "{query}");
+    }
+    rig.get("/search?q=babbage")
+        .says_in_order(&["ffffffff published q …é", "Babbage"]);
+    rig.get("/search?q=09ae").says_in_order(&["No job has"]);
+}
+
+#[test]
+fn a_search_is_paged() {
+    let rig = Rig::new();
+    for number in 0..60 {
+        rig.publish(Envelope::new("q", format!("job-{number};")));
+    }
+    rig.get("/search?q=job-")
+        .says_in_order(&["job-59;", "job-10;", "1 to 50"]);
+    rig.get("/search?q=job-&page=2")
+        .says_in_order(&["job-9;", "job-0;", "51 to 60"]);
+}
+
+#[test]
+fn a_job_is_found_anywhere_in_a_long_queue_whatever_the_history_keeps() {
+    for limit in [0, 100, usize::MAX] {
+        let rig = Rig::on(MemoryBackend::builder().history_limit(limit).build());
+        let publish = |number| rig.publish(Envelope::new("q", format!("job-{number};")));
+        let ids = Vec::from_iter((0..9_000).map(publish));
+        // A scan takes 8,192 at a time, from the back.
+        for (number, place) in [(0, "Next"), (807, "807"), (808, "808"), (8_999, "8,999")] {
+            let id = ids[number].to_string();
+            assert!(
+                rig.get(&format!("/search?q=job-{number};"))
+                    .body
+                    .contains(&id)
+            );
+            rig.get(&format!("/job?id={id}"))
+                .says_in_order(&[&format!("pending {place}")]);
+        }
+    }
+}
+
+#[test]
+fn a_success_that_is_listed_has_a_page_when_its_events_are_forgotten() {
+    let rig = Rig::on(MemoryBackend::builder().history_limit(1).build());
+    let id = rig.publish(Envelope::new("quiet", "done long ago"));
+    block_on(rig.take("quiet").ack()).unwrap();
+    rig.publish(Envelope::new("busy", "x"));
+    let page = rig.get(&format!("/job?id={id}"));
+    page.says_in_order(&["succeeded", "done long ago", "no longer in the history"]);
+}

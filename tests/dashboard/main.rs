@@ -1,0 +1,8 @@
+//! The dashboard, over HTTP. `.ci/dashboard` tests what needs a browser.
+
+mod actions;
+mod client;
+mod guards;
+mod jobs;
+mod lifetime;
+mod queues;
