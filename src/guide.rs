@@ -5,8 +5,8 @@
 /// Each guide ends with the targets of its links, as files. Rustdoc takes the first target that it
 /// sees for a label, so those in `guide_links.md` replace them.
 macro_rules! guides {
-    ($($(#[$doctests_need:meta])? $name:ident: $file:literal,)*) => {$(
-        $(#[$doctests_need])?
+    ($($(#[$attribute:meta])* $name:ident: $file:literal,)*) => {$(
+        $(#[$attribute])*
         #[doc = include_str!("guide_links.md")]
         #[doc = include_str!($file)]
         pub mod $name {}
@@ -19,6 +19,11 @@ guides! {
     #[cfg(any(not(doctest), feature = "tokio"))]
     faults: "../docs/faults.md",
     exploring: "../docs/exploring.md",
+    #[cfg(any(not(doctest), all(feature = "dashboard", feature = "tokio")))]
+    // Rustdoc copies no images, so this holds `docs/dashboard.png` as a `data:` address. To renew it:
+    // printf '[screenshot]: data:image/png;base64,%s\n\n' "$(base64 -w0 docs/dashboard.png)"
+    #[doc = include_str!("guide_screenshot.md")]
+    local_development: "../docs/local-development.md",
     workers: "../docs/workers.md",
     contract: "../docs/contract.md",
     runtimes: "../docs/runtimes.md",

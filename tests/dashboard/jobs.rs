@@ -66,10 +66,13 @@ fn only_the_start_of_a_large_payload_is_shown() {
         ("€".repeat(mib).into_bytes(), "Text"),
         (format!("[\"{}\"]", "€".repeat(mib)).into_bytes(), "JSON"),
         (("[".repeat(mib) + &"]".repeat(mib)).into_bytes(), "JSON"),
+        (format!("[{}0]", "1.5,".repeat(mib)).into_bytes(), "JSON"),
+        (format!("[ {}0]", "1.5,".repeat(mib)).into_bytes(), "JSON"),
+        ("{}\n".repeat(mib).into_bytes(), "Text"),
         (vec![0xff; 16 * mib], "Binary"),
     ] {
         let page = page_of(&payload);
-        page.says_in_order(&[format, "This is only its start"]);
+        page.says_in_order(&[&format!("Payload {format}"), "This is only its start"]);
         assert!(page.body.len() < payload.len());
     }
 }

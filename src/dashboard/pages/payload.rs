@@ -19,7 +19,7 @@ pub struct Shown {
 
 pub fn show(payload: &[u8]) -> Shown {
     let (format, markup, limit) = match text_start(payload, TEXT_BYTES) {
-        Some(start) if is_json(payload) => ("JSON", laid_out(start), TEXT_BYTES),
+        Some(start) if is_json(start, payload.len()) => ("JSON", laid_out(start), TEXT_BYTES),
         // The parser drops a line break that directly follows `<pre>`.
         Some(start) => ("Text", html! { span { (start) } }, TEXT_BYTES),
         None => ("Binary", hex_dump(head(payload, HEX_BYTES)), HEX_BYTES),
@@ -69,8 +69,14 @@ fn text_start(bytes: &[u8], most: usize) -> Option<&str> {
     (!text.contains(is_unprintable)).then_some(text)
 }
 
-fn is_json(payload: &[u8]) -> bool {
-    serde_json::from_slice::<IgnoredAny>(payload).is_ok()
+/// A payload that is cut is judged by what is shown, since the page is made anew each second.
+fn is_json(start: &str, whole_length: usize) -> bool {
+    if start.len() == whole_length {
+        return serde_json::from_str::<IgnoredAny>(start).is_ok();
+    }
+    // Half a number would count as a mistake, and not as an early end.
+    let start = start.trim_end_matches(['-', '+', '.', 'e', 'E']);
+    serde_json::from_str::<IgnoredAny>(start).is_err_and(|error| error.is_eof())
 }
 
 /// Only adds white space. A trip through a `Value` would sort the keys and round large numbers.
