@@ -80,7 +80,7 @@ fn only_the_start_of_a_large_payload_is_shown() {
 #[test]
 fn a_search_finds_the_start_of_an_id_or_text_in_any_case() {
     let rig = Rig::new();
-    let id = Uuid::from_u128(0x5c1f09ae_1234 << 80);
+    let id = Uuid::from_u128(0x5c1f_09ae_1234 << 80);
     rig.publish(Envelope::new("q", "Ada Lovelace").with_id(id));
     block_on(rig.take("q").ack()).unwrap();
     let long = format!("{}Babbage", "é".repeat(10_000));
