@@ -56,6 +56,8 @@ async fn no_mishap_loses_an_image() -> Result<(), Box<dyn Error>> {
         assert!(run.backend().stats("images").succeeded >= 1);
         Ok(())
     };
-    membroker::explore::Explorer::new().check(scenario).await?;
+    membroker::explore::Explorer::thorough()
+        .check(scenario)
+        .await?;
     Ok(())
 }

@@ -60,6 +60,8 @@ async fn no_mishap_loses_a_greeting() -> Result<(), Box<dyn std::error::Error>> 
         assert!(run.backend().stats(&queue().name).succeeded >= 1);
         Ok(())
     };
-    membroker::explore::Explorer::new().check(scenario).await?;
+    membroker::explore::Explorer::thorough()
+        .check(scenario)
+        .await?;
     Ok(())
 }

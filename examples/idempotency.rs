@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::error::Error;
 use std::sync::{Arc, Mutex};
 
-use membroker::explore::{Explorer, Process, Run};
+use membroker::explore::{Explorer, Process, Run, try_effect};
 use membroker::{Backend, Envelope, QueueConfig, Uuid, Worker};
 
 /// Stands in for a payment provider, which ignores a charge whose key it has seen.
@@ -14,9 +14,9 @@ use membroker::{Backend, Envelope, QueueConfig, Uuid, Worker};
 struct Bank(Arc<Mutex<HashSet<Uuid>>>);
 
 impl Bank {
-    async fn charge(&self, process: &Process, key: Uuid) {
-        process.step("charge").await;
+    async fn charge(&self, key: Uuid) -> std::io::Result<()> {
         self.0.lock().unwrap().insert(key);
+        Ok(())
     }
 }
 
@@ -40,11 +40,9 @@ async fn take_orders(process: Process, make_invoice: MakeInvoice) -> membroker::
 }
 
 async fn bill(process: Process, bank: Bank) -> membroker::Result<()> {
-    let worker = Worker::new(process.clone(), QueueConfig::new("invoices"));
-    let (process, bank) = (&process, &bank);
+    let (worker, bank) = (Worker::new(process, QueueConfig::new("invoices")), &bank);
     let handler = |invoice: Envelope| async move {
-        bank.charge(process, invoice.id).await;
-        Ok(())
+        Ok(try_effect("bank/charge", bank.charge(invoice.id)).await?)
     };
     worker.run(handler).await
 }
@@ -72,13 +70,16 @@ async fn one_order_is_charged_once(
     }
 }
 
-#[tokio::main]
+#[tokio::main(flavor = "current_thread", start_paused = true)]
 async fn main() -> Result<(), Box<dyn Error>> {
     let faulty = async |run| one_order_is_charged_once(run, invoice_with_a_new_id).await;
-    let found = Explorer::new().check(faulty).await;
+    let found = Explorer::thorough().check(faulty).await;
     println!("{}\n", found.expect_err("the explorer finds the bug"));
 
     let mended = async |run| one_order_is_charged_once(run, invoice_with_a_derived_id).await;
-    println!("With `derive_id`: {}", Explorer::new().check(mended).await?);
+    println!(
+        "With `derive_id`: {}",
+        Explorer::thorough().check(mended).await?
+    );
     Ok(())
 }

@@ -64,7 +64,7 @@ async fn a_hopeless_job_ends_as_a_dead_letter(run: Run) -> Result<(), Box<dyn Er
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let search = Explorer::new().check(a_hopeless_job_ends_as_a_dead_letter);
+    let search = Explorer::thorough().check(a_hopeless_job_ends_as_a_dead_letter);
     println!("{}", futures::executor::block_on(search)?);
     Ok(())
 }

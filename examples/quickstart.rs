@@ -88,6 +88,8 @@ async fn no_mishap_loses_a_webhook() -> Result<(), Box<dyn Error>> {
         assert!(run.backend().stats("webhooks").succeeded >= 1);
         Ok(())
     };
-    membroker::explore::Explorer::new().check(scenario).await?;
+    membroker::explore::Explorer::thorough()
+        .check(scenario)
+        .await?;
     Ok(())
 }

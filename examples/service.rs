@@ -126,12 +126,14 @@ async fn no_mishap_loses_a_receipt() -> Result<(), Box<dyn Error>> {
         let email = "ada@example.com".to_owned();
         Receipt { order: 42, email }.enqueue(run.backend()).await?;
         run.spawn("mailer", |process| {
-            work(process, Arc::default(), std::future::pending())
+            work(process.clone(), Arc::default(), process.stopping())
         });
         run.finish().await?;
         assert!(run.backend().stats(QUEUE).succeeded >= 1);
         Ok(())
     };
-    membroker::explore::Explorer::new().check(scenario).await?;
+    membroker::explore::Explorer::thorough()
+        .check(scenario)
+        .await?;
     Ok(())
 }

@@ -24,6 +24,8 @@ guides! {
     // printf '[screenshot]: data:image/png;base64,%s\n\n' "$(base64 -w0 docs/dashboard.png)"
     #[doc = include_str!("guide_screenshot.md")]
     local_development: "../docs/local-development.md",
+    #[cfg(any(not(doctest), feature = "tokio"))]
+    own_queue: "../docs/own-queue.md",
     workers: "../docs/workers.md",
     contract: "../docs/contract.md",
     runtimes: "../docs/runtimes.md",

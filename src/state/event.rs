@@ -103,7 +103,11 @@ pub(crate) fn job_label(envelope: &Envelope) -> String {
 impl Event {
     /// The delay and the reason, for the end of a line.
     pub(crate) fn note(&self) -> String {
-        let reason = self.reason.as_ref().map(|reason| excerpt(reason, 60));
+        // A plain deferral's reason only repeats its delay.
+        let adds_nothing =
+            |reason: &str| self.delay.is_some() && reason.starts_with("deferred for ");
+        let reason = self.reason.as_ref().filter(|reason| !adds_nothing(reason));
+        let reason = reason.map(|reason| excerpt(reason, 60));
         let delay = self.delay.and_then(|delay| match delay {
             Duration::ZERO if reason.is_some() => None,
             delay if delay >= ENDLESS => Some("never due".to_owned()),

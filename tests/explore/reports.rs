@@ -1,6 +1,6 @@
 use futures::FutureExt;
 use membroker::explore::{
-    Counterexample, EffectError, Exit, Explorer, Mishap, Process, Run, Summary,
+    Counterexample, EffectError, Exit, Explorer, Mishap, Process, Run, Summary, try_effect,
 };
 use membroker::{Backend, Envelope, QueueConfig, Worker};
 
@@ -138,4 +138,30 @@ async fn the_hint_to_pause_tokio_is_for_its_timers_and_not_for_real_io() {
                 .contains("start_paused")
         );
     }
+}
+
+#[test]
+fn the_diagram_in_the_readme_is_a_real_one() {
+    let found = check(Explorer::thorough(), async |run| {
+        let db = set_up(&run, &["orders"]).await?;
+        let theirs = db.clone();
+        run.spawn("billing", move |process| {
+            let db = theirs.clone();
+            Worker::new(process, QueueConfig::new("orders")).run(move |_| {
+                let db = db.clone();
+                let charge = async move { db.note("charge") }.map(Ok::<_, std::io::Error>);
+                try_effect("bank/charge", charge).map(|charged| Ok(charged?))
+            })
+        });
+        run.finish().await?;
+        match db.count("charge") {
+            1 => Ok(()),
+            count => Err(format!("The card was charged {count} times.").into()),
+        }
+    });
+    let diagram = found.unwrap_err().diagram();
+    assert!(
+        include_str!("../../README.md").contains(&diagram),
+        "{diagram}"
+    );
 }

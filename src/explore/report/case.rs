@@ -53,10 +53,7 @@ impl<'a> Case<'a> {
             &headline,
             &failure,
             &hints(&outcome.clues, self.schedule, self.rules),
-            &format!(
-                "Timeline (time, who, what, queue, job id and #attempt, payload):{}",
-                timeline(&outline, trace.events())
-            ),
+            &timeline(&outline, trace.events()),
             &format!(
                 "To replay it, call `.replay(\"{text}\")` or set:\n  {REPLAY_VARIABLE}={text}"
             ),

@@ -9,8 +9,9 @@ use super::trace::Entry;
 const LONGEST_BLOCK: usize = 16;
 /// Two of a kind are often the very bug, so they are both shown.
 const FEWEST_REPEATS: usize = 3;
-/// A long outline keeps this many items at each end, and on each side of a mishap.
-const CONTEXT: usize = 15;
+/// A long outline keeps this many items at each end, and on each side of a mishap. The harm often
+/// comes dozens of queries after the mishap.
+const CONTEXT: usize = 50;
 
 pub(super) enum Item<'a> {
     Entry(Entry<'a>),

@@ -21,8 +21,11 @@ enum Line<'a> {
     Gap(String),
 }
 
-/// Each row is on a new line. `events` serves to look up a job's payload.
+/// Empty if nothing has happened. `events` serves to look up a job's payload.
 pub(super) fn timeline(outline: &[Item<'_>], events: &[Event]) -> String {
+    if outline.is_empty() {
+        return String::new();
+    }
     let mut lines = Vec::new();
     add(outline, events, &mut lines);
     let rows = lines.iter().map(|line| match line {
@@ -35,7 +38,8 @@ pub(super) fn timeline(outline: &[Item<'_>], events: &[Event]) -> String {
         Line::Continued(text) => Row::Continued(text.clone()),
         Line::Gap(text) => Row::Gap(text.clone()),
     });
-    render_rows(&Vec::from_iter(rows))
+    let rows = render_rows(&Vec::from_iter(rows));
+    format!("Timeline (time, who, what, queue, job id and #attempt, payload):{rows}")
 }
 
 fn add<'a>(items: &[Item<'a>], events: &[Event], lines: &mut Vec<Line<'a>>) {

@@ -15,7 +15,7 @@ use self::diagnosis::Origin;
 use self::judge::Judge;
 use self::notices::{ProgressLines, notice};
 use self::order::{Branch, ByLevel, Candidate, Order};
-use super::mishap::{Mishap, QUIET};
+use super::mishap::{Action, Mishap, QUIET};
 use super::report::{Counterexample, REPLAY_VARIABLE, Summary};
 use super::schedule::{self, LONG_QUIET, Planned};
 use super::sim::{Offer, Outcome, Pace, Rules, Runner, Scenario};
@@ -92,12 +92,18 @@ fn replay_from_variable() -> Option<String> {
 impl<S: Scenario> Search<S> {
     async fn try_all(&mut self) -> Result<(), Counterexample> {
         let mut progress = ProgressLines::new();
-        let first = self.pass(&[]).await?;
+        let mut first = self.pass(&[]).await?;
         if first.offers.is_empty() {
             return Err(self.judge.case(&[]).no_points());
         }
         if self.settings.max_mishaps == 0 {
             return Ok(());
+        }
+        if self.settings.is_thorough {
+            // A mishap in a job's own steps explains a bug better than one that only shifts timing.
+            let sites = &self.judge.runner.sites;
+            let is_arrival = |offer: &Offer| sites.get(offer.point.site).action == Action::Receive;
+            first.offers.sort_by_key(|offer| !offer.has_a_job || is_arrival(offer));
         }
         let singles = self.candidates(&first);
         if singles.is_empty() && self.settings.is_thorough {
@@ -163,6 +169,7 @@ impl<S: Scenario> Search<S> {
                 point,
                 exposure,
                 is_on_same_job,
+                ..
             } = *offer;
             let action = self.judge.runner.sites.get(point.site).action;
             for &mishap in action.mishaps() {

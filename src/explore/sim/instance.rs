@@ -287,13 +287,12 @@ impl Instance {
                 self.connection.cut();
                 return Err(Error::Disconnected);
             }
-            Some(Mishap::Outage) if planned.is_some() => {
-                // Not the backend's own outage, which would reach the test's handle too.
-                let connections = self.simulation.record().connections.clone();
-                connections.iter().for_each(Connection::cut);
-                return Err(Error::Disconnected);
-            }
             Some(Mishap::Outage) => {
+                if planned.is_some() {
+                    // Not the backend's own outage, which would reach the test's handle too.
+                    let connections = self.simulation.record().connections.clone();
+                    connections.iter().for_each(Connection::cut);
+                }
                 self.tell_failure(job, action.name(), &Error::Disconnected);
                 return Err(Error::Disconnected);
             }
@@ -312,13 +311,12 @@ impl Instance {
                 self.connection.cut();
                 outcome = Err(Error::Disconnected);
             }
-            None => {
-                if let (Err(error), None) = (&outcome, injection.fault) {
-                    self.tell_failure(job, action.name(), error);
-                }
-            }
+            None => {}
         }
         self.if_alive().await;
+        if let (Err(error), None) = (&outcome, injection.fault) {
+            self.tell_failure(job, action.name(), error);
+        }
         outcome
     }
 }

@@ -34,6 +34,7 @@ pub(in crate::explore) enum Failure {
 pub(in crate::explore) struct Offer {
     pub point: Point,
     pub exposure: Exposure,
+    pub has_a_job: bool,
     /// Whether it concerns the job that all the run's mishaps did.
     pub is_on_same_job: bool,
 }

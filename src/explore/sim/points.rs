@@ -96,6 +96,7 @@ impl Points {
                 self.offers.push(Offer {
                     point,
                     exposure,
+                    has_a_job: job.is_some(),
                     is_on_same_job: job.is_some() && job == self.job,
                 });
             } else {

@@ -65,7 +65,7 @@ impl Interruptions {
                     ));
                 }
                 if self.amnesty_until.is_none_or(|until| until <= now) {
-                    let cause = format_args!("interruption {count}");
+                    let cause = format!("interruption {count}");
                     log::job(job, "a job came back unsettled", &cause);
                     let count = count.to_string();
                     return Triage::Count(job.clone().with_header(INTERRUPTIONS_HEADER, count));

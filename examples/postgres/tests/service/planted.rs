@@ -102,5 +102,5 @@ async fn a_forking_chain() {
     }
 
     let scenario = async |run, db: &Db| one_night(run, db, handle).await;
-    assert_found("worker:receive:nightly:1:cut", scenario).await;
+    assert_found("worker:step:db/connect:1:cut", scenario).await;
 }
