@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::future::poll_fn;
-use std::pin::pin;
+use std::pin::Pin;
 
 use crate::{Envelope, Uuid};
 
@@ -27,7 +27,10 @@ pub(crate) fn current() -> Option<JobMark> {
 }
 
 /// Makes `job` the current one whenever `future` is polled.
-pub(crate) async fn marked<F: Future>(job: JobMark, future: F) -> F::Output {
+pub(crate) fn marked<F: Future + Unpin>(
+    job: JobMark,
+    mut future: F,
+) -> impl Future<Output = F::Output> + Unpin {
     struct Restore(Option<JobMark>);
 
     impl Drop for Restore {
@@ -36,10 +39,8 @@ pub(crate) async fn marked<F: Future>(job: JobMark, future: F) -> F::Output {
         }
     }
 
-    let mut future = pin!(future);
-    poll_fn(|cx| {
+    poll_fn(move |cx| {
         let _even_in_a_panic = Restore(CURRENT.replace(Some(job)));
-        future.as_mut().poll(cx)
+        Pin::new(&mut future).poll(cx)
     })
-    .await
 }

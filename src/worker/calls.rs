@@ -1,9 +1,12 @@
 //! A worker's calls for one job: to the user's code, and to the broker.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures::FutureExt;
+use futures::future::BoxFuture;
 
 use super::log;
 use super::policy::{Settlement, Ticket, Verdict, uncounted};
@@ -22,16 +25,21 @@ pub(super) async fn guarded(
     limit: Option<Duration>,
     called: std::thread::Result<impl Future<Output = Result<(), JobError>>>,
 ) -> Result<(), JobError> {
-    let limited = |work| async move {
-        let Some(limit) = limit else {
-            return work.await;
-        };
-        let timed_out = |late| JobError::new(JobErrorKind::TimedOut, format!("{what} {late}"));
-        runtime::timeout(limit, work).await.map_err(timed_out)?
+    let timed_out = |late| {
+        Err(JobError::new(
+            JobErrorKind::TimedOut,
+            format!("{what} {late}"),
+        ))
     };
-    let outcome = match called {
-        Ok(work) => AssertUnwindSafe(limited(work)).catch_unwind().await,
-        Err(panic) => Err(panic),
+    let outcome = match (called, limit) {
+        (Err(panic), _) => Err(panic),
+        (Ok(work), None) => AssertUnwindSafe(work).catch_unwind().await,
+        (Ok(work), Some(limit)) => {
+            // Boxed, since its size would otherwise slow every job that has no time-out.
+            let limited = Box::pin(async move { runtime::timeout(limit, work).await });
+            let caught = AssertUnwindSafe(limited).catch_unwind().await;
+            caught.map(|outcome| outcome.unwrap_or_else(timed_out))
+        }
     };
     outcome.unwrap_or_else(|panic| {
         let cause = format!("{what} panicked: {}", panic_message(&*panic));
@@ -44,21 +52,35 @@ pub(super) struct Settled {
     pub result: Result<()>,
 }
 
-pub(super) async fn settle(settlement: Settlement, settings: &Settings) -> Settled {
+/// A settle on its way.
+pub(super) struct Settling<'a> {
+    ticket: Ticket,
+    call: BoxFuture<'a, Result<()>>,
+}
+
+impl Future for Settling<'_> {
+    type Output = Settled;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Settled> {
+        let ticket = self.ticket;
+        (self.call.poll_unpin(cx)).map(|result| Settled { ticket, result })
+    }
+}
+
+pub(super) fn settle(settlement: Settlement, settings: &Settings) -> Settling<'_> {
     let Settlement {
         delivery,
         verdict,
         ticket,
     } = settlement;
-    let result = match verdict {
-        Verdict::Ack => delivery.ack().await,
-        Verdict::Retry(next, delay) => delivery.retry(*next, delay).await,
-        Verdict::Defer(next, delay) => delivery.defer(*next, delay).await,
-        // Boxed, or every ack would carry the room for it.
-        Verdict::DeadLetter(reason) => Box::pin(dead_letter(delivery, reason, settings)).await,
-        Verdict::Requeue => delivery.requeue().await,
+    let call = match verdict {
+        Verdict::Ack => delivery.ack(),
+        Verdict::Retry(next, delay) => delivery.retry(*next, delay),
+        Verdict::Defer(next, delay) => delivery.defer(*next, delay),
+        Verdict::DeadLetter(reason) => Box::pin(dead_letter(delivery, reason, settings)),
+        Verdict::Requeue => delivery.requeue(),
     };
-    Settled { ticket, result }
+    Settling { ticket, call }
 }
 
 async fn dead_letter(
@@ -71,7 +93,7 @@ async fn dead_letter(
     if let Some(hook) = &settings.on_dead_letter {
         let call = || hook(uncounted(delivery.envelope()), reason.clone());
         let called = catch_unwind(AssertUnwindSafe(call));
-        let work = guarded("it", settings.timeout, called);
+        let work = Box::pin(guarded("it", settings.timeout, called));
         if let Err(error) = marked(delivery.envelope().into(), work).await {
             log::job(delivery.envelope(), "`on_dead_letter` failed", &error);
             if error.kind() == JobErrorKind::Panicked {

@@ -1,4 +1,3 @@
-use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use futures::StreamExt;
@@ -6,17 +5,17 @@ use futures::future::poll_immediate;
 use futures::stream::FuturesUnordered;
 
 /// Futures that run side by side.
-pub(super) struct Concurrent<F: ?Sized>(FuturesUnordered<Pin<Box<F>>>);
+pub(super) struct Concurrent<F>(FuturesUnordered<F>);
 
-impl<F: ?Sized> Default for Concurrent<F> {
+impl<F> Default for Concurrent<F> {
     fn default() -> Self {
         Self(FuturesUnordered::new())
     }
 }
 
-impl<F: Future + ?Sized> Concurrent<F> {
+impl<F: Future + Unpin> Concurrent<F> {
     /// Gives the output if the first poll does. So one job's outcome is known before the next starts.
-    pub async fn begin(&mut self, mut future: Pin<Box<F>>) -> Option<F::Output> {
+    pub async fn begin(&mut self, mut future: F) -> Option<F::Output> {
         let output = poll_immediate(&mut future).await;
         if output.is_none() {
             self.0.push(future);

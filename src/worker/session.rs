@@ -11,7 +11,7 @@ use futures::future::poll_immediate;
 use slab::Slab;
 
 use super::Worker;
-use super::calls::{Settled, guarded, settle};
+use super::calls::{Settled, Settling, guarded, settle};
 use super::concurrent::Concurrent;
 use super::intake::Intake;
 use super::policy::{Policy, Running, Settlement, Step, uncounted};
@@ -42,7 +42,7 @@ struct Session<'a, H> {
     /// Kept apart from their handlers, so that a handler can be dropped and its job sent back.
     running: Slab<Running>,
     handlers: Concurrent<H>,
-    settles: Concurrent<dyn Future<Output = Settled> + Send + 'a>,
+    settles: Concurrent<Settling<'a>>,
     alarm: Option<Alarm>,
     /// Read once for each step, and again after a wait.
     now: Instant,
@@ -75,11 +75,8 @@ where
                     // Called here, so that no future borrows the handler, which need not be `Sync`.
                     let called = catch_unwind(AssertUnwindSafe(|| handler(envelope)));
                     let key = session.running.insert(job);
-                    let work = marked(
-                        mark,
-                        guarded("the handler", worker.settings.timeout, called),
-                    );
-                    let work = Box::pin(work.map(move |outcome| Handled { key, outcome }));
+                    let work = Box::pin(guarded("the handler", worker.settings.timeout, called));
+                    let work = marked(mark, work).map(move |outcome| Handled { key, outcome });
                     if let Some(handled) = session.handlers.begin(work).await {
                         session.judge(handled).await;
                     }
@@ -94,7 +91,7 @@ where
     }
 }
 
-impl<'a, H: Future<Output = Handled>> Session<'a, H> {
+impl<'a, H: Future<Output = Handled> + Unpin> Session<'a, H> {
     fn new(worker: &'a Worker) -> Self {
         let seed = worker.backend.jitter_seed();
         Self {
@@ -127,7 +124,7 @@ impl<'a, H: Future<Output = Handled>> Session<'a, H> {
     }
 
     async fn settle(&mut self, settlement: Settlement) {
-        let call = Box::pin(settle(settlement, &self.worker.settings));
+        let call = settle(settlement, &self.worker.settings);
         if let Some(Settled { ticket, result }) = self.settles.begin(call).await {
             self.policy.settled(ticket, result, self.now);
         }

@@ -130,7 +130,7 @@ fn a_save_that_outlasts_its_lock_overwrites_anothers() {
             )),
         })
     };
-    let threshold = "It fails if `db/save` takes longer than about 30m.";
+    let threshold = "The scenario fails if `db/save` takes longer than about 30m.";
     assert_caught(scenario, Mishap::Slow, &[threshold, "db/save:1:slow-45m"]);
 }
 
@@ -275,7 +275,7 @@ fn a_key_that_is_deleted_after_the_ack_lets_a_late_duplicate_through() {
     assert_caught(
         scenario,
         Mishap::Echo,
-        &["the broker loses this ack", "charged 2 times"],
+        &["but the ack is lost", "charged 2 times"],
     );
 }
 
@@ -303,7 +303,7 @@ fn three_tries_at_a_publish_do_not_outlast_a_restart_of_the_broker() {
     assert_caught(
         scenario,
         Mishap::Outage,
-        &["is away for longer than about 2s", folded],
+        &["is down for longer than about 2s", folded],
     );
 }
 

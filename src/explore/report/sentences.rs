@@ -48,20 +48,22 @@ pub(in crate::explore) fn fact(planned: &Planned, sites: &Sites) -> String {
         Mishap::Slow if site.action == Action::Receive => {
             format!("{process} got {place} {length} late")
         }
-        Mishap::Slow => format!("{process} had to wait {length} for {place}"),
+        Mishap::Slow => format!("{process} was held up for {length} just before {place}"),
         Mishap::Down => {
             let dependency = Name(dependency_of(&site.subject));
             format!("{dependency} went down for {length}, just as {process} made {place}")
         }
         Mishap::Outage => {
-            format!("the broker went away for {length}, just as {process} made {place}")
+            format!("the broker went down for {length}, just as {process} made {place}")
         }
         Mishap::Blocked => {
             format!(
                 "the broker refused new messages for {length}, from when {process} made {place}"
             )
         }
-        Mishap::Echo => format!("{process} made {place}, but the job came again {length} later"),
+        Mishap::Echo => format!(
+            "{process} made {place}, which the broker lost, so the job came again {length} later"
+        ),
         Mishap::Deploy => format!("a deploy asked {process} to stop {before} {place}"),
     }
 }
@@ -118,12 +120,12 @@ pub(in crate::explore) fn meaning(
             vec!["The call gave `Disconnected`, so the caller cannot know that it took effect."]
         }
         (Mishap::Slow, _) => {
-            vec!["Meanwhile other workers and jobs went on, and locks and time-outs could run out."]
+            vec!["Meanwhile other jobs went on, locks could expire, and time-outs could fire."]
         }
         (Mishap::Down, _) => vec!["Every call to it failed meanwhile, in every process."],
         (Mishap::Outage, _) => vec![
             "Every call to the broker failed meanwhile, in every process, as during a restart.",
-            TAKEN_BACK,
+            "Any job that was in flight was delivered again afterwards.",
         ],
         (Mishap::Blocked, _) => vec![
             "Publishes, retries and dead letters failed meanwhile, as in a memory alarm. Acks worked.",
@@ -132,7 +134,7 @@ pub(in crate::explore) fn meaning(
             vec!["The ack gave `Ok`. But a broker that crashes can forget its latest acks."]
         }
         (Mishap::Deploy, _) => {
-            vec!["It had 30s to stop before it would be killed, and was then started again."]
+            vec!["It was allowed 30s to stop by itself. Once it had ended, it was started again."]
         }
     }
 }
@@ -170,7 +172,7 @@ impl Threshold {
 pub(super) fn threshold(planned: &Planned, sites: &Sites, threshold: Threshold) -> String {
     if threshold.passes.is_zero() {
         return format!(
-            "It fails even if that lasts only {}.",
+            "The scenario fails even if this mishap lasts only {}.",
             Span(threshold.fails)
         );
     }
@@ -179,11 +181,11 @@ pub(super) fn threshold(planned: &Planned, sites: &Sites, threshold: Threshold) 
         (Mishap::Slow, Action::Receive) => "the job takes".to_owned(),
         (Mishap::Slow, _) => format!("{} takes", Name(&site.subject)),
         (Mishap::Down, _) => format!("{} is down for", Name(dependency_of(&site.subject))),
-        (Mishap::Outage, _) => "the broker is away for".to_owned(),
+        (Mishap::Outage, _) => "the broker is down for".to_owned(),
         (Mishap::Blocked, _) => "the broker refuses messages for".to_owned(),
         _ => "the job stays away for".to_owned(),
     };
-    format!("It fails if {condition} longer than about {about}.")
+    format!("The scenario fails if {condition} longer than about {about}.")
 }
 
 fn ordinal(number: u32) -> String {

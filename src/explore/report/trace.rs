@@ -10,7 +10,7 @@ use crate::runtime::job::JobMark;
 use crate::{Event, EventKind, MemoryBackend};
 
 /// The reason of the event that stands for an ack which the broker has lost.
-pub(in crate::explore) const LOST_ACK: &str = "the broker loses this ack";
+pub(in crate::explore) const LOST_ACK: &str = "but the ack is lost";
 /// A run that loops until it is given up on has millions of points, and its start explains it. A
 /// poller makes some tens of thousands while it waits out a lasting mishap.
 const POINTS_AFTER_LAST_MISHAP: usize = 60_000;
@@ -97,6 +97,7 @@ pub(super) fn verb(event: &Event) -> &'static str {
         EventKind::Delivered => "received",
         EventKind::Succeeded => "acked",
         EventKind::Retried if event.reason.as_deref() == Some(LOST_ACK) => "acked",
+        EventKind::Released => "came due",
         EventKind::Faulted => "got an error",
         EventKind::Requeued => "put back",
         kind => kind.label(),

@@ -103,7 +103,9 @@ impl<S: Scenario> Search<S> {
             // A mishap in a job's own steps explains a bug better than one that only shifts timing.
             let sites = &self.judge.runner.sites;
             let is_arrival = |offer: &Offer| sites.get(offer.point.site).action == Action::Receive;
-            first.offers.sort_by_key(|offer| !offer.has_a_job || is_arrival(offer));
+            first
+                .offers
+                .sort_by_key(|offer| !offer.has_a_job || is_arrival(offer));
         }
         let singles = self.candidates(&first);
         if singles.is_empty() && self.settings.is_thorough {

@@ -88,7 +88,7 @@ where
         Ending::Returned(Err(error)) => format!("exits with an error: {}", excerpt(error, 60)),
         Ending::Panicked(message) => format!("panics: {}", excerpt(message, 60)),
         _ if instance.stop_signal.is_sent() => "stops, as it was asked to".to_owned(),
-        _ => "returns `Ok`, and is not started again".to_owned(),
+        _ => "returns `Ok`, and so has ended".to_owned(),
     });
     ending
 }

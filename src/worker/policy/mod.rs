@@ -75,6 +75,7 @@ pub(super) struct Settlement {
 }
 
 /// Comes back with the result of a settle.
+#[derive(Clone, Copy)]
 pub(super) struct Ticket {
     id: Uuid,
     purpose: Purpose,
