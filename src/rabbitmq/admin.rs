@@ -4,17 +4,17 @@ use async_trait::async_trait;
 use lapin::options::{QueueDeleteOptions, QueuePurgeOptions};
 
 use super::backend::RabbitMqBackend;
-use super::connections::{Connections, Role};
 use super::dead_letters::{self, Removal};
-use super::refusal::unknown_if_missing;
 use super::tasks::{run_to_end, spawn};
 use super::topology::{self, dead_letter_queue};
+use super::transport::pool::{Pool, Role};
+use super::transport::refusal::unknown_if_missing;
 use crate::{Admin, Depth, Envelope, Result, Select};
 
 impl RabbitMqBackend {
     async fn look_up(&self, queue: &str) -> Result<lapin::Queue> {
         self.ready_for(queue).await?;
-        topology::look_up(&self.client.connections, queue).await
+        topology::look_up(&self.client.pool, queue).await
     }
 }
 
@@ -27,7 +27,7 @@ impl Admin for RabbitMqBackend {
         let dead_letters = spawn(async move {
             let in_use = client.queues.get(&queue);
             let _none_hidden = in_use.dead_letter_count.read().await;
-            topology::count_dead_letters(&client.connections, &queue).await
+            topology::count_dead_letters(&client.pool, &queue).await
         });
         Ok(Depth {
             pending: jobs.message_count() as usize,
@@ -59,7 +59,7 @@ impl Admin for RabbitMqBackend {
     async fn purge(&self, queue: &str) -> Result<usize> {
         self.ready_for(queue).await?;
         let name = queue.into();
-        let purge = (self.client.connections).request(Role::Requests, |channel| async move {
+        let purge = (self.client.pool).request(Role::Requests, |channel| async move {
             (channel.queue_purge(name, QueuePurgeOptions::default())).await
         });
         let purged = (purge.await).map_err(|error| unknown_if_missing(error, queue))?;
@@ -71,8 +71,8 @@ impl Admin for RabbitMqBackend {
         let (client, queue) = (Arc::clone(&self.client), queue.to_owned());
         run_to_end(async move {
             // The dead letters first, so that a call that fails half-way can be repeated.
-            delete(&client.connections, &dead_letter_queue(&queue)).await?;
-            delete(&client.connections, &queue).await?;
+            delete(&client.pool, &dead_letter_queue(&queue)).await?;
+            delete(&client.pool, &queue).await?;
             client.queues.note_deleted(&queue);
             Ok(())
         })
@@ -80,9 +80,9 @@ impl Admin for RabbitMqBackend {
     }
 }
 
-async fn delete(connections: &Connections, queue: &str) -> Result<()> {
+async fn delete(pool: &Pool, queue: &str) -> Result<()> {
     let name = queue.into();
-    let delete = connections.request(Role::Requests, |channel| async move {
+    let delete = pool.request(Role::Requests, |channel| async move {
         (channel.queue_delete(name, QueueDeleteOptions::default())).await
     });
     delete.await.map(drop)

@@ -5,10 +5,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::client::Client;
-use super::connections::Role;
-use super::ladder::DelayLadder;
+use super::consuming::stream;
+use super::dead_letters;
+use super::delays::ladder::DelayLadder;
+use super::publishing;
 use super::topology::{self, QueueType};
-use super::{dead_letters, publisher, stream};
+use super::transport::pool::Role;
 use crate::queue::{validate_broker_settings, validate_name};
 use crate::{Backend, DeliveryStream, Envelope, QueueConfig, Result};
 
@@ -67,7 +69,7 @@ impl RabbitMqBackend {
         if let Some(letters) = dead_letters::list(&self.client, queue, usize::MAX).await? {
             return Ok(letters);
         }
-        topology::look_up(&self.client.connections, queue).await?;
+        topology::look_up(&self.client.pool, queue).await?;
         Ok(Vec::new())
     }
 
@@ -103,14 +105,14 @@ impl RabbitMqBackend {
     }
 
     async fn declare_one(&self, config: &QueueConfig) -> Result<()> {
-        let (connections, name) = (&self.client.connections, &config.name);
+        let (pool, name) = (&self.client.pool, &config.name);
         match self.job_queues {
-            JobQueues::Declared => topology::declare_job_queue(connections, config).await?,
-            JobQueues::Existing => drop(topology::look_up(connections, name).await?),
+            JobQueues::Declared => topology::declare_job_queue(pool, config).await?,
+            JobQueues::Existing => drop(topology::look_up(pool, name).await?),
         }
         // Now, since a consumer in another process may not know that the queue is replicated.
         if config.replicated {
-            topology::declare_dead_letter_queue(connections, name, QueueType::Quorum).await?;
+            topology::declare_dead_letter_queue(pool, name, QueueType::Quorum).await?;
             self.client.queues.note_replicated(name);
         }
         Ok(())
@@ -126,7 +128,7 @@ impl Backend for RabbitMqBackend {
             validate_broker_settings(config)?;
         }
         // So that an empty list, too, shows whether the broker is there.
-        self.client.connections.get(Role::Requests).await?;
+        self.client.pool.get(Role::Requests).await?;
         self.client.delays.check_again();
         for config in queues {
             self.declare_one(config).await?;
@@ -136,7 +138,7 @@ impl Backend for RabbitMqBackend {
 
     async fn publish(&self, envelope: &Envelope, delay: Option<Duration>) -> Result<()> {
         self.client.ready().await?;
-        publisher::publish(&self.client, envelope, delay.unwrap_or_default(), None).await
+        publishing::publish(&self.client, envelope, delay.unwrap_or_default(), None).await
     }
 
     async fn defer(&self, envelope: &Envelope, delay: Duration) -> Result<()> {
@@ -149,7 +151,7 @@ impl Backend for RabbitMqBackend {
     }
 
     async fn close(&self) -> Result<()> {
-        self.client.connections.close().await;
+        self.client.pool.close().await;
         Ok(())
     }
 
@@ -160,10 +162,10 @@ impl Backend for RabbitMqBackend {
 
 impl fmt::Debug for RabbitMqBackend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let connections = &self.client.connections;
+        let pool = &self.client.pool;
         f.debug_struct("RabbitMqBackend")
-            .field("nodes", &Vec::from_iter(connections.dialer().nodes()))
-            .field("closed", &connections.are_closed())
+            .field("nodes", &Vec::from_iter(pool.dialer().nodes()))
+            .field("closed", &pool.are_closed())
             .finish_non_exhaustive()
     }
 }

@@ -3,9 +3,9 @@ use std::sync::Arc;
 
 use super::backend::{JobQueues, RabbitMqBackend};
 use super::client::Client;
-use super::connections::Connections;
-use super::dial::Dialer;
-use super::tls::TlsOptions;
+use super::transport::dial::Dialer;
+use super::transport::pool::Pool;
+use super::transport::tls::TlsOptions;
 use crate::Result;
 
 impl RabbitMqBackend {
@@ -108,7 +108,7 @@ impl RabbitMqBackendBuilder {
         certificate_pem: impl AsRef<[u8]>,
         key_pem: impl AsRef<[u8]>,
     ) -> Self {
-        self.tls.identity = Some(super::tls::Identity {
+        self.tls.identity = Some(super::transport::tls::Identity {
             certificate: certificate_pem.as_ref().to_vec(),
             key: key_pem.as_ref().to_vec(),
         });
@@ -126,7 +126,7 @@ impl RabbitMqBackendBuilder {
     pub async fn connect(self) -> Result<RabbitMqBackend> {
         let dialer = Dialer::new(&self.uris, &self.tls, self.connection_name)?;
         Ok(RabbitMqBackend {
-            client: Arc::new(Client::new(Connections::open(dialer).await?)),
+            client: Arc::new(Client::new(Pool::open(dialer).await?)),
             job_queues: self.job_queues,
         })
     }

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::batches::Batches;
-use super::connections::Connections;
 use super::delays::Delays;
 use super::known_queues::KnownQueues;
+use super::publishing::batches::Batches;
 use super::tasks::Cleanups;
+use super::transport::pool::Pool;
 use crate::{Error, Result};
 
 pub(super) struct Client {
-    pub connections: Arc<Connections>,
+    pub pool: Arc<Pool>,
     pub batches: Arc<Batches>,
     pub delays: Arc<Delays>,
     pub queues: KnownQueues,
@@ -18,12 +18,12 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub fn new(connections: Connections) -> Self {
-        let connections = Arc::new(connections);
+    pub fn new(pool: Pool) -> Self {
+        let pool = Arc::new(pool);
         Self {
-            batches: Arc::new(Batches::new(Arc::clone(&connections))),
-            delays: Arc::new(Delays::new(Arc::clone(&connections))),
-            connections,
+            batches: Arc::new(Batches::new(Arc::clone(&pool))),
+            delays: Arc::new(Delays::new(Arc::clone(&pool))),
+            pool,
             queues: KnownQueues::default(),
             cleanups: Cleanups::default(),
         }
@@ -32,7 +32,7 @@ impl Client {
     /// Each call on the backend begins with this.
     pub async fn ready(&self) -> Result<()> {
         self.cleanups.finished().await;
-        match self.connections.are_closed() {
+        match self.pool.are_closed() {
             true => Err(Error::ShutDown),
             false => Ok(()),
         }

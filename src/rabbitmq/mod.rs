@@ -6,37 +6,24 @@
 //!   in the background, so no channel is ever reused or closed with an answer on its way.
 //! - Publishing, consuming and all other requests each have a connection of their own.
 //! - A connection is dead when it carries nothing, and not when one answer is slow.
+//!
+//! `backend` and `admin` hand each call to `publishing`, `consuming`, `delays` or `dead_letters`.
+//! Those write and read messages with `format`, and reach the broker through `transport`.
 
-mod address;
 mod admin;
 mod backend;
-mod batches;
 mod builder;
 mod client;
-mod confirms;
-mod connection;
-mod connections;
-mod dead_letter_reader;
+mod consuming;
 mod dead_letters;
 mod delays;
-mod delivery;
-mod dial;
-mod incoming;
+mod format;
 mod known_queues;
-mod ladder;
-mod outgoing;
-mod publisher;
-mod refusal;
-mod socket;
-mod stream;
-mod subscription;
+mod publishing;
 mod tasks;
-#[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
-mod tls;
 mod topology;
-mod watchdog;
-mod wire;
+mod transport;
 
 pub use self::backend::RabbitMqBackend;
 pub use self::builder::RabbitMqBackendBuilder;
-pub use self::ladder::DelayLadder;
+pub use self::delays::ladder::DelayLadder;

@@ -5,9 +5,9 @@ use lapin::ExchangeKind;
 use lapin::options::{ExchangeDeclareOptions, QueueBindOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 
-use super::connections::{Connections, Role};
-use super::refusal::{is_conflict, unknown_if_missing};
-use super::wire::{string, table};
+use super::format::wire::{string, table};
+use super::transport::pool::{Pool, Role};
+use super::transport::refusal::{is_conflict, unknown_if_missing};
 use crate::text::QueueName;
 use crate::{Error, QueueConfig, Result};
 
@@ -46,20 +46,16 @@ impl QueueType {
     }
 }
 
-pub(super) async fn declare_queue(
-    connections: &Connections,
-    name: &str,
-    arguments: FieldTable,
-) -> Result<()> {
+pub(super) async fn declare_queue(pool: &Pool, name: &str, arguments: FieldTable) -> Result<()> {
     let (name, options) = (name.into(), QueueDeclareOptions::durable());
-    let declare = connections.request(Role::Requests, move |channel| async move {
+    let declare = pool.request(Role::Requests, move |channel| async move {
         channel.queue_declare(name, options, arguments).await
     });
     declare.await.map(drop)
 }
 
 pub(super) async fn declare_exchange(
-    connections: &Connections,
+    pool: &Pool,
     name: &str,
     kind: ExchangeKind,
     alternate: Option<&str>,
@@ -70,7 +66,7 @@ pub(super) async fn declare_exchange(
     };
     let name = name.into();
     let arguments = table(alternate.map(|name| ("alternate-exchange", string(name))));
-    let declare = connections.request(Role::Requests, move |channel| async move {
+    let declare = pool.request(Role::Requests, move |channel| async move {
         (channel.exchange_declare(name, kind, options, arguments)).await
     });
     declare.await
@@ -83,27 +79,24 @@ pub(super) struct Binding<'a> {
     pub arguments: FieldTable,
 }
 
-pub(super) async fn bind(connections: &Connections, binding: Binding<'_>) -> Result<()> {
+pub(super) async fn bind(pool: &Pool, binding: Binding<'_>) -> Result<()> {
     let [queue, exchange, key] =
         [binding.queue, binding.exchange, binding.routing_key].map(ShortString::from);
     let (options, arguments) = (QueueBindOptions::default(), binding.arguments);
-    let bind = connections.request(Role::Requests, move |channel| async move {
+    let bind = pool.request(Role::Requests, move |channel| async move {
         (channel.queue_bind(queue, exchange, key, options, arguments)).await
     });
     bind.await
 }
 
-pub(super) async fn declare_job_queue(
-    connections: &Connections,
-    config: &QueueConfig,
-) -> Result<()> {
+pub(super) async fn declare_job_queue(pool: &Pool, config: &QueueConfig) -> Result<()> {
     let mut arguments = QueueType::of(config).arguments();
     // Versions of RabbitMQ disagree on what an explicit 0 means.
     if config.max_priority > 0 {
         let max = AMQPValue::LongInt(config.max_priority.into());
         arguments.insert("x-max-priority".into(), max);
     }
-    let declared = declare_queue(connections, &config.name, arguments).await;
+    let declared = declare_queue(pool, &config.name, arguments).await;
     declared.map_err(|error| {
         let settings = format!(
             "with max_priority {} and replicated {}",
@@ -114,12 +107,12 @@ pub(super) async fn declare_job_queue(
 }
 
 pub(super) async fn declare_dead_letter_queue(
-    connections: &Connections,
+    pool: &Pool,
     queue: &str,
     kind: QueueType,
 ) -> Result<()> {
     let name = dead_letter_queue(queue);
-    let declared = declare_queue(connections, &name, kind.arguments()).await;
+    let declared = declare_queue(pool, &name, kind.arguments()).await;
     let settings = format!("with replicated {}", kind == QueueType::Quorum);
     declared.map_err(|error| invalid_if_conflict(error, &name, &settings))
 }
@@ -135,20 +128,17 @@ fn invalid_if_conflict(error: Error, queue: &str, settings: &str) -> Error {
 }
 
 /// The counts of `queue`, or `UnknownQueue`.
-pub(super) async fn look_up(connections: &Connections, queue: &str) -> Result<lapin::Queue> {
+pub(super) async fn look_up(pool: &Pool, queue: &str) -> Result<lapin::Queue> {
     let (name, options) = (queue.into(), QueueDeclareOptions::default().passive());
-    let found = connections.request(Role::Requests, move |channel| async move {
+    let found = pool.request(Role::Requests, move |channel| async move {
         (channel.queue_declare(name, options, FieldTable::default())).await
     });
     (found.await).map_err(|error| unknown_if_missing(error, queue))
 }
 
 /// How many dead letters `queue` has, or `None` if it has no queue for them.
-pub(super) async fn count_dead_letters(
-    connections: &Connections,
-    queue: &str,
-) -> Result<Option<usize>> {
-    match look_up(connections, &dead_letter_queue(queue)).await {
+pub(super) async fn count_dead_letters(pool: &Pool, queue: &str) -> Result<Option<usize>> {
+    match look_up(pool, &dead_letter_queue(queue)).await {
         Ok(found) => Ok(Some(found.message_count() as usize)),
         Err(Error::UnknownQueue(_)) => Ok(None),
         Err(error) => Err(error),

@@ -1,18 +1,20 @@
 //! Stores, lists, redrives and discards dead letters.
 
+mod reader;
+
 use std::sync::Arc;
 
 use futures::FutureExt;
 use lapin::types::{AMQPValue, FieldTable};
 
+use self::reader::{Intent, Reader, with_reader};
 use super::client::Client;
-use super::confirms::{self, Message, Sent};
-use super::dead_letter_reader::{Intent, Reader, with_reader};
-use super::incoming::Incoming;
-use super::outgoing::Outgoing;
-use super::publisher;
+use super::format::incoming::Incoming;
+use super::format::outgoing::Outgoing;
+use super::format::wire;
+use super::publishing;
+use super::publishing::confirms::{self, Message, Sent};
 use super::topology::{self, DEFAULT_EXCHANGE, QueueType, dead_letter_queue};
-use super::wire;
 use crate::admin::redriven;
 use crate::{Envelope, QueueConfig, Result, Select};
 
@@ -20,13 +22,13 @@ use crate::{Envelope, QueueConfig, Result, Select};
 const BATCH_LETTERS: usize = 100;
 const BATCH_BYTES: usize = 1024 * 1024;
 
-pub(super) async fn store(
+pub(crate) async fn store(
     client: &Client,
     config: &QueueConfig,
     job: &Incoming,
     reason: &str,
 ) -> Result<()> {
-    let frame_max = publisher::frame_max(client).await?;
+    let frame_max = publishing::frame_max(client).await?;
     let letter = Outgoing::new(&job.envelope, Some(job)).with_reason(reason);
     let kind = client.queues.type_of(config);
     let properties = match kind {
@@ -45,22 +47,22 @@ pub(super) async fn store(
             payload: job.envelope.payload.clone(),
         };
         // Not in a batch, which cannot tell the letters that were returned from those that were not.
-        confirms::send_one(&client.connections, DEFAULT_EXCHANGE, &name, message)
+        confirms::send_one(&client.pool, DEFAULT_EXCHANGE, &name, message)
     };
     let mut sent = send().await?;
     if sent == Sent::Returned {
         // It is the first, or someone has emptied the queue by deleting it.
-        topology::declare_dead_letter_queue(&client.connections, &config.name, kind).await?;
+        topology::declare_dead_letter_queue(&client.pool, &config.name, kind).await?;
         sent = send().await?;
     }
     match sent {
         Sent::Stored => Ok(()),
-        Sent::Returned | Sent::Refused => Err(publisher::refused(&name)),
+        Sent::Returned | Sent::Refused => Err(publishing::refused(&name)),
     }
 }
 
 /// `None` if `queue` has no dead-letter queue.
-pub(super) async fn list(
+pub(crate) async fn list(
     client: &Arc<Client>,
     queue: &str,
     limit: usize,
@@ -83,12 +85,12 @@ pub(super) async fn list(
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Removal {
+pub(crate) enum Removal {
     Redrive,
     Discard,
 }
 
-pub(super) async fn remove(
+pub(crate) async fn remove(
     client: &Arc<Client>,
     queue: &str,
     which: Select,
@@ -136,7 +138,7 @@ async fn remove_batch(
         return Ok(0);
     }
     if removal == Removal::Redrive {
-        let frame_max = publisher::frame_max(&reader.client).await?;
+        let frame_max = publishing::frame_max(&reader.client).await?;
         let as_job = |letter: &Incoming| {
             let job = redriven(letter.envelope.clone());
             let outgoing = Outgoing::new(&job, Some(letter));
@@ -147,8 +149,8 @@ async fn remove_batch(
         };
         let jobs = letters.iter().map(as_job).collect::<Result<_>>()?;
         let (client, queue) = (&reader.client, &reader.queue);
-        for sent in confirms::send(&client.connections, DEFAULT_EXCHANGE, queue, jobs).await? {
-            publisher::check_stored(client, queue, sent).await?;
+        for sent in confirms::send(&client.pool, DEFAULT_EXCHANGE, queue, jobs).await? {
+            publishing::check_stored(client, queue, sent).await?;
         }
     }
     let tags = Vec::from_iter(letters.iter().map(|letter| letter.tag));

@@ -19,20 +19,20 @@ fn with_code(error: &Error, code: AMQPSoftError) -> Option<&AMQPError> {
     reply(source.downcast_ref()?).filter(|reply| *reply.kind() == AMQPErrorKind::Soft(code))
 }
 
-pub(super) fn is_not_found(error: &Error) -> bool {
+pub(crate) fn is_not_found(error: &Error) -> bool {
     with_code(error, AMQPSoftError::NOTFOUND).is_some()
 }
 
-pub(super) fn is_forbidden(error: &Error) -> bool {
+pub(crate) fn is_forbidden(error: &Error) -> bool {
     with_code(error, AMQPSoftError::ACCESSREFUSED).is_some()
 }
 
 /// Whether the arguments differ from those of what exists, or are ones that the broker lacks.
-pub(super) fn is_conflict(error: &Error) -> bool {
+pub(crate) fn is_conflict(error: &Error) -> bool {
     with_code(error, AMQPSoftError::PRECONDITIONFAILED).is_some()
 }
 
-pub(super) fn is_refused_login(error: &lapin::Error) -> bool {
+pub(crate) fn is_refused_login(error: &lapin::Error) -> bool {
     matches!(
         reply(error).map(AMQPError::kind),
         Some(
@@ -44,7 +44,7 @@ pub(super) fn is_refused_login(error: &lapin::Error) -> bool {
 
 /// Turns the broker's "no queue" into `UnknownQueue`. It gives the same code for a queue whose node
 /// is down, which must stay a transient error.
-pub(super) fn unknown_if_missing(error: Error, queue: &str) -> Error {
+pub(crate) fn unknown_if_missing(error: Error, queue: &str) -> Error {
     match with_code(&error, AMQPSoftError::NOTFOUND) {
         Some(reply) if (reply.get_message().as_str()).starts_with("NOT_FOUND - no queue") => {
             Error::UnknownQueue(queue.to_owned())

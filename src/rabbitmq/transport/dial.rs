@@ -15,13 +15,13 @@ use lapin::{AsyncTcpStream, ConnectionProperties, ErrorKind};
 use super::address::Address;
 use super::refusal::is_refused_login;
 use super::socket::{ByteStream, Socket, SocketReactor, Traffic};
-use super::tasks::within;
 use super::tls::{Tls, TlsOptions, is_tls_failure};
 use crate::locking::lock;
+use crate::rabbitmq::tasks::within;
 use crate::text::Span;
 use crate::{Error, Result};
 
-pub(super) struct Dialer {
+pub(crate) struct Dialer {
     nodes: Vec<Address>,
     /// The node that answered last, where the next attempt begins.
     preferred: AtomicUsize,
@@ -30,7 +30,7 @@ pub(super) struct Dialer {
 }
 
 /// An open connection, with the means to watch it and to end it.
-pub(super) struct Transport {
+pub(crate) struct Transport {
     pub amqp: lapin::Connection,
     pub traffic: Traffic,
     pub timeout: Duration,
@@ -39,7 +39,7 @@ pub(super) struct Transport {
 
 /// A second handle on lapin's socket. Shutting it down is the only way to end a connection whose
 /// peer does not answer, and it wakes everything that waits on that connection.
-pub(super) struct SocketHandle(TcpStream);
+pub(crate) struct SocketHandle(TcpStream);
 
 impl SocketHandle {
     pub fn shut_down(&self) {
@@ -158,7 +158,7 @@ fn no_answer(timeout: Duration) -> lapin::Error {
 
 /// Why each node could not be used.
 #[derive(Clone, Debug)]
-pub(super) struct Unreachable(Vec<Failure>);
+pub(crate) struct Unreachable(Vec<Failure>);
 
 #[derive(Clone, Debug)]
 struct Failure {

@@ -7,9 +7,9 @@ use async_lock::Semaphore;
 use lapin::{Channel, ErrorKind};
 
 use super::dial::Transport;
-use super::tasks::{detach, unless, within};
 use super::watchdog::{Overdue, Watchdog};
 use crate::locking::lock;
+use crate::rabbitmq::tasks::{detach, unless, within};
 use crate::text::Span;
 use crate::{Error, Result};
 
@@ -18,7 +18,7 @@ use crate::{Error, Result};
 const POOL_CHANNELS: u16 = 64;
 const REPLY_SUCCESS: u16 = 200;
 
-pub(super) struct Connection {
+pub(crate) struct Connection {
     transport: Arc<Transport>,
     watchdog: Arc<Watchdog>,
     /// Why it is down, once it is. The first reason stands.
@@ -35,7 +35,7 @@ pub(super) struct Connection {
     pub pool_permits: Arc<Semaphore>,
 }
 
-pub(super) struct PooledChannel {
+pub(crate) struct PooledChannel {
     pub channel: Arc<Channel>,
     pub uses: u32,
 }

@@ -7,10 +7,10 @@ use futures::future::{BoxFuture, Shared, try_join_all};
 use lapin::Channel;
 use lapin::options::{BasicAckOptions, BasicNackOptions, BasicQosOptions};
 
-use super::client::Client;
-use super::connection::Connection;
-use super::known_queues::QueueInUse;
 use crate::locking::lock;
+use crate::rabbitmq::client::Client;
+use crate::rabbitmq::known_queues::QueueInUse;
+use crate::rabbitmq::transport::connection::Connection;
 use crate::{Error, QueueConfig, Result};
 
 /// Each nack takes the broker time in proportion to those before it, so 10,000 take it ten seconds.
@@ -19,7 +19,7 @@ const MOST_SINGLE_NACKS: usize = 100;
 
 /// Shared by a stream and its deliveries. The channel closes when the last of them is gone, and
 /// not before, since closing it would put back the deliveries that are still being worked on.
-pub(super) struct Subscription {
+pub(crate) struct Subscription {
     pub client: Arc<Client>,
     pub connection: Arc<Connection>,
     pub channel: Channel,

@@ -6,7 +6,7 @@ use super::socket::ByteStream;
 use crate::{Error, Result};
 
 #[derive(Clone, Default)]
-pub(super) struct TlsOptions {}
+pub(crate) struct TlsOptions {}
 
 impl TlsOptions {
     pub fn are_set(&self) -> bool {
@@ -15,7 +15,7 @@ impl TlsOptions {
 }
 
 /// No value of it exists, so no connection that asked for TLS can be made.
-pub(super) enum Tls {}
+pub(crate) enum Tls {}
 
 impl Tls {
     pub fn new(_: &TlsOptions) -> Result<Self> {
@@ -30,6 +30,6 @@ impl Tls {
     }
 }
 
-pub(super) fn is_tls_failure(_: &io::Error) -> bool {
+pub(crate) fn is_tls_failure(_: &io::Error) -> bool {
     false
 }

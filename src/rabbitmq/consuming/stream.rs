@@ -12,18 +12,18 @@ use lapin::options::{BasicCancelOptions, BasicConsumeOptions};
 use lapin::types::FieldTable;
 use lapin::{Consumer, ErrorKind};
 
-use super::client::Client;
-use super::connection::Connection;
-use super::connections::Role;
 use super::delivery::RabbitMqDelivery;
-use super::refusal::unknown_if_missing;
 use super::subscription::Subscription;
-use super::tasks::{run_to_end, spawn};
-use super::topology;
+use crate::rabbitmq::client::Client;
+use crate::rabbitmq::tasks::{run_to_end, spawn};
+use crate::rabbitmq::topology;
+use crate::rabbitmq::transport::connection::Connection;
+use crate::rabbitmq::transport::pool::Role;
+use crate::rabbitmq::transport::refusal::unknown_if_missing;
 use crate::{Delivery, DeliveryStream, Error, QueueConfig, Result};
 
-pub(super) async fn start(client: &Arc<Client>, config: &QueueConfig) -> Result<DeliveryStream> {
-    let connection = client.connections.reserve_channel(Role::Consuming).await?;
+pub(crate) async fn start(client: &Arc<Client>, config: &QueueConfig) -> Result<DeliveryStream> {
+    let connection = client.pool.reserve_channel(Role::Consuming).await?;
     let (client, config) = (Arc::clone(client), config.clone());
     run_to_end(async move {
         let subscription = Subscription::open(client, connection, config).await?;
@@ -109,8 +109,8 @@ impl Open {
 
 /// The broker cancels a consumer when its queue is deleted, and also when the queue's node is down.
 async fn cause_of_cancel(subscription: Arc<Subscription>) -> Error {
-    let connections = &subscription.client.connections;
-    match topology::look_up(connections, &subscription.config.name).await {
+    let pool = &subscription.client.pool;
+    match topology::look_up(pool, &subscription.config.name).await {
         Err(missing @ Error::UnknownQueue(_)) => missing,
         _ => {
             (subscription.connection.close_channel(&subscription.channel)).await;
@@ -141,7 +141,7 @@ impl Stream for RabbitMqStream {
             return Poll::Ready(None);
         };
         let polled = open.poll_message(cx);
-        if open.subscription.client.connections.are_closed() {
+        if open.subscription.client.pool.are_closed() {
             self.end();
             return Poll::Ready(None);
         }

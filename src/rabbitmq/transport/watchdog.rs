@@ -12,14 +12,14 @@ use event_listener::Event;
 use futures_timer::Delay;
 
 use super::socket::Traffic;
-use super::tasks::detach;
+use crate::rabbitmq::tasks::detach;
 
 const TICKS_PER_TIMEOUT: u64 = 20;
 /// Keeps a tiny time-out from turning the timer into a busy loop.
 const SHORTEST_TICK: Duration = Duration::from_millis(5);
 
 #[derive(Default)]
-pub(super) struct Watchdog {
+pub(crate) struct Watchdog {
     ticked: Event,
     ticks: AtomicU64,
     tick_of_last_traffic: AtomicU64,
@@ -28,7 +28,7 @@ pub(super) struct Watchdog {
     latest_answered: AtomicU64,
 }
 
-pub(super) enum Overdue {
+pub(crate) enum Overdue {
     /// Nothing has moved on the connection for a whole time-out.
     Silent,
     /// The broker answered a later request a whole time-out ago, so the link is not the cause.
@@ -81,7 +81,7 @@ impl Watchdog {
     }
 }
 
-pub(super) struct Stopwatch<'a> {
+pub(crate) struct Stopwatch<'a> {
     watchdog: &'a Watchdog,
     started: u64,
 }
@@ -93,7 +93,7 @@ impl Stopwatch<'_> {
 }
 
 /// One request's wait.
-pub(super) struct Watch<'a> {
+pub(crate) struct Watch<'a> {
     number: u64,
     waiting: Stopwatch<'a>,
     overtaken: Option<Stopwatch<'a>>,

@@ -8,10 +8,10 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 
 use super::confirms::{self, Message, Sent};
-use super::connections::Connections;
-use super::tasks::run_to_end;
-use super::topology::DEFAULT_EXCHANGE;
 use crate::locking::lock;
+use crate::rabbitmq::tasks::run_to_end;
+use crate::rabbitmq::topology::DEFAULT_EXCHANGE;
+use crate::rabbitmq::transport::pool::Pool;
 use crate::yielding::yield_now;
 use crate::{Error, Result};
 
@@ -19,8 +19,8 @@ const MOST_MESSAGES: usize = 64;
 /// A larger message goes alone: if the broker refuses its size, that closes the channel.
 const MOST_PAYLOAD_BYTES: usize = 16 * 1024;
 
-pub(super) struct Batches {
-    connections: Arc<Connections>,
+pub(crate) struct Batches {
+    pool: Arc<Pool>,
     /// For each queue, the batch that has not been sent yet.
     open: Mutex<HashMap<String, Batch>>,
 }
@@ -40,16 +40,16 @@ struct Ticket {
 }
 
 impl Batches {
-    pub fn new(connections: Arc<Connections>) -> Self {
+    pub fn new(pool: Arc<Pool>) -> Self {
         Self {
-            connections,
+            pool,
             open: Mutex::default(),
         }
     }
 
     pub async fn send(self: &Arc<Self>, queue: &str, message: Message) -> Result<Sent> {
         if message.payload.len() > MOST_PAYLOAD_BYTES {
-            return confirms::send_one(&self.connections, DEFAULT_EXCHANGE, queue, message).await;
+            return confirms::send_one(&self.pool, DEFAULT_EXCHANGE, queue, message).await;
         }
         let Ticket { index, outcomes } = self.join(queue, message);
         let outcomes = run_to_end(async move {
@@ -86,7 +86,7 @@ impl Batches {
             // If this batch was full, that closes the next one early, which does no harm.
             lock(&this.open).remove(&queue);
             let messages = std::mem::take(&mut *lock(&gathered));
-            Arc::new(confirms::send(&this.connections, DEFAULT_EXCHANGE, &queue, messages).await)
+            Arc::new(confirms::send(&this.pool, DEFAULT_EXCHANGE, &queue, messages).await)
         };
         Batch {
             messages,

@@ -1,16 +1,18 @@
 //! Chooses a ladder for a delayed message, and makes sure that its way down is there.
 
+pub(super) mod ladder;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use lapin::types::FieldTable;
 
-use super::connections::{Connections, Role};
-use super::ladder::{self, DelayLadder, Part, Route};
-use super::refusal::{is_conflict, is_forbidden, unknown_if_missing};
+use self::ladder::{DelayLadder, Part, Route};
 use super::tasks::spawn;
 use super::topology::{self, Binding};
+use super::transport::pool::{Pool, Role};
+use super::transport::refusal::{is_conflict, is_forbidden, unknown_if_missing};
 use crate::locking::lock;
 use crate::text::QueueName;
 use crate::{Error, Result};
@@ -18,8 +20,8 @@ use crate::{Error, Result};
 /// How long a deleted rung can go unnoticed, and so let messages through early.
 const CHECK_INTERVAL: Duration = Duration::from_secs(60);
 
-pub(super) struct Delays {
-    connections: Arc<Connections>,
+pub(crate) struct Delays {
+    pool: Arc<Pool>,
     state: Mutex<State>,
     /// One caller declares, and the others then find that nothing is left to do.
     declaring: async_lock::Mutex<()>,
@@ -43,9 +45,9 @@ struct Check {
 }
 
 impl Delays {
-    pub fn new(connections: Arc<Connections>) -> Self {
+    pub fn new(pool: Arc<Pool>) -> Self {
         Self {
-            connections,
+            pool,
             state: Mutex::default(),
             declaring: async_lock::Mutex::new(()),
         }
@@ -57,7 +59,7 @@ impl Delays {
     }
 
     fn with_check<T>(&self, read: impl FnOnce(&mut Check) -> T) -> T {
-        let generation = self.connections.generation();
+        let generation = self.pool.generation();
         let check = &mut lock(&self.state).check;
         check.take_if(|old| old.generation != generation || old.begun.elapsed() >= CHECK_INTERVAL);
         read(check.get_or_insert_with(|| Check {
@@ -97,7 +99,7 @@ impl Delays {
 
     pub async fn classic_route(self: &Arc<Self>, queue: &str, delay: Duration) -> Result<Route> {
         // The broker cannot see past the ladder, so it would not report a missing queue.
-        topology::look_up(&self.connections, queue).await?;
+        topology::look_up(&self.pool, queue).await?;
         let route = Route::new(DelayLadder::Classic, delay, 0);
         self.declare(&route).await?;
         Ok(route)
@@ -111,7 +113,7 @@ impl Delays {
             routing_key: queue,
             arguments: FieldTable::default(),
         };
-        match topology::bind(&self.connections, binding).await {
+        match topology::bind(&self.pool, binding).await {
             Ok(()) => Ok(true),
             Err(error) if is_forbidden(&error) => {
                 if self.with_check(|check| check.unbindable.insert(queue.to_owned())) {
@@ -142,7 +144,7 @@ impl Delays {
     }
 
     async fn declare_parts(&self, ladder: DelayLadder, needed: Vec<Part>) -> Result<()> {
-        let connection = self.connections.get(Role::Requests).await?;
+        let connection = self.pool.get(Role::Requests).await?;
         let _only_one = self.declaring.lock().await;
         // Those who waited behind a time-out fail with it, and do not each sit out their own.
         connection.check()?;
@@ -152,7 +154,7 @@ impl Delays {
             if self.are_intact(ladder, &[part]) {
                 continue;
             }
-            ladder::declare(&self.connections, ladder, part).await?;
+            ladder::declare(&self.pool, ladder, part).await?;
             self.with_check(|check| check.intact.entry(ladder).or_default().insert(part));
             let mut state = lock(&self.state);
             state.used.entry(ladder).or_default().insert(part);

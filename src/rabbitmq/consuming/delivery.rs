@@ -3,13 +3,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::incoming::Incoming;
 use super::subscription::Subscription;
-use super::tasks::run_to_end;
-use super::{dead_letters, publisher};
+use crate::rabbitmq::dead_letters;
+use crate::rabbitmq::format::incoming::Incoming;
+use crate::rabbitmq::publishing;
+use crate::rabbitmq::tasks::run_to_end;
 use crate::{Delivery, Envelope, Error, Result};
 
-pub(super) struct RabbitMqDelivery {
+pub(crate) struct RabbitMqDelivery {
     subscription: Arc<Subscription>,
     message: Incoming,
     /// Set before the ack or nack is sent, since a second one would close the channel.
@@ -67,7 +68,7 @@ impl RabbitMqDelivery {
             // The job went with its queue, and must not come back as a copy.
             _ if queue.is_deleted() => Err(Error::UnknownQueue(config.name.clone())),
             Settle::Replace { next, delay } => {
-                publisher::publish(client, next, *delay, Some(&self.message)).await
+                publishing::publish(client, next, *delay, Some(&self.message)).await
             }
             Settle::DeadLetter { reason } => {
                 dead_letters::store(client, config, &self.message, reason).await

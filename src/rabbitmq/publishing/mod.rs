@@ -1,23 +1,26 @@
 //! Sending a message, and making sure that a queue has it.
 
+pub(super) mod batches;
+pub(super) mod confirms;
+
 use std::time::Duration;
 
 use lapin::types::FieldTable;
 
+use self::confirms::{Message, Sent};
 use super::client::Client;
-use super::confirms::{self, Message, Sent};
-use super::connections::Role;
-use super::incoming::Incoming;
-use super::ladder::{DelayLadder, Route};
-use super::outgoing::Outgoing;
-use super::refusal::{is_forbidden, is_not_found};
+use super::delays::ladder::{DelayLadder, Route};
+use super::format::incoming::Incoming;
+use super::format::outgoing::Outgoing;
 use super::topology;
+use super::transport::pool::Role;
+use super::transport::refusal::{is_forbidden, is_not_found};
 use crate::queue::validate_broker_delay;
 use crate::text::QueueName;
 use crate::{Bytes, Envelope, Error, Result};
 
 /// Publishes a job, which may follow from one that was `delivered`.
-pub(super) async fn publish(
+pub(crate) async fn publish(
     client: &Client,
     envelope: &Envelope,
     delay: Duration,
@@ -44,8 +47,8 @@ pub(super) async fn publish(
     }
 }
 
-pub(super) async fn frame_max(client: &Client) -> Result<usize> {
-    Ok(client.connections.get(Role::Publishing).await?.frame_max())
+pub(crate) async fn frame_max(client: &Client) -> Result<usize> {
+    Ok(client.pool.get(Role::Publishing).await?.frame_max())
 }
 
 /// What a job was delivered with is held against no limit, or it could never be retried.
@@ -99,7 +102,7 @@ impl Job<'_> {
     async fn send_along(&self, route: &Route) -> Result<()> {
         let message = self.message(&route.headers(), route.growth(self.envelope))?;
         let (exchange, queue) = (route.entry_exchange(), &self.envelope.queue);
-        match confirms::send_one(&self.client.connections, &exchange, queue, message).await? {
+        match confirms::send_one(&self.client.pool, &exchange, queue, message).await? {
             Sent::Stored => Ok(()),
             Sent::Refused => Err(refused(queue)),
             Sent::Returned => Err(Error::backend(
@@ -110,17 +113,17 @@ impl Job<'_> {
 }
 
 /// The error, if any, for a message that was sent straight to `queue`.
-pub(super) async fn check_stored(client: &Client, queue: &str, sent: Sent) -> Result<()> {
+pub(crate) async fn check_stored(client: &Client, queue: &str, sent: Sent) -> Result<()> {
     match sent {
         Sent::Stored => return Ok(()),
         // A queue whose node is down returns messages too, and that will pass.
-        Sent::Returned => drop(topology::look_up(&client.connections, queue).await?),
+        Sent::Returned => drop(topology::look_up(&client.pool, queue).await?),
         Sent::Refused => {}
     }
     Err(refused(queue))
 }
 
-pub(super) fn refused(queue: &str) -> Error {
+pub(crate) fn refused(queue: &str) -> Error {
     Error::backend(format!(
         "RabbitMQ refused a message for queue {}",
         QueueName(queue)

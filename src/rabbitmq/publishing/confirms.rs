@@ -5,34 +5,34 @@ use lapin::BasicProperties;
 use lapin::options::BasicPublishOptions;
 use lapin::types::ShortString;
 
-use super::connections::{Connections, Role};
+use crate::rabbitmq::transport::pool::{Pool, Role};
 use crate::{Bytes, Result};
 
-pub(super) struct Message {
+pub(crate) struct Message {
     pub properties: BasicProperties,
     pub payload: Bytes,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Sent {
+pub(crate) enum Sent {
     Stored,
     /// The broker found no queue for it, or for one that was sent with it: lapin cannot tell which.
     Returned,
     Refused,
 }
 
-pub(super) async fn send_one(
-    connections: &Connections,
+pub(crate) async fn send_one(
+    pool: &Pool,
     exchange: &str,
     queue: &str,
     message: Message,
 ) -> Result<Sent> {
-    Ok(send(connections, exchange, queue, vec![message]).await?[0])
+    Ok(send(pool, exchange, queue, vec![message]).await?[0])
 }
 
 /// Sends `messages` in order, on one channel, and says what became of each.
-pub(super) async fn send(
-    connections: &Connections,
+pub(crate) async fn send(
+    pool: &Pool,
     exchange: &str,
     queue: &str,
     messages: Vec<Message>,
@@ -43,7 +43,7 @@ pub(super) async fn send(
     };
     let [exchange, key] = [exchange, queue].map(ShortString::from);
     let publish =
-        connections.request(Role::Publishing, move |channel| async move {
+        pool.request(Role::Publishing, move |channel| async move {
             let write = |Message {
                              properties,
                              payload,

@@ -25,7 +25,7 @@ const NOTE_BYTES: usize = 512;
 /// AMQP's type and length before each string.
 const STRING_OVERHEAD_BYTES: usize = 5;
 
-pub(super) struct Outgoing<'a> {
+pub(crate) struct Outgoing<'a> {
     envelope: &'a Envelope,
     /// The delivery that this message follows from, if any.
     delivered: Option<&'a Incoming>,

@@ -10,8 +10,8 @@ use lapin::options::ConfirmSelectOptions;
 
 use super::connection::{Connection, PooledChannel};
 use super::dial::{Dialer, Unreachable};
-use super::tasks::{detach, run_to_end, spawn, unless};
 use crate::locking::lock;
+use crate::rabbitmq::tasks::{detach, run_to_end, spawn, unless};
 use crate::{Error, Result};
 
 /// Lapin keeps a record of each declaration and binding for as long as the channel is open.
@@ -19,7 +19,7 @@ const REQUESTS_PER_CHANNEL: u32 = 500;
 
 /// What a connection is for.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Role {
+pub(crate) enum Role {
     /// Apart, because a resource alarm blocks all of a connection that publishes.
     Publishing,
     /// Apart, so that no refusal and no alarm disturbs a stream or its acks.
@@ -40,7 +40,7 @@ impl Role {
 /// One attempt to connect, which all who need it share: they sit out one time-out, not one each.
 type Attempt = Shared<BoxFuture<'static, Result<Arc<Connection>, Unreachable>>>;
 
-pub(super) struct Connections {
+pub(crate) struct Pool {
     latest: [Mutex<Option<Attempt>>; 3],
     common: Arc<Common>,
 }
@@ -69,10 +69,10 @@ impl Common {
     }
 }
 
-impl Connections {
+impl Pool {
     /// Opens one connection now, to report a wrong address or login. The others come on first use.
     pub async fn open(dialer: Dialer) -> Result<Self> {
-        let connections = Self {
+        let pool = Self {
             latest: Default::default(),
             common: Arc::new(Common {
                 dialer,
@@ -81,8 +81,8 @@ impl Connections {
                 all: Mutex::default(),
             }),
         };
-        (connections.attempt(Role::Publishing).await).map_err(Error::backend)?;
-        Ok(connections)
+        (pool.attempt(Role::Publishing).await).map_err(Error::backend)?;
+        Ok(pool)
     }
 
     pub fn dialer(&self) -> &Dialer {

@@ -11,14 +11,14 @@ use futures_timer::Delay;
 use lapin::Channel;
 use lapin::options::{BasicAckOptions, BasicGetOptions, BasicNackOptions, BasicQosOptions};
 
-use super::client::Client;
-use super::connection::Connection;
-use super::connections::Role;
-use super::incoming::Incoming;
-use super::tasks::spawn;
-use super::topology::{self, dead_letter_queue};
-use super::wire;
 use crate::Result;
+use crate::rabbitmq::client::Client;
+use crate::rabbitmq::format::incoming::Incoming;
+use crate::rabbitmq::format::wire;
+use crate::rabbitmq::tasks::spawn;
+use crate::rabbitmq::topology::{self, dead_letter_queue};
+use crate::rabbitmq::transport::connection::Connection;
+use crate::rabbitmq::transport::pool::Role;
 
 /// Beyond 32 settles that a quorum queue has not yet stored, the broker holds further ones back. It
 /// then reverses their order, and forgets them if the channel closes.
@@ -29,14 +29,14 @@ const RECOUNT_PAUSES_MILLIS: [u64; 10] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512]
 
 /// What becomes of the letters that a reader takes.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Intent {
+pub(crate) enum Intent {
     /// Some or all go back. Counting waits for that.
     Inspect,
     /// All are removed, which can take long. Counting goes on meanwhile.
     Remove,
 }
 
-pub(super) struct Reader {
+pub(crate) struct Reader {
     pub client: Arc<Client>,
     pub queue: String,
     /// How many there were at the start. Later ones are behind them.
@@ -57,13 +57,13 @@ pub(super) struct Reader {
 
 /// Runs `read` as the only reader of this backend, or gives `None` if `queue` has no dead-letter
 /// queue. If the caller is dropped, the reader finds no more letters, and so comes to its end.
-pub(super) async fn with_reader<T: Send + 'static>(
+pub(crate) async fn with_reader<T: Send + 'static>(
     client: &Arc<Client>,
     queue: &str,
     intent: Intent,
     read: impl FnOnce(&mut Reader) -> BoxFuture<'_, Result<T>> + Send + 'static,
 ) -> Result<Option<T>> {
-    let connection = client.connections.get(Role::Requests).await?;
+    let connection = client.pool.get(Role::Requests).await?;
     let (client, queue) = (Arc::clone(client), queue.to_owned());
     let (caller, _still_waiting) = oneshot::channel();
     spawn(async move {
@@ -78,10 +78,10 @@ pub(super) async fn with_reader<T: Send + 'static>(
             Intent::Inspect => Some(in_use.dead_letter_count.write().await),
             Intent::Remove => None,
         };
-        let Some(count) = topology::count_dead_letters(&client.connections, &queue).await? else {
+        let Some(count) = topology::count_dead_letters(&client.pool, &queue).await? else {
             return Ok(None);
         };
-        let connection = client.connections.reserve_channel(Role::Requests).await?;
+        let connection = client.pool.reserve_channel(Role::Requests).await?;
         let mut reader = Reader {
             channel: connection.open_channel().await?,
             connection,
@@ -193,7 +193,7 @@ impl Reader {
     /// no request waits for it. The count may never be reached, if another process is reading.
     async fn until_counted(&self, expected: usize) -> Result<()> {
         for pause in RECOUNT_PAUSES_MILLIS {
-            let count = topology::count_dead_letters(&self.client.connections, &self.queue).await?;
+            let count = topology::count_dead_letters(&self.client.pool, &self.queue).await?;
             if count.is_none_or(|count| count >= expected) {
                 break;
             }

@@ -15,13 +15,13 @@ use crate::{Error, Result};
 
 /// PEM text, as the user gave it. It has no `Debug`, since it holds a key.
 #[derive(Clone, Default)]
-pub(super) struct TlsOptions {
+pub(crate) struct TlsOptions {
     pub authorities: Vec<Vec<u8>>,
     pub identity: Option<Identity>,
 }
 
 #[derive(Clone)]
-pub(super) struct Identity {
+pub(crate) struct Identity {
     pub certificate: Vec<u8>,
     pub key: Vec<u8>,
 }
@@ -32,7 +32,7 @@ impl TlsOptions {
     }
 }
 
-pub(super) struct Tls(TlsConnector);
+pub(crate) struct Tls(TlsConnector);
 
 impl Tls {
     pub fn new(options: &TlsOptions) -> Result<Self> {
@@ -69,7 +69,7 @@ impl Tls {
 }
 
 /// Whether one side has rejected the other, as opposed to the network failing.
-pub(super) fn is_tls_failure(error: &io::Error) -> bool {
+pub(crate) fn is_tls_failure(error: &io::Error) -> bool {
     (error.get_ref()).is_some_and(|source| source.is::<rustls::Error>())
 }
 

@@ -9,7 +9,7 @@ use super::wire::{self, header, text};
 use crate::{Envelope, Uuid};
 
 /// A message as it was delivered.
-pub(super) struct Incoming {
+pub(crate) struct Incoming {
     pub envelope: Envelope,
     /// They hold what an envelope cannot, for when the job is sent on.
     pub properties: BasicProperties,

@@ -15,13 +15,13 @@ use futures::{AsyncRead, AsyncWrite, Stream};
 const HEARTBEAT_FRAME: &[u8] = b"\x08\0\0\0\0\0\0\xce";
 
 /// TCP, or TLS over it.
-pub(super) trait ByteStream: AsyncRead + AsyncWrite + Send + Unpin {}
+pub(crate) trait ByteStream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> ByteStream for T {}
 
 /// Whether the peer has sent or taken data, heartbeats aside.
 #[derive(Clone, Default)]
-pub(super) struct Traffic(Arc<AtomicBool>);
+pub(crate) struct Traffic(Arc<AtomicBool>);
 
 impl Traffic {
     fn note(&self) {
@@ -33,7 +33,7 @@ impl Traffic {
     }
 }
 
-pub(super) struct Socket {
+pub(crate) struct Socket {
     stream: Box<dyn ByteStream>,
     traffic: Traffic,
     /// A write shows that the peer is there only if it had to wait for room in the buffer.
@@ -97,7 +97,7 @@ impl AsyncWrite for Socket {
 /// Lapin takes the type of its stream from a reactor. This one names [`Socket`], and lends lapin
 /// its timers. Lapin is handed a socket that is open, and so never asks for one.
 #[derive(Clone, Debug)]
-pub(super) struct SocketReactor;
+pub(crate) struct SocketReactor;
 
 impl Reactor for SocketReactor {
     type TcpStream = Socket;

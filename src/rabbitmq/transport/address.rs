@@ -9,7 +9,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_HEARTBEAT_SECONDS: u16 = 10;
 
 /// Where a node is. It has no `Debug`, and its `Display` leaves out the credentials.
-pub(super) struct Address {
+pub(crate) struct Address {
     pub uri: AMQPUri,
     /// For connecting, and for silence while a request waits.
     pub timeout: Duration,

@@ -10,9 +10,9 @@ use std::time::Duration;
 use lapin::ExchangeKind;
 use lapin::types::{AMQPValue, FieldTable};
 
-use super::connections::Connections;
-use super::topology::{self, Binding, DEFAULT_EXCHANGE, QueueType};
-use super::wire::{string, table};
+use crate::rabbitmq::format::wire::{string, table};
+use crate::rabbitmq::topology::{self, Binding, DEFAULT_EXCHANGE, QueueType};
+use crate::rabbitmq::transport::pool::Pool;
 use crate::{Envelope, Result};
 
 /// Enough for 397 days.
@@ -43,7 +43,7 @@ impl DelayLadder {
     }
 
     /// The exchange below rung 0.
-    pub(super) fn exit(self) -> String {
+    pub(crate) fn exit(self) -> String {
         self.name("exit")
     }
 
@@ -59,7 +59,7 @@ impl DelayLadder {
 /// One piece of a ladder. They sort from the bottom up, which is the order to declare them in: what
 /// a message can reach is then always there.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Part {
+pub(crate) enum Part {
     Exit,
     /// Sends a message to its rung `n` if it stops there, and otherwise to the exchange below.
     Exchange {
@@ -74,7 +74,7 @@ pub(super) enum Part {
 }
 
 /// One message's way down a ladder.
-pub(super) struct Route {
+pub(crate) struct Route {
     pub ladder: DelayLadder,
     millis: u128,
     priority: u8,
@@ -143,17 +143,12 @@ fn stop_value(ladder: DelayLadder, priority: u8) -> AMQPValue {
     }
 }
 
-pub(super) async fn declare(
-    connections: &Connections,
-    ladder: DelayLadder,
-    part: Part,
-) -> Result<()> {
+pub(crate) async fn declare(pool: &Pool, ladder: DelayLadder, part: Part) -> Result<()> {
     match part {
-        Part::Exit => declare_exit(connections, ladder).await,
+        Part::Exit => declare_exit(pool, ladder).await,
         Part::Exchange { n } => {
             let (name, below) = (ladder.exchange(n), ladder.exchange_below(n));
-            topology::declare_exchange(connections, &name, ExchangeKind::Headers, Some(&below))
-                .await
+            topology::declare_exchange(pool, &name, ExchangeKind::Headers, Some(&below)).await
         }
         Part::Rung { n, priority } => {
             let queue = match ladder {
@@ -161,7 +156,7 @@ pub(super) async fn declare(
                 DelayLadder::Quorum => ladder.name(format_args!("p{priority}.{n:02}")),
             };
             let arguments = expiring(ladder, 1 << n, &ladder.exchange_below(n));
-            topology::declare_queue(connections, &queue, arguments).await?;
+            topology::declare_queue(pool, &queue, arguments).await?;
             let binding = Binding {
                 exchange: &ladder.exchange(n),
                 queue: &queue,
@@ -171,42 +166,37 @@ pub(super) async fn declare(
                     (&stop_header(n), stop_value(ladder, priority)),
                 ]),
             };
-            topology::bind(connections, binding).await
+            topology::bind(pool, binding).await
         }
     }
 }
 
-async fn declare_exit(connections: &Connections, ladder: DelayLadder) -> Result<()> {
+async fn declare_exit(pool: &Pool, ladder: DelayLadder) -> Result<()> {
     let exit = ladder.exit();
     match ladder {
         DelayLadder::Classic => {
-            declare_fanout(connections, &exit, expiring(ladder, 0, DEFAULT_EXCHANGE)).await
+            declare_fanout(pool, &exit, expiring(ladder, 0, DEFAULT_EXCHANGE)).await
         }
         // A quorum rung keeps a message that it cannot route, and enough of them stall it. So those
         // whose queue has gone must have somewhere to go.
         DelayLadder::Quorum => {
-            declare_fanout(connections, ORPHANS, QueueType::Quorum.arguments()).await?;
-            topology::declare_exchange(connections, &exit, ExchangeKind::Direct, Some(ORPHANS))
-                .await
+            declare_fanout(pool, ORPHANS, QueueType::Quorum.arguments()).await?;
+            topology::declare_exchange(pool, &exit, ExchangeKind::Direct, Some(ORPHANS)).await
         }
     }
 }
 
 /// An exchange that sends everything to the queue of the same name.
-async fn declare_fanout(
-    connections: &Connections,
-    name: &str,
-    arguments: FieldTable,
-) -> Result<()> {
-    topology::declare_queue(connections, name, arguments).await?;
-    topology::declare_exchange(connections, name, ExchangeKind::Fanout, None).await?;
+async fn declare_fanout(pool: &Pool, name: &str, arguments: FieldTable) -> Result<()> {
+    topology::declare_queue(pool, name, arguments).await?;
+    topology::declare_exchange(pool, name, ExchangeKind::Fanout, None).await?;
     let binding = Binding {
         exchange: name,
         queue: name,
         routing_key: "",
         arguments: FieldTable::default(),
     };
-    topology::bind(connections, binding).await
+    topology::bind(pool, binding).await
 }
 
 /// The arguments of a queue that holds each message for `millis`, and then sends it to `exchange`.
