@@ -246,3 +246,32 @@ async fn every_confirmed_job_is_finished_through_repeated_cuts() {
             .eq(0..JOBS as u128)
     );
 }
+
+#[tokio::test]
+async fn a_tls_option_in_the_uri_is_invalid_and_names_what_to_use_instead() {
+    let proxy = dead_broker();
+    for (option, cure) in [
+        ("cacertfile=/hunter2.pem", "`ca_certificate`"),
+        ("certfile=/hunter2.pem", "`client_identity`"),
+        ("keyfile=/hunter2.key", "`client_identity`"),
+        ("password=hunter2", "`client_identity`"),
+        ("verify=verify_none", "always verified"),
+        ("server_name_indication=hunter2", "the URI's host"),
+    ] {
+        let uri = format!("amqps://{}?heartbeat=5&{option}", proxy.address);
+        let error = RabbitMqBackend::connect(&uri).await.unwrap_err();
+        let says_so = |text: &str| text.contains(cure) && !text.contains("hunter2");
+        assert!(
+            matches!(&error, Error::Invalid(text) if says_so(text)),
+            "{error}"
+        );
+    }
+    // That is what the backend does.
+    let uri = format!("amqp://{}?verify=verify_peer", proxy.address);
+    assert!(
+        RabbitMqBackend::connect(&uri)
+            .await
+            .unwrap_err()
+            .is_transient()
+    );
+}

@@ -30,6 +30,10 @@ impl Address {
                 "has an `@` after a `/`, `?` or `#`: percent-encode these in a password or vhost",
             ));
         }
+        let query = rest.split_once('?').map_or("", |(_, query)| query);
+        if let Some(problem) = query.split('&').find_map(unread_tls_option) {
+            return Err(invalid(&problem));
+        }
         let mut uri: AMQPUri = text
             .parse()
             .map_err(|why| invalid(&format!("is malformed: {why}")))?;
@@ -41,6 +45,23 @@ impl Address {
     pub fn asks_for_tls(&self) -> bool {
         self.uri.scheme != AMQPScheme::AMQP
     }
+}
+
+/// Lapin drops the TLS options of RabbitMQ's URI specification without a word, and the connection
+/// would then trust other authorities than the user has asked for.
+fn unread_tls_option(option: &str) -> Option<String> {
+    let (name, value) = option.split_once('=').unwrap_or((option, ""));
+    let cure = match name {
+        "cacertfile" => "pass the file's contents to the builder's `ca_certificate`",
+        "certfile" | "keyfile" => "pass the files' contents to the builder's `client_identity`",
+        "password" => "pass the key, unencrypted, to the builder's `client_identity`",
+        "verify" if value != "verify_peer" => {
+            "the broker is always verified, so pass its authority to the builder's `ca_certificate`"
+        }
+        "server_name_indication" => "the URI's host is the name that is sent and verified",
+        _ => return None,
+    };
+    Some(format!("has `{name}`, which is not read: {cure}"))
 }
 
 impl fmt::Display for Address {
