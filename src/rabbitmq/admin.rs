@@ -5,7 +5,7 @@ use lapin::options::{QueueDeleteOptions, QueuePurgeOptions};
 
 use super::backend::RabbitMqBackend;
 use super::dead_letters::{self, Removal};
-use super::tasks::{run_to_end, spawn};
+use super::tasks::run_to_end;
 use super::topology::{self, dead_letter_queue};
 use super::transport::pool::{Pool, Role};
 use super::transport::refusal::unknown_if_missing;
@@ -22,16 +22,9 @@ impl RabbitMqBackend {
 impl Admin for RabbitMqBackend {
     async fn depth(&self, queue: &str) -> Result<Depth> {
         let jobs = self.look_up(queue).await?;
-        let (client, queue) = (Arc::clone(&self.client), queue.to_owned());
-        // In a task, so that a caller that is no longer polled cannot keep the lock.
-        let dead_letters = spawn(async move {
-            let in_use = client.queues.get(&queue);
-            let _none_hidden = in_use.dead_letter_count.read().await;
-            topology::count_dead_letters(&client.pool, &queue).await
-        });
         Ok(Depth {
             pending: jobs.message_count() as usize,
-            dead_letters: dead_letters.await?.unwrap_or(0),
+            dead_letters: dead_letters::count::count(&self.client, queue).await?,
             consumers: jobs.consumer_count() as usize,
         })
     }
@@ -42,8 +35,10 @@ impl Admin for RabbitMqBackend {
         limit: usize,
     ) -> Result<Vec<(Envelope, String)>> {
         self.look_up(queue).await?;
-        let letters = dead_letters::list(&self.client, queue, limit).await?;
-        Ok(letters.unwrap_or_default())
+        match dead_letters::list(&self.client, queue, limit).await? {
+            Some(letters) => Ok(letters),
+            None => (dead_letters::prepare_queue(&self.client, queue).await).map(|()| Vec::new()),
+        }
     }
 
     async fn redrive(&self, queue: &str, which: Select) -> Result<usize> {

@@ -8,6 +8,7 @@ use super::client::Client;
 use super::consuming::stream;
 use super::dead_letters;
 use super::delays::ladder::DelayLadder;
+use super::known_queues::Declared;
 use super::publishing;
 use super::topology::{self, QueueType};
 use super::transport::pool::Role;
@@ -30,6 +31,9 @@ use crate::{Backend, DeliveryStream, Envelope, QueueConfig, Result};
 /// emails.enqueue("welcome").await?;
 /// # Ok(()) }
 /// ```
+///
+/// Call [`close`](Backend::close) before the process ends. It waits for acks that a replicated
+/// queue has yet to store, whose jobs could otherwise come again.
 ///
 /// # Cancel safety
 ///
@@ -66,11 +70,14 @@ impl RabbitMqBackend {
     /// letters, and otherwise as for any other call.
     pub async fn dead_letters(&self, queue: &str) -> Result<Vec<(Envelope, String)>> {
         self.ready_for(queue).await?;
-        if let Some(letters) = dead_letters::list(&self.client, queue, usize::MAX).await? {
-            return Ok(letters);
+        let letters = dead_letters::list(&self.client, queue, usize::MAX).await?;
+        if letters.as_ref().is_none_or(Vec::is_empty) {
+            topology::look_up(&self.client.pool, queue).await?;
         }
-        topology::look_up(&self.client.pool, queue).await?;
-        Ok(Vec::new())
+        if letters.is_none() {
+            dead_letters::prepare_queue(&self.client, queue).await?;
+        }
+        Ok(letters.unwrap_or_default())
     }
 
     /// Asks which ladder holds the delayed jobs and retries of `queue`.
@@ -92,29 +99,41 @@ impl RabbitMqBackend {
     /// As for a delayed publish to `queue`.
     pub async fn delay_ladder(&self, queue: &str) -> Result<DelayLadder> {
         self.ready_for(queue).await?;
-        let route = (self.client.delays).route(queue, Duration::from_millis(1), 0);
-        let route = route
-            .await
-            .inspect_err(|_| self.client.delays.check_again());
-        Ok(route?.ladder)
+        let (delays, queue) = (&self.client.delays, self.client.queues.get(queue));
+        let route = delays.route(&queue, Duration::from_millis(1), 0).await;
+        Ok(route.inspect_err(|_| delays.check_again())?.ladder)
     }
 
+    /// A call on a queue begins with this, and so comes after earlier drops.
     pub(super) async fn ready_for(&self, queue: &str) -> Result<()> {
-        self.client.ready().await?;
+        if let Some(queue) = self.client.queues.find(queue) {
+            queue.cleanups.finished().await;
+        }
+        self.client.pool.check_open()?;
         validate_name(queue)
     }
 
     async fn declare_one(&self, config: &QueueConfig) -> Result<()> {
-        let (pool, name) = (&self.client.pool, &config.name);
-        match self.job_queues {
-            JobQueues::Declared => topology::declare_job_queue(pool, config).await?,
-            JobQueues::Existing => drop(topology::look_up(pool, name).await?),
-        }
-        // Now, since a consumer in another process may not know that the queue is replicated.
+        let (client, name) = (&self.client, &config.name);
+        let max_priority = match self.job_queues {
+            JobQueues::Declared => {
+                topology::declare_job_queue(&client.pool, config).await?;
+                (!config.replicated).then_some(config.max_priority)
+            }
+            JobQueues::Existing => {
+                topology::look_up(&client.pool, name).await?;
+                None
+            }
+        };
+        // Without fail, since a consumer in another process may not know that it is replicated.
         if config.replicated {
-            topology::declare_dead_letter_queue(pool, name, QueueType::Quorum).await?;
-            self.client.queues.note_replicated(name);
+            dead_letters::provide_queue(client, name, QueueType::Quorum).await?;
         }
+        let declared = Declared {
+            queue_type: QueueType::of(config),
+            max_priority,
+        };
+        client.queues.note_declared(name, declared);
         Ok(())
     }
 }
@@ -122,7 +141,7 @@ impl RabbitMqBackend {
 #[async_trait]
 impl Backend for RabbitMqBackend {
     async fn declare(&self, queues: &[QueueConfig]) -> Result<()> {
-        self.client.ready().await?;
+        self.client.pool.check_open()?;
         for config in queues {
             config.validate()?;
             validate_broker_settings(config)?;
@@ -133,11 +152,14 @@ impl Backend for RabbitMqBackend {
         for config in queues {
             self.declare_one(config).await?;
         }
+        // Last, so that on a broker near its limit of queues they take no job queue's place.
+        for config in queues.iter().filter(|config| !config.replicated) {
+            dead_letters::prepare_queue(&self.client, &config.name).await?;
+        }
         Ok(())
     }
 
     async fn publish(&self, envelope: &Envelope, delay: Option<Duration>) -> Result<()> {
-        self.client.ready().await?;
         publishing::publish(&self.client, envelope, delay.unwrap_or_default(), None).await
     }
 
@@ -151,7 +173,9 @@ impl Backend for RabbitMqBackend {
     }
 
     async fn close(&self) -> Result<()> {
-        self.client.pool.close().await;
+        let client = Arc::clone(&self.client);
+        let flush = async move { client.consumers.flush().await };
+        self.client.pool.close(flush).await;
         Ok(())
     }
 
@@ -165,7 +189,7 @@ impl fmt::Debug for RabbitMqBackend {
         let pool = &self.client.pool;
         f.debug_struct("RabbitMqBackend")
             .field("nodes", &Vec::from_iter(pool.dialer().nodes()))
-            .field("closed", &pool.are_closed())
+            .field("closed", &pool.is_closed())
             .finish_non_exhaustive()
     }
 }

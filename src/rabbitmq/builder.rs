@@ -119,10 +119,10 @@ impl RabbitMqBackendBuilder {
     ///
     /// # Errors
     ///
-    /// [`Invalid`](crate::Error::Invalid) if a URI, a certificate or a key is malformed, if
-    /// `amqps://` is used without the `tls` feature, or if `amqp://` is mixed with TLS.
-    /// [`Backend`](crate::Error::Backend) if each node cannot be reached, refuses the login, or
-    /// fails the TLS handshake.
+    /// [`Invalid`](crate::Error::Invalid) if a URI, a certificate or a key is malformed, if a URI
+    /// has a TLS option such as `cacertfile`, if `amqps://` is used without the `tls` feature, if
+    /// `amqp://` is mixed with TLS, or if every node refuses the login or the vhost.
+    /// [`Backend`](crate::Error::Backend) if the nodes cannot be reached, or fail the TLS handshake.
     pub async fn connect(self) -> Result<RabbitMqBackend> {
         let dialer = Dialer::new(&self.uris, &self.tls, self.connection_name)?;
         Ok(RabbitMqBackend {

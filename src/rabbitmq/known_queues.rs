@@ -1,9 +1,12 @@
 //! What the calls of one backend must know of each other's work on a queue.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 
+use super::consuming::cleanups::Cleanups;
+use super::dead_letters::count::Inspections;
+use super::rounds::Rounds;
 use super::topology::QueueType;
 use crate::QueueConfig;
 use crate::locking::lock;
@@ -11,17 +14,29 @@ use crate::locking::lock;
 #[derive(Default)]
 pub(super) struct KnownQueues {
     in_use: Mutex<HashMap<String, Weak<QueueInUse>>>,
-    declared_replicated: Mutex<HashSet<String>>,
+    declared: Mutex<HashMap<String, Declared>>,
 }
 
-/// Lives as long as a stream, a delivery or a call has it.
+/// What `declare` has learnt of a queue.
+#[derive(Clone, Copy)]
+pub(super) struct Declared {
+    pub queue_type: QueueType,
+    /// The queue sorts all higher priorities as this one. It is not known of an operator's queue,
+    /// and a quorum queue's depends on the broker's version.
+    pub max_priority: Option<u8>,
+}
+
+/// Lives as long as a stream, a delivery, a cleanup or a call has it.
 #[derive(Default)]
 pub(super) struct QueueInUse {
+    pub name: String,
     deleted: AtomicBool,
+    pub cleanups: Cleanups,
+    /// Of the queue to the exit of the delay ladder.
+    pub binds: Rounds,
     /// Held by whoever takes dead letters, which hides them from a second reader.
     pub dead_letter_reader: async_lock::Mutex<()>,
-    /// Held as well by a reader that will put them back, since they are not counted meanwhile.
-    pub dead_letter_count: async_lock::RwLock<()>,
+    pub inspections: Inspections,
 }
 
 impl QueueInUse {
@@ -31,6 +46,10 @@ impl QueueInUse {
 }
 
 impl KnownQueues {
+    pub fn find(&self, queue: &str) -> Option<Arc<QueueInUse>> {
+        lock(&self.in_use).get(queue).and_then(Weak::upgrade)
+    }
+
     pub fn get(&self, queue: &str) -> Arc<QueueInUse> {
         let mut in_use = lock(&self.in_use);
         if let Some(found) = in_use.get(queue).and_then(Weak::upgrade) {
@@ -40,25 +59,32 @@ impl KnownQueues {
         if in_use.len() == in_use.capacity() {
             in_use.retain(|_, each| each.strong_count() > 0);
         }
-        let new = Arc::default();
+        let new = Arc::new(QueueInUse {
+            name: queue.to_owned(),
+            ..QueueInUse::default()
+        });
         in_use.insert(queue.to_owned(), Arc::downgrade(&new));
         new
     }
 
-    pub fn note_replicated(&self, queue: &str) {
-        lock(&self.declared_replicated).insert(queue.to_owned());
+    pub fn note_declared(&self, queue: &str, declared: Declared) {
+        lock(&self.declared).insert(queue.to_owned(), declared);
+    }
+
+    pub fn declared(&self, queue: &str) -> Option<Declared> {
+        lock(&self.declared).get(queue).copied()
     }
 
     /// The config given to `consume` need not repeat what was declared.
     pub fn type_of(&self, config: &QueueConfig) -> QueueType {
-        match lock(&self.declared_replicated).contains(&config.name) {
-            true => QueueType::Quorum,
-            false => QueueType::of(config),
+        match self.declared(&config.name).map(|known| known.queue_type) {
+            Some(QueueType::Quorum) => QueueType::Quorum,
+            _ => QueueType::of(config),
         }
     }
 
     pub fn note_deleted(&self, queue: &str) {
-        lock(&self.declared_replicated).remove(queue);
+        lock(&self.declared).remove(queue);
         let in_use = lock(&self.in_use).remove(queue);
         if let Some(in_use) = in_use.as_ref().and_then(Weak::upgrade) {
             in_use.deleted.store(true, SeqCst);

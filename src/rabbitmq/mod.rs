@@ -20,6 +20,7 @@ mod delays;
 mod format;
 mod known_queues;
 mod publishing;
+mod rounds;
 mod tasks;
 mod topology;
 mod transport;

@@ -1,18 +1,14 @@
 //! Work that must not stop when its caller does.
 
 use std::pin::{Pin, pin};
-use std::sync::Mutex;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use async_rs::AsyncGlobalExecutor;
 use async_rs::traits::Executor;
 use futures::FutureExt;
-use futures::channel::oneshot;
-use futures::future::{BoxFuture, Either, Shared, select};
+use futures::future::{BoxFuture, Either, select};
 use futures_timer::Delay;
-
-use crate::locking::lock;
 
 /// Starts `task` on the executor that lapin runs on. Dropping the handle does not stop it.
 pub(super) fn spawn<T: Send + 'static>(
@@ -69,35 +65,6 @@ impl<T> Drop for RunToEnd<T> {
     fn drop(&mut self) {
         if let Some(work) = self.0.take() {
             detach(work);
-        }
-    }
-}
-
-/// What a `Drop` cannot wait for. Calls wait for it in its place, so that they come after earlier
-/// drops, as they do on the fake.
-#[derive(Default)]
-pub(super) struct Cleanups {
-    last: Mutex<Option<Shared<oneshot::Receiver<()>>>>,
-}
-
-impl Cleanups {
-    /// Runs `cleanup` after those before it.
-    pub fn start<T>(&self, cleanup: impl Future<Output = T> + Send + 'static) {
-        let (done, finished) = oneshot::channel();
-        let earlier = lock(&self.last).replace(finished.shared());
-        detach(async move {
-            if let Some(earlier) = earlier {
-                let _ = earlier.await;
-            }
-            cleanup.await;
-            done.send(())
-        });
-    }
-
-    pub async fn finished(&self) {
-        let last = lock(&self.last).clone();
-        if let Some(last) = last {
-            let _ = last.await;
         }
     }
 }

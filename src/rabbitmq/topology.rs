@@ -7,7 +7,7 @@ use lapin::types::{AMQPValue, FieldTable, ShortString};
 
 use super::format::wire::{string, table};
 use super::transport::pool::{Pool, Role};
-use super::transport::refusal::{is_conflict, unknown_if_missing};
+use super::transport::refusal::unknown_if_missing;
 use crate::text::QueueName;
 use crate::{Error, QueueConfig, Result};
 
@@ -102,7 +102,7 @@ pub(super) async fn declare_job_queue(pool: &Pool, config: &QueueConfig) -> Resu
             "with max_priority {} and replicated {}",
             config.max_priority, config.replicated
         );
-        invalid_if_conflict(error, &config.name, &settings)
+        name_queue_if_invalid(error, &config.name, &settings)
     })
 }
 
@@ -114,16 +114,16 @@ pub(super) async fn declare_dead_letter_queue(
     let name = dead_letter_queue(queue);
     let declared = declare_queue(pool, &name, kind.arguments()).await;
     let settings = format!("with replicated {}", kind == QueueType::Quorum);
-    declared.map_err(|error| invalid_if_conflict(error, &name, &settings))
+    declared.map_err(|error| name_queue_if_invalid(error, &name, &settings))
 }
 
-fn invalid_if_conflict(error: Error, queue: &str, settings: &str) -> Error {
-    match &error {
-        Error::Backend(why) if is_conflict(&error) => Error::Invalid(format!(
-            "queue {} exists with other settings, and cannot be declared {settings}: {why}",
+fn name_queue_if_invalid(error: Error, queue: &str, settings: &str) -> Error {
+    match error {
+        Error::Invalid(why) => Error::Invalid(format!(
+            "queue {} cannot be declared {settings}: {why}",
             QueueName(queue)
         )),
-        _ => error,
+        other => other,
     }
 }
 

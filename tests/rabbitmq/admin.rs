@@ -147,3 +147,31 @@ async fn deleting_a_queue_takes_its_dead_letters_and_ends_streams_that_have_unre
         assert_eq!(backend.depth(&queue.0).await.unwrap(), Default::default());
     }
 }
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn depth_answers_in_the_middle_of_a_scan_and_counts_the_letters_that_it_holds() {
+    const LETTERS: usize = 3_000;
+    let (backend, observer) = (connect().await, connect().await);
+    let queue = Queue::declared(&backend).await;
+    queue.fill_dead_letters(&backend, 1).await;
+    let (other, name) = (other_client().await, format!("membroker.dead.{}", queue.0));
+    for _ in 1..LETTERS {
+        let (options, properties) = Default::default();
+        let send = other.basic_publish("".into(), name.as_str().into(), options, b"", properties);
+        send.await.unwrap();
+    }
+    let count =
+        async |backend: &RabbitMqBackend| backend.depth(&queue.0).await.unwrap().dead_letters;
+    eventually(async || count(&observer).await == LETTERS).await;
+
+    let meanwhile = async {
+        // Beyond the first, which the scan puts back to learn the queue's type.
+        while count(&observer).await > LETTERS - 2 {}
+        assert_eq!(count(&backend).await, LETTERS);
+        assert!(count(&observer).await < LETTERS, "the scan is over");
+    };
+    let scan = backend.discard(&queue.0, Select::Id(Uuid::nil()));
+    let (discarded, ()) = futures::join!(scan, in_time(meanwhile));
+    assert_eq!(discarded.unwrap(), 0);
+}

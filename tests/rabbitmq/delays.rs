@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use membroker::Backend;
+use futures::future::join_all;
+use membroker::{Backend, Error};
 
 use crate::support::*;
 
@@ -61,4 +62,25 @@ async fn the_largest_headers_that_a_delay_accepts_still_fit_a_frame_at_its_end()
         }
     }
     panic!("no size was accepted");
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn overlapping_delays_each_learn_that_their_queue_is_gone_or_reach_the_one_made_anew() {
+    let backend = connect().await;
+    let queue = Queue::declared(&backend).await;
+    let job = queue.job("");
+    let defer_many = || join_all((0..50).map(|_| backend.defer(&job, Duration::from_millis(1))));
+    for _ in 0..2 {
+        assert!(defer_many().await.iter().all(Result::is_ok));
+        queue.comes_to_rest(50).await;
+        delete_queues_at(&url(), std::slice::from_ref(&queue.0)).await;
+        for outcome in defer_many().await {
+            assert!(
+                matches!(outcome, Err(Error::UnknownQueue(_))),
+                "{outcome:?}"
+            );
+        }
+        make_queue(&other_client().await, &queue.0, &[]).await;
+    }
 }

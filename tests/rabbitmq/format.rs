@@ -176,3 +176,22 @@ async fn the_largest_escaped_headers_fit_a_frame_and_larger_foreign_ones_are_not
     assert_eq!((payload(job), job.headers.len()), ("body", 0));
     assert!(reason.ends_with("rrr (1 header left out, too large for a frame: huge)"));
 }
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_delayed_job_above_its_queues_maximum_has_its_priority_in_a_header() {
+    let backend = connect().await;
+    let queue = Queue::declared(&backend).await;
+    for (priority, property, header) in [(10, 10, None), (31, 10, Some(31)), (32, 32, None)] {
+        let job = queue.job("").with_priority(priority);
+        backend.defer(&job, Duration::from_millis(1)).await.unwrap();
+        queue.comes_to_rest(1).await;
+        let written = get(&queue.0).await.properties;
+        assert_eq!(*written.priority(), Some(property));
+        let headers = written.headers().as_ref().unwrap().inner();
+        assert_eq!(
+            headers.get("membroker-priority"),
+            header.map(LongLongInt).as_ref()
+        );
+    }
+}

@@ -191,6 +191,20 @@ impl Node {
         self.process = None;
     }
 
+    /// As a paused virtual machine is: its connections stay open, and it answers nothing.
+    pub fn freeze_for(&self, duration: Duration) {
+        let id = self.process.as_ref().unwrap().0.id();
+        let signal =
+            |name| output_of(Command::new("sh").args(["-c", &format!("kill -{name} {id}")]));
+        signal("STOP");
+        std::thread::sleep(duration);
+        signal("CONT");
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.file("logs").join(format!("{}.log", self.name()))).unwrap()
+    }
+
     /// Runs `rabbitmqctl`.
     pub fn control(&self, arguments: &[&str]) -> String {
         let mut control = self.command("rabbitmqctl");

@@ -8,6 +8,9 @@ use std::time::Duration;
 
 /// The name of the proxy's threads, for tests that count the others.
 pub const THREAD_NAME: &str = "proxy";
+const TRANSCRIPT_BYTES: usize = 4_096;
+/// The broker follows it with 22 random characters.
+const CONSUMER_TAG: &[u8] = b"amq.ctag-";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -24,6 +27,20 @@ pub enum Mode {
 struct Connection {
     client: TcpStream,
     broker: TcpStream,
+    link: Arc<Mutex<Link>>,
+}
+
+#[derive(Default)]
+struct Link {
+    stalled: bool,
+    /// The first bytes that the client was sent.
+    transcript: Vec<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Towards {
+    Broker,
+    Client,
 }
 
 struct Shared {
@@ -57,12 +74,20 @@ impl Proxy {
                     Mode::Forward | Mode::Slow | Mode::Silent => {}
                 }
                 let broker = TcpStream::connect((&*host, port)).expect("no broker at AMQP_URL");
-                for (from, to) in [(&client, &broker), (&broker, &client)] {
+                let link = Arc::<Mutex<Link>>::default();
+                for (from, to, towards) in [
+                    (&client, &broker, Towards::Broker),
+                    (&broker, &client, Towards::Client),
+                ] {
                     let (from, to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
-                    let shared = Arc::clone(&shared);
-                    spawn(move || pump(from, to, &shared));
+                    let (shared, link) = (Arc::clone(&shared), Arc::clone(&link));
+                    spawn(move || pump(from, to, towards, &shared, &link));
                 }
-                state.connections.push(Connection { client, broker });
+                state.connections.push(Connection {
+                    client,
+                    broker,
+                    link,
+                });
             }
         });
         proxy
@@ -73,12 +98,37 @@ impl Proxy {
     }
 
     pub fn cut(&self) {
-        for Connection { client, broker } in self.shared.lock().unwrap().connections.drain(..) {
+        for Connection { client, broker, .. } in self.shared.lock().unwrap().connections.drain(..) {
             let _ = (
                 broker.shutdown(Shutdown::Both),
                 client.shutdown(Shutdown::Both),
             );
         }
+    }
+
+    fn with_newest<T>(&self, act: impl FnOnce(&TcpStream, &mut Link) -> T) -> T {
+        let shared = self.shared.lock().unwrap();
+        let newest = shared.connections.last().unwrap();
+        act(&newest.client, &mut newest.link.lock().unwrap())
+    }
+
+    /// Silences the connection that was made last, and no other.
+    pub fn stall_newest(&self) {
+        self.with_newest(|_, link| link.stalled = true);
+    }
+
+    /// Whether the newest connection's client has been sent `bytes`, early on.
+    pub fn has_passed_on(&self, bytes: &[u8]) -> bool {
+        self.with_newest(|_, link| find(&link.transcript, bytes).is_some())
+    }
+
+    /// Says `basic.cancel` to the consumer on the newest connection's first channel.
+    pub fn cancel_consumer(&self) {
+        self.with_newest(|mut client, link| {
+            let tag = &link.transcript[find(&link.transcript, CONSUMER_TAG).unwrap()..][..31];
+            let frame = [b"\x01\0\x01\0\0\0\x25\0\x3c\0\x1e\x1f", tag, b"\x01\xce"];
+            client.write_all(&frame.concat()).unwrap();
+        });
     }
 
     /// Does what a broker does in a resource alarm: says `connection.blocked`, and stops listening.
@@ -96,7 +146,17 @@ fn spawn(work: impl FnOnce() + Send + 'static) {
     thread.spawn(work).unwrap();
 }
 
-fn pump(mut from: TcpStream, mut to: TcpStream, shared: &Mutex<Shared>) {
+fn find(bytes: &[u8], part: &[u8]) -> Option<usize> {
+    bytes.windows(part.len()).position(|window| window == part)
+}
+
+fn pump(
+    mut from: TcpStream,
+    mut to: TcpStream,
+    towards: Towards,
+    shared: &Mutex<Shared>,
+    link: &Mutex<Link>,
+) {
     let _ = to.set_nodelay(true);
     let mut buffer = vec![0; 1 << 16];
     while let Ok(length @ 1..) = from.read(&mut buffer) {
@@ -104,8 +164,15 @@ fn pump(mut from: TcpStream, mut to: TcpStream, shared: &Mutex<Shared>) {
         if mode == Mode::Slow {
             thread::sleep(Duration::from_micros(length as u64));
         }
-        if mode != Mode::Silent && to.write_all(&buffer[..length]).is_err() {
+        if mode == Mode::Silent || link.lock().unwrap().stalled {
+            continue;
+        }
+        if to.write_all(&buffer[..length]).is_err() {
             break;
+        }
+        let transcript = &mut link.lock().unwrap().transcript;
+        if towards == Towards::Client && transcript.len() < TRANSCRIPT_BYTES {
+            transcript.extend(buffer[..length].iter().take(TRANSCRIPT_BYTES));
         }
     }
     let _ = to.shutdown(Shutdown::Both);

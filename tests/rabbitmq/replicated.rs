@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use futures::StreamExt;
+use lapin::options::BasicNackOptions;
 use lapin::types::AMQPValue::LongLongInt;
 use membroker::{
     Admin, Backend, DeliveryStream, Envelope, Error, QueueConfig, RabbitMqBackend, Result,
@@ -111,4 +113,60 @@ async fn priorities_and_a_change_of_type_are_invalid() {
         let outcome = backend.declare(&[config]).await;
         assert!(matches!(outcome, Err(Error::Invalid(text)) if text.contains("replicated")));
     }
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_classic_dead_letter_queue_that_was_left_behind_stops_no_replicated_queue() {
+    let (backend, operator) = (connect().await, other_client().await);
+    let queue = Queue::declared(&backend).await;
+    let delete = operator.queue_delete(queue.0.as_str().into(), Default::default());
+    delete.await.unwrap();
+    let gone = backend.dead_letters(&queue.0).await;
+    assert!(matches!(gone, Err(Error::UnknownQueue(_))), "{gone:?}");
+    let replicated = queue.config().replicated();
+    backend.declare(&[replicated]).await.unwrap();
+    queue.fill_dead_letters(&backend, 1).await;
+    assert_eq!(backend.depth(&queue.0).await.unwrap().dead_letters, 1);
+}
+
+/// It is how a reader of dead letters knows which must go back together.
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn the_broker_counts_a_nack_in_a_header_that_the_backend_knows() {
+    let (backend, other) = (connect().await, other_client().await);
+    let queue = Queue::replicated(&backend).await;
+    backend.publish(&queue.job(""), None).await.unwrap();
+    for nacks in 0..2 {
+        let get = other.basic_get(queue.0.as_str().into(), Default::default());
+        let message = get.await.unwrap().unwrap();
+        let headers = message.properties.headers().clone().unwrap();
+        let counts = ["x-delivery-count", "x-acquired-count"]
+            .map(|name| (headers.inner().get(name)).map(|count| count.as_long_long_int().unwrap()));
+        println!("after {nacks} nacks: {counts:?}");
+        assert_eq!(counts.iter().flatten().max().unwrap_or(&0), &nacks);
+        let requeue = BasicNackOptions {
+            requeue: true,
+            multiple: false,
+        };
+        message.nack(requeue).await.unwrap();
+    }
+}
+
+/// As `consumer_timeout` does from RabbitMQ 4.3 on, by its source.
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn when_the_broker_cancels_a_consumer_a_late_ack_fails_and_no_unread_job_is_yielded() {
+    let (backend, proxy) = connect_through_proxy("").await;
+    let queue = Queue::replicated(&backend).await;
+    let (mut stream, held) = queue.take_one(&backend).await;
+    backend.publish(&queue.job("unread"), None).await.unwrap();
+    eventually(async || proxy.has_passed_on(b"unread")).await;
+
+    proxy.cancel_consumer();
+    assert!(matches!(held.ack().await, Err(Error::Disconnected)));
+    let last = in_time(stream.next()).await;
+    assert!(matches!(last, Some(Err(Error::Disconnected))), "{last:?}");
+    let mut stream = backend.consume(&queue.config()).await.unwrap();
+    while payload(next(&mut stream).await.envelope()) != "unread" {}
 }

@@ -20,10 +20,12 @@ async fn any_number_of_refusals_is_harmless() {
         let (queue, missing) = (Queue::declared(&backend).await, Queue::undeclared());
         let (mut stream, held) = queue.take_one(&backend).await;
         for _ in 0..rounds {
-            assert_eq!(backend.dead_letters(&queue.0).await.unwrap(), []);
+            let refused = backend.depth(&missing.0).await;
+            assert!(matches!(refused, Err(Error::UnknownQueue(_))));
             let refused = backend.consume(&missing.config()).await;
             assert!(matches!(refused, Err(Error::UnknownQueue(_))));
         }
+        assert_eq!(backend.dead_letters(&queue.0).await.unwrap(), []);
         held.retry_after(DELAY).await.unwrap();
         assert_eq!(next(&mut stream).await.envelope().attempt, 2);
     }
@@ -202,4 +204,27 @@ async fn reads_of_dead_letters_on_a_frozen_broker_share_one_time_out() {
         assert!(matches!(outcome, Err(Error::Disconnected)), "{outcome:?}");
     }
     assert_eq!(backend.dead_letters(&queue.0).await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn publishes_go_on_while_a_stalled_consumer_has_cleaning_up_to_do() {
+    let (backend, proxy) = connect_through_proxy("connection_timeout=600000&heartbeat=600").await;
+    let (queue, other) = (
+        Queue::declared(&backend).await,
+        Queue::declared(&backend).await,
+    );
+    let consumer = queue.take_one(&backend).await;
+    proxy.stall_newest();
+    drop(consumer);
+    in_time(async {
+        // Too many for each to wait even a little.
+        for _ in 0..200 {
+            backend.publish(&queue.job(""), None).await.unwrap();
+        }
+        backend.defer(&queue.job(""), DELAY).await.unwrap();
+        backend.declare(&[other.config()]).await.unwrap();
+        assert_eq!(backend.depth(&other.0).await.unwrap().pending, 0);
+    })
+    .await;
 }

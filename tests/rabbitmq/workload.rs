@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use futures::StreamExt;
 use membroker::{Backend, Delivery, Envelope, Error, QueueConfig, RabbitMqBackend, Result, Uuid};
@@ -23,6 +23,8 @@ struct Record {
     finished: Mutex<BTreeMap<Uuid, usize>>,
     /// Those of each kind, by `Kind as usize`.
     finished_by_kind: [AtomicUsize; 3],
+    /// The longest time from the publish of a delayed job to its first run.
+    slowest_delay: Mutex<Duration>,
     lasting_errors: Mutex<Vec<Error>>,
     stopping: AtomicBool,
 }
@@ -46,6 +48,7 @@ impl Record {
     async fn publish(&self, backend: &RabbitMqBackend, queue: &str, kind: Kind) {
         while !self.stopping.load(SeqCst) {
             let job = Envelope::new(queue, [kind as u8]);
+            let job = job.with_header("sent", now().as_millis().to_string());
             match backend
                 .publish(&job, (kind == Kind::Delayed).then_some(DELAY))
                 .await
@@ -63,7 +66,18 @@ impl Record {
         if kind == Kind::Retried && job.attempt == 1 {
             return delivery.retry_after(DELAY).await;
         }
-        *self.finished.lock().unwrap().entry(job.id).or_default() += 1;
+        let runs = {
+            let mut finished = self.finished.lock().unwrap();
+            *finished
+                .entry(job.id)
+                .and_modify(|runs| *runs += 1)
+                .or_insert(1)
+        };
+        if kind == Kind::Delayed && runs == 1 {
+            let sent = Duration::from_millis(job.headers["sent"].parse().unwrap());
+            let mut slowest = self.slowest_delay.lock().unwrap();
+            *slowest = now().saturating_sub(sent).max(*slowest);
+        }
         self.finished_by_kind[kind as usize].fetch_add(1, SeqCst);
         delivery.ack().await
     }
@@ -145,10 +159,16 @@ impl Workload {
             runs.map(|runs| runs - 1).sum::<usize>(),
             start.elapsed(),
         );
+        let slowest = *record.slowest_delay.lock().unwrap();
+        println!("the slowest delay of {DELAY:?} took {slowest:.0?}");
         assert_eq!(missing(), 0);
         let errors = record.lasting_errors.lock().unwrap();
         assert!(errors.is_empty(), "a worker would stop on {:?}", errors[0]);
     }
+}
+
+fn now() -> Duration {
+    UNIX_EPOCH.elapsed().unwrap()
 }
 
 async fn comes_true(is_so: impl Fn() -> bool) -> bool {

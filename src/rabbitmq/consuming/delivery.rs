@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use super::channel::ConsumerChannel;
 use super::subscription::Subscription;
 use crate::rabbitmq::dead_letters;
 use crate::rabbitmq::format::incoming::Incoming;
@@ -10,7 +11,7 @@ use crate::rabbitmq::publishing;
 use crate::rabbitmq::tasks::run_to_end;
 use crate::{Delivery, Envelope, Error, Result};
 
-pub(crate) struct RabbitMqDelivery {
+pub(super) struct RabbitMqDelivery {
     subscription: Arc<Subscription>,
     message: Incoming,
     /// Set before the ack or nack is sent, since a second one would close the channel.
@@ -27,7 +28,7 @@ enum Settle {
 impl RabbitMqDelivery {
     pub fn new(subscription: Arc<Subscription>, message: lapin::message::Delivery) -> Self {
         Self {
-            message: Incoming::new(&subscription.config.name, message),
+            message: Incoming::new(&subscription.channel.config.name, message),
             settled: false,
             subscription,
         }
@@ -37,17 +38,17 @@ impl RabbitMqDelivery {
     /// put back.
     async fn settle(mut self: Box<Self>, how: Settle) -> Result<()> {
         run_to_end(async move {
-            self.subscription.client.cleanups.finished().await;
-            self.subscription.check()?;
+            self.subscription.channel.queue.cleanups.finished().await;
+            self.subscription.check().await?;
             let stored = self.store(&how).await;
             self.settled = true;
             let (subscription, tag) = (&self.subscription, self.message.tag);
             match (how, stored) {
-                (Settle::Requeue, _) => subscription.put_back(&[tag]).await,
+                (Settle::Requeue, _) => subscription.channel.put_back(&[tag]).await,
                 (_, Ok(())) => subscription.ack(tag).await,
                 (_, Err(error)) => {
                     // If this fails the channel is gone, which puts the message back too.
-                    let _ = subscription.put_back(&[tag]).await;
+                    let _ = subscription.channel.put_back(&[tag]).await;
                     Err(error)
                 }
             }
@@ -57,12 +58,8 @@ impl RabbitMqDelivery {
 
     /// Stores what must be safe before the ack.
     async fn store(&self, how: &Settle) -> Result<()> {
-        let Subscription {
-            client,
-            config,
-            queue,
-            ..
-        } = &*self.subscription;
+        let client = &self.subscription.client;
+        let ConsumerChannel { config, queue, .. } = &*self.subscription.channel;
         match how {
             Settle::Ack | Settle::Requeue => Ok(()),
             // The job went with its queue, and must not come back as a copy.
@@ -115,7 +112,7 @@ impl Delivery for RabbitMqDelivery {
 
 impl Drop for RabbitMqDelivery {
     fn drop(&mut self) {
-        if !self.settled && self.subscription.check().is_ok() {
+        if !self.settled && self.subscription.channel.check().is_ok() {
             self.subscription.put_back_soon(self.message.tag);
         }
     }

@@ -1,104 +1,79 @@
-//! A consumer's channel, and the settling of its deliveries.
+//! What a stream and its deliveries share.
 
+use std::cmp::Reverse;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-use futures::FutureExt;
-use futures::future::{BoxFuture, Shared, try_join_all};
-use lapin::Channel;
-use lapin::options::{BasicAckOptions, BasicNackOptions, BasicQosOptions};
-
+use super::channel::ConsumerChannel;
 use crate::locking::lock;
 use crate::rabbitmq::client::Client;
-use crate::rabbitmq::known_queues::QueueInUse;
-use crate::rabbitmq::transport::connection::Connection;
-use crate::{Error, QueueConfig, Result};
+use crate::rabbitmq::topology;
+use crate::{Error, Result};
 
-/// Each nack takes the broker time in proportion to those before it, so 10,000 take it ten seconds.
-/// It merges those of one transaction, which is used for more than this many.
-const MOST_SINGLE_NACKS: usize = 100;
-
-/// Shared by a stream and its deliveries. The channel closes when the last of them is gone, and
-/// not before, since closing it would put back the deliveries that are still being worked on.
-pub(crate) struct Subscription {
+/// The channel closes when the last of them is gone, and not before, since closing it would put
+/// back the deliveries that are still being worked on.
+pub(super) struct Subscription {
     pub client: Arc<Client>,
-    pub connection: Arc<Connection>,
-    pub channel: Channel,
-    pub config: QueueConfig,
-    pub queue: Arc<QueueInUse>,
+    pub channel: Arc<ConsumerChannel>,
     /// The tags of deliveries that were dropped unsettled, until a cleanup puts them back.
     dropped: Mutex<Vec<u64>>,
-    round_trips: Mutex<RoundTrips>,
-}
-
-/// Says whether the broker answered.
-type RoundTrip = Shared<BoxFuture<'static, bool>>;
-
-#[derive(Default)]
-struct RoundTrips {
-    sent: Option<RoundTrip>,
-    /// It waits for the answer to `sent`, and serves all that are settled until then.
-    unsent: Option<RoundTrip>,
-    kind: RoundTripKind,
-}
-
-/// AMQP has no way back from transactions, so a channel goes through these in order.
-#[derive(Clone, Copy, Default, PartialEq)]
-enum RoundTripKind {
-    /// Sets the prefetch to what it is.
-    #[default]
-    Harmless,
-    SelectTransactions,
-    Commit,
+    /// Saves asking again for each delivery, which the broker would log as an error.
+    queue_is_gone: AtomicBool,
 }
 
 impl Subscription {
-    /// `connection` must have a channel reserved.
-    pub async fn open(
-        client: Arc<Client>,
-        connection: Arc<Connection>,
-        config: QueueConfig,
-    ) -> Result<Arc<Self>> {
-        let subscription = Self {
-            channel: connection.open_channel().await?,
-            queue: client.queues.get(&config.name),
+    pub fn new(client: Arc<Client>, channel: Arc<ConsumerChannel>) -> Arc<Self> {
+        Arc::new(Self {
             client,
-            connection,
-            config,
+            channel,
             dropped: Mutex::default(),
-            round_trips: Mutex::default(),
-        };
-        subscription.set_prefetch().await?;
-        Ok(Arc::new(subscription))
+            queue_is_gone: AtomicBool::new(false),
+        })
     }
 
-    pub fn check(&self) -> Result<()> {
-        self.connection.check()?;
-        if !self.channel.status().connected() {
-            return Err(Error::Disconnected);
+    /// Fails if the broker has taken the deliveries back.
+    pub async fn check(&self) -> Result<()> {
+        self.channel.check()?;
+        self.check_not_cancelled().await
+    }
+
+    pub async fn ack(&self, tag: u64) -> Result<()> {
+        self.channel.ack(tag).await?;
+        match self.check_not_cancelled().await {
+            // The consumer ended after the ack, with its backend.
+            Err(Error::ShutDown) => Ok(()),
+            outcome => outcome,
         }
-        Ok(())
     }
 
-    pub async fn ack(self: &Arc<Self>, tag: u64) -> Result<()> {
-        let ack = self.channel.basic_ack(tag, BasicAckOptions::default());
-        self.connection.ask(ack).await?;
-        self.confirm().await
-    }
-
-    pub async fn put_back(self: &Arc<Self>, tags: &[u64]) -> Result<()> {
-        let options = BasicNackOptions {
-            requeue: true,
-            multiple: false,
-        };
-        if tags.len() > MOST_SINGLE_NACKS {
-            self.use_transactions().await?;
+    /// From 4.3 on, `consumer_timeout` takes deliveries back by cancelling the consumer. The
+    /// channel stays open, and ignores a late ack.
+    async fn check_not_cancelled(&self) -> Result<()> {
+        let is_gone = self.channel.queue.is_deleted() || self.queue_is_gone.load(SeqCst);
+        if is_gone || !lock(&self.channel.inbox).is_cancelled_by_broker() {
+            return Ok(());
         }
-        // Sent together, since waiting for each would cost two thread switches apiece.
-        let nacks = tags
-            .iter()
-            .map(|&tag| self.channel.basic_nack(tag, options));
-        self.connection.ask(try_join_all(nacks)).await?;
-        self.confirm().await
+        match self.cause_of_cancel().await {
+            // The jobs went with their queue, so none will come again.
+            Error::UnknownQueue(_) => Ok(()),
+            _ => self.channel.check().and(Err(Error::Disconnected)),
+        }
+    }
+
+    /// The broker cancels a consumer whose queue is deleted, whose queue's node is down, or that
+    /// has held a job too long.
+    pub async fn cause_of_cancel(&self) -> Error {
+        let channel = &self.channel;
+        match topology::look_up(&self.client.pool, &channel.config.name).await {
+            Err(missing @ Error::UnknownQueue(_)) => {
+                self.queue_is_gone.store(true, SeqCst);
+                missing
+            }
+            _ => {
+                channel.close().await;
+                Error::Disconnected
+            }
+        }
     }
 
     /// One cleanup serves all that are dropped before it runs, since later calls wait for it.
@@ -107,83 +82,39 @@ impl Subscription {
         dropped.push(tag);
         if dropped.len() == 1 {
             let this = Arc::clone(self);
-            self.client.cleanups.start(async move {
+            self.channel.queue.cleanups.start(async move {
                 let tags = std::mem::take(&mut *lock(&this.dropped));
                 // It fails only if the channel is gone, which puts them back too.
-                this.put_back(&tags).await
+                this.channel.put_back(&tags).await
             });
         }
     }
 
-    /// An ack gets no answer, so one sent into a dead connection would look like a success. A
-    /// request behind it does get one, which shows that the broker has taken both.
-    async fn confirm(self: &Arc<Self>) -> Result<()> {
-        if self.next_round_trip().await {
+    /// Stops the flow, and puts back what the stream has not yielded.
+    pub async fn end_stream(self: Arc<Self>) -> Result<()> {
+        let channel = &self.channel;
+        if Arc::strong_count(&self) == 1 {
+            channel.close().await;
             return Ok(());
         }
-        self.check()?;
-        Err(Error::backend(
-            "RabbitMQ has not confirmed the settle in time",
-        ))
-    }
-
-    fn next_round_trip(self: &Arc<Self>) -> RoundTrip {
-        let RoundTrips { sent, unsent, .. } = &mut *lock(&self.round_trips);
-        let new = || {
-            let (this, earlier) = (Arc::clone(self), sent.clone());
-            let round_trip = async move {
-                if let Some(earlier) = earlier {
-                    earlier.await;
-                }
-                this.send_round_trip().await.is_ok()
-            };
-            round_trip.boxed().shared()
-        };
-        unsent.get_or_insert_with(new).clone()
-    }
-
-    async fn send_round_trip(&self) -> Result<()> {
-        let kind = {
-            let mut round_trips = lock(&self.round_trips);
-            round_trips.sent = round_trips.unsent.take();
-            let kind = round_trips.kind;
-            if kind == RoundTripKind::SelectTransactions {
-                round_trips.kind = RoundTripKind::Commit;
-            }
-            kind
-        };
-        match kind {
-            RoundTripKind::Harmless => self.set_prefetch().await,
-            RoundTripKind::SelectTransactions => {
-                self.connection.ask(self.channel.tx_select()).await
-            }
-            RoundTripKind::Commit => self.connection.ask(self.channel.tx_commit()).await,
-        }
-    }
-
-    async fn use_transactions(self: &Arc<Self>) -> Result<()> {
-        {
-            let kind = &mut lock(&self.round_trips).kind;
-            if *kind == RoundTripKind::Harmless {
-                *kind = RoundTripKind::SelectTransactions;
-            }
-        }
-        self.confirm().await
-    }
-
-    async fn set_prefetch(&self) -> Result<()> {
-        let options = BasicQosOptions { global: false };
-        let request = self.channel.basic_qos(self.config.prefetch, options);
-        self.connection.ask(request).await
+        channel.cancel().await?;
+        let mut unread = lock(&channel.inbox).take_unread();
+        // They go back one by one, and another consumer may take each at once: so highest first.
+        unread.sort_by_key(|message| {
+            let priority = message.properties.priority().unwrap_or(0);
+            Reverse(priority.min(channel.config.max_priority))
+        });
+        let tags = Vec::from_iter(unread.into_iter().map(|message| message.delivery_tag));
+        channel.put_back(&tags).await
     }
 }
 
 /// Lapin closes a dropped channel by itself, but later calls could not wait for that.
 impl Drop for Subscription {
     fn drop(&mut self) {
-        if self.check().is_ok() {
-            let (connection, channel) = (Arc::clone(&self.connection), self.channel.clone());
-            (self.client.cleanups).start(async move { connection.close_channel(&channel).await });
+        if self.channel.check().is_ok() {
+            let channel = Arc::clone(&self.channel);
+            (self.channel.queue.cleanups).start(async move { channel.close().await });
         }
     }
 }

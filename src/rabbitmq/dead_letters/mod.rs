@@ -1,11 +1,13 @@
 //! Stores, lists, redrives and discards dead letters.
 
+pub(super) mod count;
 mod reader;
+mod returned;
 
 use std::sync::Arc;
 
 use futures::FutureExt;
-use lapin::types::{AMQPValue, FieldTable};
+use lapin::types::FieldTable;
 
 use self::reader::{Intent, Reader, with_reader};
 use super::client::Client;
@@ -16,11 +18,43 @@ use super::publishing;
 use super::publishing::confirms::{self, Message, Sent};
 use super::topology::{self, DEFAULT_EXCHANGE, QueueType, dead_letter_queue};
 use crate::admin::redriven;
-use crate::{Envelope, QueueConfig, Result, Select};
+use crate::text::QueueName;
+use crate::{Envelope, Error, QueueConfig, Result, Select};
 
 /// These bound the memory of a redrive, and the duplicates that a failure of it can leave.
 const BATCH_LETTERS: usize = 100;
 const BATCH_BYTES: usize = 1024 * 1024;
+
+/// Makes the dead-letter queue of `queue`, or accepts the one that is there.
+pub(crate) async fn provide_queue(client: &Client, queue: &str, kind: QueueType) -> Result<()> {
+    let refusal = match topology::declare_dead_letter_queue(&client.pool, queue, kind).await {
+        Err(Error::Invalid(refusal)) => refusal,
+        outcome => return outcome,
+    };
+    if (topology::count_dead_letters(&client.pool, queue).await?).is_none() {
+        return Err(Error::Invalid(refusal));
+    }
+    if kind == QueueType::Quorum {
+        tracing::warn!(
+            target: "membroker",
+            refusal,
+            "the dead letters of {} go to a queue that may not be replicated",
+            QueueName(queue)
+        );
+    }
+    Ok(())
+}
+
+/// Makes the dead-letter queue ahead of need, since the broker and lapin each log an error for every
+/// look at a queue that is missing. A refusal can wait until there is a letter to store.
+pub(crate) async fn prepare_queue(client: &Client, queue: &str) -> Result<()> {
+    // Every release makes that of a replicated queue at `declare`, so a missing one is classic.
+    let kind = (client.queues.declared(queue)).map_or(QueueType::Classic, |known| known.queue_type);
+    match topology::declare_dead_letter_queue(&client.pool, queue, kind).await {
+        Err(Error::Invalid(_) | Error::Backend(_)) => Ok(()),
+        outcome => outcome,
+    }
+}
 
 pub(crate) async fn store(
     client: &Client,
@@ -31,15 +65,12 @@ pub(crate) async fn store(
     let frame_max = publishing::frame_max(client).await?;
     let letter = Outgoing::new(&job.envelope, Some(job)).with_reason(reason);
     let kind = client.queues.type_of(config);
-    let properties = match kind {
-        QueueType::Classic => letter.fit(frame_max, &FieldTable::default(), 0)?,
+    let letter = match kind {
+        QueueType::Classic => letter,
         // From RabbitMQ 4 on, it would put an urgent letter ahead of older ones.
-        QueueType::Quorum => {
-            let priority = AMQPValue::LongLongInt(job.envelope.priority.into());
-            let headers = wire::table([(wire::PRIORITY, priority)]);
-            letter.fit(frame_max, &headers, 0)?.with_priority(0)
-        }
+        QueueType::Quorum => letter.sorted_as(0),
     };
+    let properties = letter.fit(frame_max, &FieldTable::default(), 0)?;
     let name = dead_letter_queue(&config.name);
     let send = || {
         let message = Message {
@@ -51,14 +82,11 @@ pub(crate) async fn store(
     };
     let mut sent = send().await?;
     if sent == Sent::Returned {
-        // It is the first, or someone has emptied the queue by deleting it.
-        topology::declare_dead_letter_queue(&client.pool, &config.name, kind).await?;
+        // The job queue was not declared by this release, or someone has deleted its dead letters.
+        provide_queue(client, &config.name, kind).await?;
         sent = send().await?;
     }
-    match sent {
-        Sent::Stored => Ok(()),
-        Sent::Returned | Sent::Refused => Err(publishing::refused(&name)),
-    }
+    sent.into_result(&name)
 }
 
 /// `None` if `queue` has no dead-letter queue.
@@ -103,7 +131,10 @@ pub(crate) async fn remove(
     let removing = with_reader(client, queue, intent, move |reader| {
         remove_selected(reader, which, removal).boxed()
     });
-    Ok(removing.await?.unwrap_or(0))
+    match removing.await? {
+        Some(removed) => Ok(removed),
+        None => prepare_queue(client, queue).await.map(|()| 0),
+    }
 }
 
 async fn remove_selected(reader: &mut Reader, which: Select, removal: Removal) -> Result<usize> {
@@ -149,7 +180,10 @@ async fn remove_batch(
         };
         let jobs = letters.iter().map(as_job).collect::<Result<_>>()?;
         let (client, queue) = (&reader.client, &reader.queue);
-        for sent in confirms::send(&client.pool, DEFAULT_EXCHANGE, queue, jobs).await? {
+        let mut outcomes = confirms::send(&client.pool, DEFAULT_EXCHANGE, queue, jobs).await?;
+        // A job that is too large is why the others were refused.
+        outcomes.sort_by_key(|sent| !matches!(sent, Sent::TooLarge { .. }));
+        for sent in outcomes {
             publishing::check_stored(client, queue, sent).await?;
         }
     }

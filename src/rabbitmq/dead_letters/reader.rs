@@ -11,10 +11,10 @@ use futures_timer::Delay;
 use lapin::Channel;
 use lapin::options::{BasicAckOptions, BasicGetOptions, BasicNackOptions, BasicQosOptions};
 
+use super::returned::was_returned_to_quorum_queue;
 use crate::Result;
 use crate::rabbitmq::client::Client;
 use crate::rabbitmq::format::incoming::Incoming;
-use crate::rabbitmq::format::wire;
 use crate::rabbitmq::tasks::spawn;
 use crate::rabbitmq::topology::{self, dead_letter_queue};
 use crate::rabbitmq::transport::connection::Connection;
@@ -30,9 +30,9 @@ const RECOUNT_PAUSES_MILLIS: [u64; 10] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512]
 /// What becomes of the letters that a reader takes.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Intent {
-    /// Some or all go back. Counting waits for that.
+    /// Some or all go back, so they still count.
     Inspect,
-    /// All are removed, which can take long. Counting goes on meanwhile.
+    /// All are removed, so they count no longer.
     Remove,
 }
 
@@ -74,13 +74,10 @@ pub(crate) async fn with_reader<T: Send + 'static>(
         if caller.is_canceled() {
             return Ok(None);
         }
-        let _uncounted = match intent {
-            Intent::Inspect => Some(in_use.dead_letter_count.write().await),
-            Intent::Remove => None,
-        };
         let Some(count) = topology::count_dead_letters(&client.pool, &queue).await? else {
             return Ok(None);
         };
+        let _inspection = (intent == Intent::Inspect).then(|| in_use.inspections.begin(count));
         let connection = client.pool.reserve_channel(Role::Requests).await?;
         let mut reader = Reader {
             channel: connection.open_channel().await?,
@@ -125,9 +122,8 @@ impl Reader {
         let letter = self.connection.ask(get).await?;
         let letter = letter.map(|letter| Incoming::new(&self.queue, letter.delivery));
         self.held.extend(letter.as_ref().map(|letter| letter.tag));
-        self.among_returned = letter.as_ref().is_some_and(|letter| {
-            letter.redelivered && wire::header(&letter.properties, "x-delivery-count").is_some()
-        });
+        self.among_returned = (letter.as_ref())
+            .is_some_and(|letter| was_returned_to_quorum_queue(&letter.properties));
         self.is_quorum |= self.among_returned;
         Ok(letter)
     }
@@ -135,7 +131,7 @@ impl Reader {
     /// Puts the first letter back if it never has been, so that taking it shows the type.
     async fn learn_queue_type(&mut self) -> Result<()> {
         let first = self.next().await?;
-        match first.as_ref().is_some_and(|first| first.redelivered) {
+        match self.is_quorum || first.as_ref().is_some_and(|first| first.redelivered) {
             true => self.ahead.extend(first),
             false => self.put_back().await?,
         }
@@ -151,6 +147,7 @@ impl Reader {
                 self.held.remove(tag);
             }
             self.removed += batch.len();
+            (self.client.queues.get(&self.queue).inspections).note_removed(batch.len());
             // The queue itself answers this, and so only after the acks.
             let letter = self.take().await?;
             self.ahead.extend(letter);

@@ -73,6 +73,17 @@ pub(crate) enum Part {
     },
 }
 
+/// The priority under which a job goes down the quorum ladder, to a queue with this maximum.
+///
+/// Levels that the queue cannot tell apart share its top one, and so its rungs. Those above 31, as
+/// of every deferral, share rungs anyway. They stay as they are, for the sake of other clients.
+pub(crate) fn travelling_priority(priority: u8, max_priority: Option<u8>) -> u8 {
+    match max_priority {
+        Some(max) if priority <= TOP_PRIORITY => priority.min(max),
+        _ => priority,
+    }
+}
+
 /// One message's way down a ladder.
 pub(crate) struct Route {
     pub ladder: DelayLadder,

@@ -1,45 +1,37 @@
 //! Chooses a ladder for a delayed message, and makes sure that its way down is there.
 
 pub(super) mod ladder;
+mod upkeep;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use lapin::types::FieldTable;
 
-use self::ladder::{DelayLadder, Part, Route};
-use super::tasks::spawn;
+use self::ladder::{DelayLadder, Route};
+use self::upkeep::Upkeep;
+use super::known_queues::QueueInUse;
 use super::topology::{self, Binding};
 use super::transport::pool::{Pool, Role};
-use super::transport::refusal::{is_conflict, is_forbidden, unknown_if_missing};
+use super::transport::refusal::unknown_if_missing;
 use crate::locking::lock;
 use crate::text::QueueName;
 use crate::{Error, Result};
 
-/// How long a deleted rung can go unnoticed, and so let messages through early.
-const CHECK_INTERVAL: Duration = Duration::from_secs(60);
+/// How long the quorum ladder is left alone after the broker has refused it.
+const REFUSALS_STAND_FOR: Duration = Duration::from_secs(60);
 
 pub(crate) struct Delays {
     pool: Arc<Pool>,
-    state: Mutex<State>,
-    /// One caller declares, and the others then find that nothing is left to do.
-    declaring: async_lock::Mutex<()>,
+    upkeep: Arc<Upkeep>,
+    refusals: Mutex<Option<Refusals>>,
 }
 
-#[derive(Default)]
-struct State {
-    /// All that this backend has declared. Its earlier messages may still need any of it.
-    used: BTreeMap<DelayLadder, BTreeSet<Part>>,
-    check: Option<Check>,
-}
-
-/// What has been learnt since the ladders were last in doubt.
-struct Check {
-    begun: Instant,
+struct Refusals {
+    since: Instant,
     generation: u64,
-    intact: BTreeMap<DelayLadder, BTreeSet<Part>>,
-    quorum_refused: bool,
+    whole_ladder: bool,
     /// The queues that this user may not bind.
     unbindable: BTreeSet<String>,
 }
@@ -47,126 +39,102 @@ struct Check {
 impl Delays {
     pub fn new(pool: Arc<Pool>) -> Self {
         Self {
+            upkeep: Upkeep::new(Arc::clone(&pool)),
             pool,
-            state: Mutex::default(),
-            declaring: async_lock::Mutex::new(()),
+            refusals: Mutex::default(),
         }
     }
 
-    /// Has the next delayed publish check the ladder, and try the quorum one if it was refused.
+    /// Has later publishes check their routes, and try the quorum ladder if it was refused.
     pub fn check_again(&self) {
-        lock(&self.state).check = None;
+        self.upkeep.doubt();
+        *lock(&self.refusals) = None;
     }
 
-    fn with_check<T>(&self, read: impl FnOnce(&mut Check) -> T) -> T {
+    fn with_refusals<T>(&self, read: impl FnOnce(&mut Refusals) -> T) -> T {
         let generation = self.pool.generation();
-        let check = &mut lock(&self.state).check;
-        check.take_if(|old| old.generation != generation || old.begun.elapsed() >= CHECK_INTERVAL);
-        read(check.get_or_insert_with(|| Check {
-            begun: Instant::now(),
+        let mut refusals = lock(&self.refusals);
+        refusals.take_if(|old| {
+            old.generation != generation || old.since.elapsed() >= REFUSALS_STAND_FOR
+        });
+        read(refusals.get_or_insert_with(|| Refusals {
+            since: Instant::now(),
             generation,
-            intact: BTreeMap::new(),
-            quorum_refused: false,
+            whole_ladder: false,
             unbindable: BTreeSet::new(),
         }))
     }
 
-    /// Gives up on the quorum ladder until the next check.
-    pub fn fall_back(&self, refusal: &Error) {
-        if !self.with_check(|check| std::mem::replace(&mut check.quorum_refused, true)) {
+    /// Gives up on the quorum ladder for a while.
+    pub fn fall_back(&self, refusal: &str) {
+        if !self.with_refusals(|refused| std::mem::replace(&mut refused.whole_ladder, true)) {
             warn("the quorum delay ladder", refusal);
         }
     }
 
-    /// A route whose every part exists, and that ends in `queue`.
-    pub async fn route(
-        self: &Arc<Self>,
-        queue: &str,
-        delay: Duration,
-        priority: u8,
-    ) -> Result<Route> {
-        if self.with_check(|check| !check.quorum_refused && !check.unbindable.contains(queue)) {
+    /// A route whose every part exists, and that ends in `queue`. Only a refusal that will last
+    /// leads to the classic ladder: one that can pass is not worth the risk to the job.
+    pub async fn route(&self, queue: &QueueInUse, delay: Duration, priority: u8) -> Result<Route> {
+        let is_refused = |refused: &mut Refusals| {
+            refused.whole_ladder || refused.unbindable.contains(&queue.name)
+        };
+        if !self.with_refusals(is_refused) {
             let route = Route::new(DelayLadder::Quorum, delay, priority);
-            match self.declare(&route).await {
+            match self.upkeep.provide(&route).await {
                 Ok(()) if self.bind(queue).await? => return Ok(route),
                 Ok(()) => {}
-                Err(error) if is_forbidden(&error) || is_conflict(&error) => self.fall_back(&error),
+                Err(Error::Invalid(refusal)) => self.fall_back(&refusal),
                 Err(error) => return Err(error),
             }
         }
-        self.classic_route(queue, delay).await
+        self.classic_route(&queue.name, delay).await
     }
 
-    pub async fn classic_route(self: &Arc<Self>, queue: &str, delay: Duration) -> Result<Route> {
+    pub async fn classic_route(&self, queue: &str, delay: Duration) -> Result<Route> {
         // The broker cannot see past the ladder, so it would not report a missing queue.
         topology::look_up(&self.pool, queue).await?;
         let route = Route::new(DelayLadder::Classic, delay, 0);
-        self.declare(&route).await?;
+        self.upkeep.provide(&route).await?;
         Ok(route)
     }
 
-    /// Says whether it is allowed. It is done each time, since anyone may have made the queue anew.
-    async fn bind(&self, queue: &str) -> Result<bool> {
-        let binding = Binding {
-            exchange: &DelayLadder::Quorum.exit(),
-            queue,
-            routing_key: queue,
-            arguments: FieldTable::default(),
+    /// Says whether it is allowed. Anyone may have made the queue anew, without its binding, and no
+    /// look-up shows that. So no earlier bind will do, but publishes that overlap share one.
+    async fn bind(&self, queue: &QueueInUse) -> Result<bool> {
+        let connection = self.pool.get(Role::Requests).await?;
+        let (pool, name) = (Arc::clone(&self.pool), queue.name.clone());
+        let bind = async move {
+            // Those who waited behind a time-out fail with it, and do not sit out another.
+            connection.check()?;
+            let binding = Binding {
+                exchange: &DelayLadder::Quorum.exit(),
+                queue: &name,
+                routing_key: &name,
+                arguments: FieldTable::default(),
+            };
+            topology::bind(&pool, binding).await
         };
-        match topology::bind(&self.pool, binding).await {
+        match queue.binds.join(bind).await {
             Ok(()) => Ok(true),
-            Err(error) if is_forbidden(&error) => {
-                if self.with_check(|check| check.unbindable.insert(queue.to_owned())) {
-                    let what = format!("to bind {} to the quorum delay ladder", QueueName(queue));
-                    warn(&what, &error);
+            Err(Error::Invalid(refusal)) => {
+                if self.with_refusals(|refused| refused.unbindable.insert(queue.name.clone())) {
+                    let queue = QueueName(&queue.name);
+                    warn(
+                        &format!("to bind {queue} to the quorum delay ladder"),
+                        &refusal,
+                    );
                 }
                 Ok(false)
             }
-            Err(error) => Err(unknown_if_missing(error, queue)),
+            Err(error) => Err(unknown_if_missing(error, &queue.name)),
         }
-    }
-
-    async fn declare(self: &Arc<Self>, route: &Route) -> Result<()> {
-        let (ladder, needed) = (route.ladder, Vec::from_iter(route.parts()));
-        if self.are_intact(ladder, &needed) {
-            return Ok(());
-        }
-        let this = Arc::clone(self);
-        // In a task, so that a caller that is no longer polled cannot keep the lock.
-        spawn(async move { this.declare_parts(ladder, needed).await }).await
-    }
-
-    fn are_intact(&self, ladder: DelayLadder, parts: &[Part]) -> bool {
-        self.with_check(|check| {
-            let intact = check.intact.entry(ladder).or_default();
-            parts.iter().all(|part| intact.contains(part))
-        })
-    }
-
-    async fn declare_parts(&self, ladder: DelayLadder, needed: Vec<Part>) -> Result<()> {
-        let connection = self.pool.get(Role::Requests).await?;
-        let _only_one = self.declaring.lock().await;
-        // Those who waited behind a time-out fail with it, and do not each sit out their own.
-        connection.check()?;
-        let mut parts = lock(&self.state).used.entry(ladder).or_default().clone();
-        parts.extend(needed);
-        for part in parts {
-            if self.are_intact(ladder, &[part]) {
-                continue;
-            }
-            ladder::declare(&self.pool, ladder, part).await?;
-            self.with_check(|check| check.intact.entry(ladder).or_default().insert(part));
-            let mut state = lock(&self.state);
-            state.used.entry(ladder).or_default().insert(part);
-        }
-        Ok(())
     }
 }
 
-fn warn(what: &str, refusal: &Error) {
+fn warn(what: &str, refusal: &str) {
     tracing::warn!(
         target: "membroker",
-        %refusal,
+        refusal,
         "RabbitMQ refused {what}, so delays use the classic one, where a crash can lose them"
     );
 }

@@ -31,6 +31,7 @@ pub(crate) struct Outgoing<'a> {
     delivered: Option<&'a Incoming>,
     plain: BTreeMap<&'a str, AMQPValue>,
     escaped: BTreeMap<&'a str, &'a str>,
+    sorted_as: u8,
     reason: Option<&'a str>,
     omitted: Option<String>,
 }
@@ -42,6 +43,7 @@ impl<'a> Outgoing<'a> {
             delivered,
             plain: BTreeMap::new(),
             escaped: BTreeMap::new(),
+            sorted_as: envelope.priority,
             reason: None,
             omitted: None,
         };
@@ -62,6 +64,12 @@ impl<'a> Outgoing<'a> {
 
     pub fn with_reason(mut self, reason: &'a str) -> Self {
         self.reason = Some(prefix(reason, MAX_REASON_BYTES));
+        self
+    }
+
+    /// Has the broker see `priority`. The envelope's own then travels in a header.
+    pub fn sorted_as(mut self, priority: u8) -> Self {
+        self.sorted_as = priority;
         self
     }
 
@@ -176,6 +184,12 @@ impl<'a> Outgoing<'a> {
         ] {
             set(name, AMQPValue::LongLongInt(number));
         }
+        if self.sorted_as != self.envelope.priority {
+            set(
+                wire::PRIORITY,
+                AMQPValue::LongLongInt(self.envelope.priority.into()),
+            );
+        }
         if !self.escaped.is_empty() {
             let pairs = self.escaped.iter();
             let pairs =
@@ -197,7 +211,7 @@ impl<'a> Outgoing<'a> {
             None => own,
         };
         properties
-            .with_priority(self.envelope.priority)
+            .with_priority(self.sorted_as)
             .with_delivery_mode(PERSISTENT)
             .with_headers(headers)
     }

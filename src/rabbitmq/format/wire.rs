@@ -12,7 +12,7 @@ pub(crate) const DEFERRALS: &str = "membroker-deferrals";
 /// Names and values in turn, of the headers that cannot go under their own name.
 pub(crate) const ESCAPED: &str = "membroker-headers";
 pub(crate) const REASON: &str = "membroker-reason";
-/// Holds the priority where the property must not, since the queue would sort by it.
+/// Holds the priority where the property must not, since a queue would sort by it.
 pub(crate) const PRIORITY: &str = "membroker-priority";
 /// Names the headers that no frame could hold, until a dead letter's reason can.
 pub(crate) const OMITTED: &str = "membroker-omitted";

@@ -8,12 +8,13 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 
 use super::confirms::{self, Message, Sent};
+use crate::Result;
 use crate::locking::lock;
 use crate::rabbitmq::tasks::run_to_end;
 use crate::rabbitmq::topology::DEFAULT_EXCHANGE;
 use crate::rabbitmq::transport::pool::Pool;
+use crate::rabbitmq::transport::refusal::copy_of;
 use crate::yielding::yield_now;
-use crate::{Error, Result};
 
 const MOST_MESSAGES: usize = 64;
 /// A larger message goes alone: if the broker refuses its size, that closes the channel.
@@ -92,18 +93,5 @@ impl Batches {
             messages,
             outcomes: send.boxed().shared(),
         }
-    }
-}
-
-/// The errors that sending gives, once for each publisher.
-fn copy_of(error: &Error) -> Error {
-    match error {
-        Error::ShutDown => Error::ShutDown,
-        Error::Disconnected => Error::Disconnected,
-        Error::Backend(source) => match source.downcast_ref::<lapin::Error>() {
-            Some(source) => Error::backend(source.clone()),
-            None => Error::backend(source.to_string()),
-        },
-        other => Error::backend(other.to_string()),
     }
 }

@@ -1,12 +1,14 @@
 //! Sends messages, and reads the broker's confirmations.
 
 use futures::future::try_join_all;
-use lapin::BasicProperties;
 use lapin::options::BasicPublishOptions;
 use lapin::types::ShortString;
+use lapin::{BasicProperties, Channel};
 
 use crate::rabbitmq::transport::pool::{Pool, Role};
-use crate::{Bytes, Result};
+use crate::rabbitmq::transport::refusal::Refusal;
+use crate::text::QueueName;
+use crate::{Bytes, Error, Result};
 
 pub(crate) struct Message {
     pub properties: BasicProperties,
@@ -18,7 +20,28 @@ pub(crate) enum Sent {
     Stored,
     /// The broker found no queue for it, or for one that was sent with it: lapin cannot tell which.
     Returned,
+    /// It may pass another time.
     Refused,
+    TooLarge {
+        size: usize,
+        limit: usize,
+    },
+}
+
+impl Sent {
+    pub fn into_result(self, queue: &str) -> Result<()> {
+        let queue = QueueName(queue);
+        match self {
+            Self::Stored => Ok(()),
+            Self::Returned | Self::Refused => Err(Error::backend(format!(
+                "RabbitMQ refused a message for queue {queue}"
+            ))),
+            Self::TooLarge { size, limit } => Err(Error::Invalid(format!(
+                "the payload for queue {queue} is {size} bytes long; the limit is {limit} bytes, \
+                 by the broker's max_message_size"
+            ))),
+        }
+    }
 }
 
 pub(crate) async fn send_one(
@@ -37,35 +60,54 @@ pub(crate) async fn send(
     queue: &str,
     messages: Vec<Message>,
 ) -> Result<Vec<Sent>> {
+    let [exchange, key] = [exchange, queue].map(ShortString::from);
+    let publish = pool.request(Role::Publishing, move |channel| async move {
+        let sizes = Vec::from_iter(messages.iter().map(|message| message.payload.len()));
+        let error = match publish(&channel, exchange, key, messages).await {
+            Ok(outcomes) => return Ok(outcomes),
+            Err(error) => error,
+        };
+        let Some(Refusal::TooLarge { limit }) = Refusal::of(&error) else {
+            return Err(error);
+        };
+        // It has closed the channel for them all, but not all are to blame.
+        let outcome = |size| match size > limit {
+            true => Sent::TooLarge { size, limit },
+            false => Sent::Refused,
+        };
+        Ok(sizes.into_iter().map(outcome).collect())
+    });
+    publish.await
+}
+
+async fn publish(
+    channel: &Channel,
+    exchange: ShortString,
+    key: ShortString,
+    messages: Vec<Message>,
+) -> lapin::Result<Vec<Sent>> {
     let options = BasicPublishOptions {
         mandatory: true,
         immediate: false,
     };
-    let [exchange, key] = [exchange, queue].map(ShortString::from);
-    let publish =
-        pool.request(Role::Publishing, move |channel| async move {
-            let write = |Message {
-                             properties,
-                             payload,
-                         }| {
-                let (channel, exchange, key) = (&channel, exchange.clone(), key.clone());
-                async move {
-                    (channel.basic_publish(exchange, key, options, &payload, properties)).await
-                }
-            };
-            let (mut outcomes, mut any_returned) = (Vec::with_capacity(messages.len()), false);
-            for confirm in try_join_all(messages.into_iter().map(write)).await? {
-                let confirmation = confirm.await?;
-                outcomes.push(match confirmation.is_ack() {
-                    true => Sent::Stored,
-                    false => Sent::Refused,
-                });
-                any_returned |= confirmation.take_message().is_some();
-            }
-            if any_returned {
-                outcomes.fill(Sent::Returned);
-            }
-            Ok(outcomes)
+    let write = |message: Message| {
+        let (exchange, key) = (exchange.clone(), key.clone());
+        async move {
+            let (payload, properties) = (&message.payload, message.properties);
+            (channel.basic_publish(exchange, key, options, payload, properties)).await
+        }
+    };
+    let (mut outcomes, mut any_returned) = (Vec::with_capacity(messages.len()), false);
+    for confirm in try_join_all(messages.into_iter().map(write)).await? {
+        let confirmation = confirm.await?;
+        outcomes.push(match confirmation.is_ack() {
+            true => Sent::Stored,
+            false => Sent::Refused,
         });
-    publish.await
+        any_returned |= confirmation.take_message().is_some();
+    }
+    if any_returned {
+        outcomes.fill(Sent::Returned);
+    }
+    Ok(outcomes)
 }

@@ -9,14 +9,13 @@ use lapin::types::FieldTable;
 
 use self::confirms::{Message, Sent};
 use super::client::Client;
-use super::delays::ladder::{DelayLadder, Route};
+use super::delays::ladder::{DelayLadder, Route, travelling_priority};
 use super::format::incoming::Incoming;
 use super::format::outgoing::Outgoing;
 use super::topology;
 use super::transport::pool::Role;
-use super::transport::refusal::{is_forbidden, is_not_found};
+use super::transport::refusal::is_not_found;
 use crate::queue::validate_broker_delay;
-use crate::text::QueueName;
 use crate::{Bytes, Envelope, Error, Result};
 
 /// Publishes a job, which may follow from one that was `delivered`.
@@ -29,6 +28,10 @@ pub(crate) async fn publish(
     let frame_max = frame_max(client).await?;
     validate(envelope, delivered)?;
     validate_broker_delay(delay)?;
+    // Or the job could be given to a stream that has been dropped, and come back as redelivered.
+    if let Some(queue) = client.queues.find(&envelope.queue) {
+        queue.cleanups.finished_or_stalled().await;
+    }
     let job = Job {
         client,
         envelope,
@@ -36,7 +39,7 @@ pub(crate) async fn publish(
         frame_max,
     };
     if delay.is_zero() {
-        let message = job.message(&FieldTable::default(), 0)?;
+        let message = job.message(envelope.priority, &FieldTable::default(), 0)?;
         let sent = client.batches.send(&envelope.queue, message).await?;
         return check_stored(client, &envelope.queue, sent).await;
     }
@@ -72,8 +75,8 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    fn message(&self, routing: &FieldTable, growth: usize) -> Result<Message> {
-        let outgoing = Outgoing::new(self.envelope, self.delivered);
+    fn message(&self, priority: u8, routing: &FieldTable, growth: usize) -> Result<Message> {
+        let outgoing = Outgoing::new(self.envelope, self.delivered).sorted_as(priority);
         Ok(Message {
             properties: outgoing.fit(self.frame_max, routing, growth)?,
             payload: self.envelope.payload.clone(),
@@ -81,51 +84,56 @@ impl Job<'_> {
     }
 
     async fn send_delayed(&self, delay: Duration) -> Result<()> {
-        let (delays, queue) = (&self.client.delays, &self.envelope.queue);
-        let outcome = async {
-            let route = delays.route(queue, delay, self.envelope.priority).await?;
-            match self.send_along(&route).await {
-                Err(error) if route.ladder == DelayLadder::Quorum && is_forbidden(&error) => {
-                    delays.fall_back(&error);
-                    (self.send_along(&delays.classic_route(queue, delay).await?)).await
-                }
-                outcome => outcome,
-            }
-        };
-        let outcome = outcome.await;
-        if let Err(Error::Backend(_) | Error::UnknownQueue(_)) = outcome {
-            delays.check_again();
+        let outcome = self.send_down_a_ladder(delay).await;
+        if let Err(Error::Backend(_)) = outcome {
+            self.client.delays.check_again();
         }
         outcome
     }
 
-    async fn send_along(&self, route: &Route) -> Result<()> {
-        let message = self.message(&route.headers(), route.growth(self.envelope))?;
-        let (exchange, queue) = (route.entry_exchange(), &self.envelope.queue);
-        match confirms::send_one(&self.client.pool, &exchange, queue, message).await? {
-            Sent::Stored => Ok(()),
-            Sent::Refused => Err(refused(queue)),
-            Sent::Returned => Err(Error::backend(
-                "a part of the delay ladder has been deleted",
-            )),
+    async fn send_down_a_ladder(&self, delay: Duration) -> Result<()> {
+        let Client { delays, queues, .. } = self.client;
+        let name = &self.envelope.queue;
+        let max_priority = queues.declared(name).and_then(|queue| queue.max_priority);
+        let priority = travelling_priority(self.envelope.priority, max_priority);
+        let mut route = delays.route(&queues.get(name), delay, priority).await?;
+        if route.ladder == DelayLadder::Quorum {
+            let message = self.delayed_message(&route, priority)?;
+            match self.send_along(&route, message).await {
+                // The user may not write to its exchanges.
+                Err(Error::Invalid(refusal)) => delays.fall_back(&refusal),
+                sent => return check_on_ladder(name, sent?),
+            }
+            route = delays.classic_route(name, delay).await?;
         }
+        let message = self.delayed_message(&route, self.envelope.priority)?;
+        check_on_ladder(name, self.send_along(&route, message).await?)
+    }
+
+    fn delayed_message(&self, route: &Route, priority: u8) -> Result<Message> {
+        self.message(priority, &route.headers(), route.growth(self.envelope))
+    }
+
+    async fn send_along(&self, route: &Route, message: Message) -> Result<Sent> {
+        let (exchange, queue) = (route.entry_exchange(), &self.envelope.queue);
+        confirms::send_one(&self.client.pool, &exchange, queue, message).await
+    }
+}
+
+fn check_on_ladder(queue: &str, sent: Sent) -> Result<()> {
+    match sent {
+        Sent::Returned => Err(Error::backend(
+            "a part of the delay ladder has been deleted",
+        )),
+        sent => sent.into_result(queue),
     }
 }
 
 /// The error, if any, for a message that was sent straight to `queue`.
 pub(crate) async fn check_stored(client: &Client, queue: &str, sent: Sent) -> Result<()> {
-    match sent {
-        Sent::Stored => return Ok(()),
-        // A queue whose node is down returns messages too, and that will pass.
-        Sent::Returned => drop(topology::look_up(&client.pool, queue).await?),
-        Sent::Refused => {}
+    // A queue whose node is down returns messages too, and that will pass.
+    if sent == Sent::Returned {
+        topology::look_up(&client.pool, queue).await?;
     }
-    Err(refused(queue))
-}
-
-pub(crate) fn refused(queue: &str) -> Error {
-    Error::backend(format!(
-        "RabbitMQ refused a message for queue {}",
-        QueueName(queue)
-    ))
+    sent.into_result(queue)
 }

@@ -7,6 +7,7 @@ use async_lock::Semaphore;
 use lapin::{Channel, ErrorKind};
 
 use super::dial::Transport;
+use super::refusal;
 use super::watchdog::{Overdue, Watchdog};
 use crate::locking::lock;
 use crate::rabbitmq::tasks::{detach, unless, within};
@@ -162,7 +163,7 @@ impl Connection {
 
     pub fn explain(&self, error: lapin::Error) -> Error {
         match error.kind() {
-            _ if error.is_amqp_soft_error() => Error::backend(error),
+            _ if error.is_amqp_soft_error() => refusal::explain(error),
             ErrorKind::SerialisationError(_) => Error::backend(error),
             // The broker closed this one channel, and has put back what it held.
             ErrorKind::InvalidChannel(_) | ErrorKind::InvalidChannelState(..) if self.is_up() => {

@@ -1,6 +1,5 @@
 //! Opens an AMQP connection to the first node that answers.
 
-use std::fmt;
 use std::io;
 use std::net::{Shutdown, TcpStream};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -13,12 +12,12 @@ use async_rs::{AsyncGlobalExecutor, Runtime};
 use lapin::{AsyncTcpStream, ConnectionProperties, ErrorKind};
 
 use super::address::Address;
-use super::refusal::is_refused_login;
 use super::socket::{ByteStream, Socket, SocketReactor, Traffic};
-use super::tls::{Tls, TlsOptions, is_tls_failure};
+use super::tls::{Tls, TlsOptions};
+use super::unreachable::{EndedAfterHandshake, Failure, MechanismNotOffered, Unreachable};
 use crate::locking::lock;
 use crate::rabbitmq::tasks::within;
-use crate::text::Span;
+use crate::text::{Span, excerpt};
 use crate::{Error, Result};
 
 pub(crate) struct Dialer {
@@ -83,7 +82,8 @@ impl Dialer {
         let first = self.preferred.load(Relaxed);
         for index in (first..self.nodes.len()).chain(0..first) {
             let node = &self.nodes[index];
-            let opened = within(node.timeout, self.open(node, purpose)).await;
+            let traffic = Traffic::default();
+            let opened = within(node.timeout, self.open(node, purpose, traffic.clone())).await;
             match opened.unwrap_or_else(|| Err(no_answer(node.timeout))) {
                 Ok(transport) => {
                     self.preferred.store(index, Relaxed);
@@ -91,14 +91,19 @@ impl Dialer {
                 }
                 Err(cause) => failures.push(Failure {
                     node: node.to_string(),
-                    cause,
+                    cause: unoffered_mechanism(node, &traffic).unwrap_or(cause),
                 }),
             }
         }
         Err(Unreachable(failures))
     }
 
-    async fn open(&self, node: &Address, purpose: &str) -> lapin::Result<Transport> {
+    async fn open(
+        &self,
+        node: &Address,
+        purpose: &str,
+        traffic: Traffic,
+    ) -> lapin::Result<Transport> {
         let (host, port) = (&node.uri.authority.host, node.uri.authority.port);
         let runtime = Runtime::async_global_executor();
         let peer = runtime.to_socket_addrs((host.clone(), port));
@@ -111,7 +116,6 @@ impl Dialer {
         if let Some(tls) = &self.tls {
             stream = tls.secure(host, stream).await?;
         }
-        let traffic = Traffic::default();
         let socket = Mutex::new(Some(Socket::new(stream, traffic.clone())));
         let hand_over = async move |_, _| match lock(&socket).take() {
             Some(socket) => Ok(AsyncTcpStream::Plain(socket)),
@@ -124,7 +128,9 @@ impl Dialer {
         let opening =
             lapin::Connection::connector(node.uri.clone(), runtime, hand_over, properties);
         Ok(Transport {
-            amqp: opening.await.map_err(|error| self.explain(error))?,
+            amqp: opening
+                .await
+                .map_err(|error| self.explain(error, &traffic))?,
             traffic,
             timeout: node.timeout,
             socket: handle,
@@ -133,9 +139,10 @@ impl Dialer {
 
     /// In TLS 1.3 the broker judges the client's certificate once the client has finished its part
     /// of the handshake, and the reset that follows can overtake the alert that gives the reason.
-    fn explain(&self, error: lapin::Error) -> lapin::Error {
+    fn explain(&self, error: lapin::Error, traffic: &Traffic) -> lapin::Error {
         let cause = match error.kind() {
-            _ if self.tls.is_none() => return error,
+            // A broker that has begun to speak AMQP has accepted the certificate.
+            _ if self.tls.is_none() || traffic.offered_mechanisms().is_some() => return error,
             ErrorKind::IOError(cause) => Arc::clone(cause),
             // The socket failed before lapin had begun to speak, and lapin kept no cause.
             ErrorKind::InvalidConnectionState(_) | ErrorKind::InvalidChannelState(..) => {
@@ -147,63 +154,18 @@ impl Dialer {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("the broker ended the connection, as it does on a missing or bad client certificate: {0}")]
-struct EndedAfterHandshake(Arc<io::Error>);
+/// A broker that is asked for a mechanism that it lacks gives no reason, and hangs up.
+fn unoffered_mechanism(node: &Address, traffic: &Traffic) -> Option<lapin::Error> {
+    let wanted = node.uri.query.auth_mechanism.unwrap_or_default().name();
+    let offered = Vec::from_iter(traffic.offered_mechanisms()?.split_whitespace());
+    if offered.contains(&wanted) {
+        return None;
+    }
+    let offered = excerpt(offered.join(", "), 100);
+    Some(io::Error::other(MechanismNotOffered { wanted, offered }).into())
+}
 
 fn no_answer(timeout: Duration) -> lapin::Error {
     let text = format!("no answer in {}", Span(timeout));
     io::Error::new(io::ErrorKind::TimedOut, text).into()
-}
-
-/// Why each node could not be used.
-#[derive(Clone, Debug)]
-pub(crate) struct Unreachable(Vec<Failure>);
-
-#[derive(Clone, Debug)]
-struct Failure {
-    node: String,
-    cause: lapin::Error,
-}
-
-impl Failure {
-    fn is_tls(&self) -> bool {
-        let ErrorKind::IOError(error) = self.cause.kind() else {
-            return false;
-        };
-        is_tls_failure(error)
-            || (error.get_ref()).is_some_and(|source| source.is::<EndedAfterHandshake>())
-    }
-}
-
-impl Unreachable {
-    /// A refused login or certificate will not mend by itself, so it keeps its cause.
-    pub fn on_reconnect(self) -> Error {
-        let is_lasting = |failure: &Failure| failure.is_tls() || is_refused_login(&failure.cause);
-        match self.0.iter().any(is_lasting) {
-            true => Error::backend(self),
-            false => Error::Disconnected,
-        }
-    }
-}
-
-impl fmt::Display for Unreachable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut lead = "cannot connect to RabbitMQ";
-        for failure in &self.0 {
-            write!(f, "{lead} at {}: ", failure.node)?;
-            if failure.is_tls() {
-                f.write_str("the TLS handshake failed, so check the certificates and host name: ")?;
-            }
-            write!(f, "{}", failure.cause)?;
-            lead = "; nor";
-        }
-        Ok(())
-    }
-}
-
-impl std::error::Error for Unreachable {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(&self.0.first()?.cause)
-    }
 }

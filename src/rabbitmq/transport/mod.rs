@@ -8,4 +8,5 @@ pub(super) mod refusal;
 mod socket;
 #[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
 pub(super) mod tls;
+mod unreachable;
 mod watchdog;

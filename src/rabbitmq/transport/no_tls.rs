@@ -33,3 +33,7 @@ impl Tls {
 pub(crate) fn is_tls_failure(_: &io::Error) -> bool {
     false
 }
+
+pub(crate) fn cure_for(_: &io::Error) -> Option<&'static str> {
+    None
+}

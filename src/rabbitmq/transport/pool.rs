@@ -9,7 +9,8 @@ use lapin::Channel;
 use lapin::options::ConfirmSelectOptions;
 
 use super::connection::{Connection, PooledChannel};
-use super::dial::{Dialer, Unreachable};
+use super::dial::Dialer;
+use super::unreachable::Unreachable;
 use crate::locking::lock;
 use crate::rabbitmq::tasks::{detach, run_to_end, spawn, unless};
 use crate::{Error, Result};
@@ -81,7 +82,7 @@ impl Pool {
                 all: Mutex::default(),
             }),
         };
-        (pool.attempt(Role::Publishing).await).map_err(Error::backend)?;
+        (pool.attempt(Role::Publishing).await).map_err(Unreachable::on_first_connect)?;
         Ok(pool)
     }
 
@@ -89,8 +90,15 @@ impl Pool {
         &self.common.dialer
     }
 
-    pub fn are_closed(&self) -> bool {
+    pub fn is_closed(&self) -> bool {
         self.common.closed.load(SeqCst)
+    }
+
+    pub fn check_open(&self) -> Result<()> {
+        match self.is_closed() {
+            true => Err(Error::ShutDown),
+            false => Ok(()),
+        }
     }
 
     /// Changes whenever the broker has been lost.
@@ -116,13 +124,9 @@ impl Pool {
     }
 
     pub async fn get(&self, role: Role) -> Result<Arc<Connection>> {
-        if self.are_closed() {
-            return Err(Error::ShutDown);
-        }
+        self.check_open()?;
         let attempt = self.attempt(role).await;
-        if self.are_closed() {
-            return Err(Error::ShutDown);
-        }
+        self.check_open()?;
         attempt.map_err(Unreachable::on_reconnect)
     }
 
@@ -170,10 +174,15 @@ impl Pool {
         }
     }
 
-    pub async fn close(&self) {
+    /// Refuses new work at once, and closes the connections after `last_requests`.
+    pub async fn close(&self, last_requests: impl Future<Output = ()> + Send + 'static) {
         self.common.closed.store(true, SeqCst);
         let all = Vec::from_iter(lock(&self.common.all).iter().filter_map(Weak::upgrade));
-        run_to_end(async move { join_all(all.iter().map(|each| each.close())).await }).await;
+        run_to_end(async move {
+            last_requests.await;
+            join_all(all.iter().map(|each| each.close())).await;
+        })
+        .await;
     }
 }
 

@@ -3,15 +3,18 @@
 use std::io;
 use std::net::SocketAddr;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use async_rs::AsyncIO;
 use async_rs::traits::Reactor;
 use futures::{AsyncRead, AsyncWrite, Stream};
+use lapin::protocol::connection::AMQPMethod;
+use lapin::protocol::{AMQPClass, parse_class};
 
+const FRAME_HEADER_BYTES: usize = 7;
 const HEARTBEAT_FRAME: &[u8] = b"\x08\0\0\0\0\0\0\xce";
 
 /// TCP, or TLS over it.
@@ -19,17 +22,44 @@ pub(crate) trait ByteStream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> ByteStream for T {}
 
-/// Whether the peer has sent or taken data, heartbeats aside.
+/// What has been seen of the peer.
 #[derive(Clone, Default)]
-pub(crate) struct Traffic(Arc<AtomicBool>);
+pub(crate) struct Traffic(Arc<Seen>);
+
+#[derive(Default)]
+struct Seen {
+    /// Whether it has sent or taken data, heartbeats aside.
+    data: AtomicBool,
+    /// The ways to log in that its first frame offers. Lapin does not pass them on.
+    mechanisms: OnceLock<Option<String>>,
+}
 
 impl Traffic {
     fn note(&self) {
-        self.0.store(true, Relaxed);
+        self.0.data.store(true, Relaxed);
+    }
+
+    fn note_input(&self, bytes: &[u8]) {
+        self.0.mechanisms.get_or_init(|| mechanisms_in(bytes));
+        if bytes != HEARTBEAT_FRAME {
+            self.note();
+        }
     }
 
     pub fn seen_since_last_asked(&self) -> bool {
-        self.0.swap(false, Relaxed)
+        self.0.data.swap(false, Relaxed)
+    }
+
+    pub fn offered_mechanisms(&self) -> Option<&str> {
+        self.0.mechanisms.get()?.as_deref()
+    }
+}
+
+/// `None` unless `bytes` hold a whole `connection.start`.
+fn mechanisms_in(bytes: &[u8]) -> Option<String> {
+    match parse_class(bytes.get(FRAME_HEADER_BYTES..)?).ok()?.1 {
+        AMQPClass::Connection(AMQPMethod::Start(start)) => Some(start.mechanisms.to_string()),
+        _ => None,
     }
 }
 
@@ -65,9 +95,7 @@ impl AsyncRead for Socket {
         buffer: &mut [u8],
     ) -> Poll<io::Result<usize>> {
         let length = ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
-        if buffer[..length] != *HEARTBEAT_FRAME {
-            self.traffic.note();
-        }
+        self.traffic.note_input(&buffer[..length]);
         Poll::Ready(Ok(length))
     }
 }

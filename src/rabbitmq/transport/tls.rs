@@ -1,7 +1,7 @@
 //! `amqps://`, through rustls. Lapin's own TLS is not used: without one of its features, which any
 //! crate in a program can change, it gives plaintext and no error.
 
-use std::fmt::Display;
+use std::fmt::{Debug, Display};
 use std::io;
 use std::sync::Arc;
 
@@ -73,8 +73,38 @@ pub(crate) fn is_tls_failure(error: &io::Error) -> bool {
     (error.get_ref()).is_some_and(|source| source.is::<rustls::Error>())
 }
 
-fn unusable(what: &str, why: impl Display) -> Error {
-    Error::Invalid(format!("the {what} cannot be used: {why}"))
+/// What to do about the faults that home-made certificates often have. Rustls has no type for some
+/// of them, so this goes by their names.
+pub(crate) fn cure_for(error: &impl Debug) -> Option<&'static str> {
+    const CURES: [(&str, &str); 4] = [
+        (
+            "UnsupportedCertVersion",
+            "a certificate of X.509 version 1 is not accepted, so issue it again as version 3, \
+             with an extension such as subjectAltName",
+        ),
+        (
+            "NotValidForName",
+            "the broker's certificate must list the URI's host in its subjectAltName, since the \
+             common name is not read",
+        ),
+        (
+            "CaUsedAsEndEntity",
+            "the broker shows an authority's certificate as its own, so issue it one with \
+             basicConstraints=CA:FALSE",
+        ),
+        (
+            "UnknownIssuer",
+            "pass the authority that signed the broker's certificate to `ca_certificate`",
+        ),
+    ];
+    let shown = format!("{error:?}");
+    let known = CURES.iter().find(|(name, _)| shown.contains(name));
+    known.map(|(_, cure)| *cure)
+}
+
+fn unusable(what: &str, why: impl Display + Debug) -> Error {
+    let cure = cure_for(&why).map_or_else(String::new, |cure| format!("; {cure}"));
+    Error::Invalid(format!("the {what} cannot be used: {why}{cure}"))
 }
 
 fn certificates(pem: &[u8], what: &str) -> Result<Vec<CertificateDer<'static>>> {

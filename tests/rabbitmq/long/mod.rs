@@ -1,8 +1,10 @@
-//! Runs of several minutes, each on nodes of its own. Some measure this process, so run them one at
+//! Runs too long for CI, each on nodes of its own. Some measure this process, so run them one at
 //! a time.
 
 mod cluster;
+mod mending;
 mod redrive;
+mod repeated;
 mod soak;
 mod upgrade;
 

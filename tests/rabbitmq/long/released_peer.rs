@@ -1,4 +1,4 @@
-//! A program that `upgrade.rs` builds against the previous release. It is no module of these tests.
+//! A program that `upgrade.rs` builds against each earlier release. It is no module of these tests.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! This release and the previous one, on one broker. It needs the repository's history.
+//! This release and each earlier one, on one broker. It needs the repository's history.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,50 +9,53 @@ use membroker::{Admin, Backend, Envelope, QueueConfig, Select};
 use crate::node::{Node, output_of};
 use crate::support::next;
 
-const PREVIOUS_RELEASE: &str = "fdec4c5";
-
-fn build_peer() -> PathBuf {
-    let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join(PREVIOUS_RELEASE);
-    std::fs::create_dir_all(&root).unwrap();
+fn build_peer(release: &str) -> PathBuf {
+    let releases = Path::new(env!("CARGO_TARGET_TMPDIR")).join("releases");
+    let root = releases.join(release);
+    std::fs::create_dir_all(root.join("src/bin")).unwrap();
     let archive = root.join("release.tar");
     let mut git = Command::new("git");
-    git.args([
-        "-C",
-        env!("CARGO_MANIFEST_DIR"),
-        "archive",
-        PREVIOUS_RELEASE,
-        "--output",
-    ]);
-    output_of(git.arg(&archive));
+    git.args(["-C", env!("CARGO_MANIFEST_DIR"), "archive", release]);
+    output_of(git.arg("--output").arg(&archive));
     output_of(
         Command::new("tar")
             .current_dir(&root)
             .arg("xf")
             .arg(&archive),
     );
-    std::fs::write(
-        root.join("examples/peer.rs"),
-        include_str!("released_peer.rs"),
-    )
-    .unwrap();
-    let build = "build --locked --all-features --example peer --target-dir target";
+    // The releases share a target directory, so each program has a name of its own.
+    let name = format!("peer-{release}");
+    let source = root.join(format!("src/bin/{name}.rs"));
+    std::fs::write(source, include_str!("released_peer.rs")).unwrap();
+    let build = format!("build --locked --features rabbitmq --bin {name} --target-dir ../target");
     output_of(
         Command::new(env!("CARGO"))
             .current_dir(&root)
             .args(build.split(' ')),
     );
-    root.join("target/debug/examples/peer")
+    releases.join("target/debug").join(name)
 }
 
-/// As the previous release shows it, which has the same fields.
+/// As earlier releases show it, which have the same fields.
 fn shown(value: impl std::fmt::Debug) -> String {
     format!("{value:?}\n")
 }
 
 #[tokio::test]
 #[ignore = "starts RabbitMQ"]
+async fn jobs_and_dead_letters_pass_between_this_release_and_the_first() {
+    // It does not read `membroker-priority`.
+    share_a_broker_with("fdec4c5", 10).await;
+}
+
+#[tokio::test]
+#[ignore = "starts RabbitMQ"]
 async fn jobs_and_dead_letters_pass_between_this_release_and_the_previous_one() {
-    let (peer, node) = (build_peer(), Node::start(""));
+    share_a_broker_with("7411e40", 20).await;
+}
+
+async fn share_a_broker_with(release: &str, reads_priority_20_as: u8) {
+    let (peer, node) = (build_peer(release), Node::start(""));
     let old = |command: &str| {
         output_of(
             Command::new("timeout")
@@ -89,6 +92,13 @@ async fn jobs_and_dead_letters_pass_between_this_release_and_the_previous_one() 
     new.defer(&job, delay).await.unwrap();
     assert_eq!(old("retry"), shown(&job));
     take().await.dead_letter("new reason").await.unwrap();
+    let above_maximum = Envelope::new("jobs", "new").with_priority(20);
+    new.defer(&above_maximum, delay).await.unwrap();
+    assert_eq!(
+        old("retry"),
+        shown(above_maximum.with_priority(reads_priority_20_as))
+    );
+    take().await.ack().await.unwrap();
     new.defer(&job, delay).await.unwrap();
     new.close().await.unwrap();
     assert_eq!(old("dead-letter"), shown(&job));

@@ -29,7 +29,14 @@ async fn a_backlog_drains_during_a_memory_alarm_and_publishing_resumes_after_it(
 
     let error = next(&mut stream).await.dead_letter("no").await.unwrap_err();
     assert!(error.is_transient(), "{error}");
-    for _ in 0..50 {
+    for _ in 0..25 {
+        next(&mut stream).await.ack().await.unwrap();
+    }
+    // With a large prefetch, acks go in transactions.
+    drop(stream);
+    let wide = queue.clone().with_prefetch(100);
+    let mut stream = backend.consume(&wide).await.unwrap();
+    for _ in 0..25 {
         next(&mut stream).await.ack().await.unwrap();
     }
     backend.declare(std::slice::from_ref(&queue)).await.unwrap();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use membroker::{Backend, DelayLadder, Envelope, QueueConfig};
+use membroker::{Backend, DelayLadder, Envelope, QueueConfig, RabbitMqBackend};
 
 use crate::node::Node;
 use crate::support::*;
@@ -11,7 +11,7 @@ const RUNG: &str = "membroker.delay.v2.p0.09";
 
 #[tokio::test]
 #[ignore = "starts RabbitMQ"]
-async fn a_damaged_ladder_is_mended_after_a_declare_after_a_refusal_and_within_a_minute() {
+async fn a_damaged_ladder_is_mended_after_a_declare_or_a_refusal_and_has_no_needless_rungs() {
     let node = Node::start("");
     let (backend, operator) = (node.connect().await, other_client_at(&node.url()).await);
     let queues = [QueueConfig::new("jobs")];
@@ -32,11 +32,7 @@ async fn a_damaged_ladder_is_mended_after_a_declare_after_a_refusal_and_within_a
         assert_delay_holds(&backend, "jobs", 513).await;
     }
 
-    delete_rung().await;
-    tokio::time::sleep(Duration::from_secs(60)).await;
-    // This delay does not need the rung, but earlier ones might.
-    assert_delay_holds(&backend, "jobs", 1).await;
-    assert!(node.control(&["list_queues", "name"]).contains(RUNG));
+    assert_only_distinct_levels_get_rungs(&node, &backend).await;
 }
 
 #[tokio::test]
@@ -77,4 +73,19 @@ async fn jobs_of_a_deleted_queue_are_kept_and_stall_no_other_and_a_refused_ladde
     backend.declare(&queues).await.unwrap();
     let ladder = backend.delay_ladder("jobs").await.unwrap();
     assert_eq!(ladder, DelayLadder::Quorum);
+}
+
+/// `jobs` has the default maximum of 10.
+async fn assert_only_distinct_levels_get_rungs(node: &Node, backend: &RabbitMqBackend) {
+    let mut stream = backend.consume(&QueueConfig::new("jobs")).await.unwrap();
+    for priority in 0..32 {
+        let job = Envelope::new("jobs", "").with_priority(priority);
+        backend.defer(&job, Duration::from_millis(2)).await.unwrap();
+        let delivery = next(&mut stream).await;
+        assert_eq!(delivery.envelope(), &job);
+        delivery.ack().await.unwrap();
+    }
+    let queues = node.control(&["list_queues", "name"]);
+    let rungs = queues.lines().filter(|name| name.ends_with(".01"));
+    assert_eq!(rungs.count(), 11, "{queues}");
 }

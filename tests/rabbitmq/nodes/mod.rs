@@ -2,7 +2,10 @@
 
 mod alarm;
 mod crash;
+pub mod health;
 mod ladder;
 mod permissions;
+mod refusals;
+pub mod slow_disk;
 #[cfg(feature = "tls")]
 mod tls;

@@ -203,3 +203,43 @@ async fn unusable_tls_settings_are_invalid_and_show_no_key() {
         assert!(shown.len() < 400 && !shown.contains("BEGIN"), "{shown}");
     }
 }
+
+#[tokio::test]
+#[ignore = "starts RabbitMQ"]
+async fn a_missing_mechanism_or_a_dated_certificate_gives_the_cause_and_the_cure() {
+    let certificates = Certificates::new();
+    certificates.make(
+        "common-name",
+        "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -subj /CN=127.0.0.1",
+    );
+    let version_1 = include_bytes!("version-1.pem");
+    let key = certificates.read("client.key");
+    let broker = crate::connection::dead_broker();
+    let client = certificates
+        .client(broker.address)
+        .client_identity(version_1, key);
+    let error = client.connect().await.unwrap_err();
+    let says_so = error.to_string().contains("issue it again as version 3");
+    assert!(matches!(error, Error::Invalid(_)) && says_so, "{error}");
+
+    let server = certificates.serve("server");
+    let external = format!("127.0.0.1:{}?auth_mechanism=external", server.port);
+    let error = certificates.client(external).connect().await.unwrap_err();
+    let text = error.to_string();
+    let says_so = text.contains("rabbitmq_auth_mechanism_ssl") && text.contains("PLAIN");
+    assert!(matches!(error, Error::Invalid(_)) && says_so, "{error}");
+
+    std::fs::write(certificates.path("version-1.pem"), version_1).unwrap();
+    for (name, words) in [
+        ("common-name", "subjectAltName"),
+        ("ca", "CA:FALSE"),
+        ("version-1", "issue it again as version 3"),
+    ] {
+        let shown = certificates.read(&format!("{name}.pem"));
+        std::fs::write(certificates.path("server.pem"), shown).unwrap();
+        // The client refuses the certificate before it checks that the broker has its key.
+        server.node.control(&["eval", "ssl:clear_pem_cache()."]);
+        let client = certificates.client(format!("127.0.0.1:{}", server.port));
+        assert_says(client.connect().await.unwrap_err(), words);
+    }
+}
