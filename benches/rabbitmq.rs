@@ -1,5 +1,6 @@
 //! Throughput against the broker at `AMQP_URL`, beside bare lapin. Without that variable it is
-//! skipped. An argument picks the workloads whose names contain it.
+//! skipped. An argument picks the workloads whose names contain it. `steady` takes minutes and
+//! leaves 165 rungs behind, so it runs only if it is named.
 //!
 //! A broker's speed drifts, so the two take turns, and the ratio is the median of the pairs' ratios.
 
@@ -16,8 +17,12 @@ const JOBS: usize = 3_000;
 const DROPPED: usize = 10_000;
 const PAIRS: usize = 11;
 const AT_ONCE: [u16; 2] = [1, 32];
-/// Three stops on the ladder.
-const DELAY: Duration = Duration::from_millis(100);
+/// Each set bit of a delay is a stop on the ladder.
+const DELAYS_MILLIS: [u64; 2] = [0b1000_0000, 0b1111_1111];
+const STEADY_FOR: Duration = Duration::from_secs(180);
+const STEADY_PAUSE: Duration = Duration::from_millis(25);
+/// Fifteen rungs for each priority.
+const STEADY_LONGEST_MILLIS: u64 = (1 << 15) - 1;
 
 struct Rig {
     backend: RabbitMqBackend,
@@ -127,11 +132,32 @@ impl Rig {
     }
 
     /// Until the last job has reached its queue, which is where a ladder's work ends.
-    async fn publish_delayed(&self, at_once: u16) {
-        self.publish(at_once, Some(DELAY)).await;
+    async fn publish_delayed(&self, at_once: u16, delay: Duration) {
+        self.publish(at_once, Some(delay)).await;
         while self.backend.depth(&self.queue.name).await.unwrap().pending < JOBS {
             futures_timer::Delay::new(Duration::from_millis(10)).await;
         }
+    }
+
+    /// How long each delayed publish takes, with 32 priorities, once their rungs exist. Sorted.
+    async fn steady_latencies(&self) -> Vec<Duration> {
+        let defer = async |priority, millis| {
+            let (job, start) = (self.job.clone().with_priority(priority), Instant::now());
+            let delay = Duration::from_millis(millis);
+            self.backend.defer(&job, delay).await.unwrap();
+            start.elapsed()
+        };
+        for priority in 0..32 {
+            defer(priority, STEADY_LONGEST_MILLIS).await;
+        }
+        let (mut rng, mut latencies) = (fastrand::Rng::with_seed(1), Vec::new());
+        let start = Instant::now();
+        while start.elapsed() < STEADY_FOR {
+            latencies.push(defer(rng.u8(..32), rng.u64(1..=STEADY_LONGEST_MILLIS)).await);
+            futures_timer::Delay::new(STEADY_PAUSE).await;
+        }
+        latencies.sort();
+        latencies
     }
 }
 
@@ -182,17 +208,34 @@ async fn run(rig: &Rig, filter: &str) {
             let bare = async || rig.consume_bare(at_once).await;
             compare(&name, &fill, async || rig.consume(at_once).await, bare).await;
         }
-        if let Some(name) = name("delayed") {
-            let mut rates = Vec::new();
-            for _ in 0..3 {
-                rates.push(rate(&empty, async || rig.publish_delayed(at_once).await).await);
-            }
-            let ladder = rig.backend.delay_ladder(&rig.queue.name).await.unwrap();
-            println!(
-                "{name:<24} {:>7.0}/s on the {ladder:?} ladder",
-                median(rates)
-            );
+    }
+    for millis in DELAYS_MILLIS {
+        let stops = millis.count_ones();
+        let name = format!("delayed/{stops}");
+        if !name.contains(filter) {
+            continue;
         }
+        let work = async || rig.publish_delayed(32, Duration::from_millis(millis)).await;
+        let mut rates = Vec::new();
+        for _ in 0..3 {
+            rates.push(rate(&empty, work).await);
+        }
+        let (jobs, ladder) = (
+            median(rates),
+            rig.backend.delay_ladder(&rig.queue.name).await,
+        );
+        let (stops, ladder) = (jobs * f64::from(stops), ladder.unwrap());
+        println!("{name:<24} {jobs:>7.0}/s, or {stops:.0} stops/s, on the {ladder:?} ladder");
+    }
+    if filter == "steady" {
+        let latencies = rig.steady_latencies().await;
+        let count = latencies.len();
+        let [median, p99, p999, most] =
+            [500, 990, 999, 1_000].map(|per_mille| latencies[(count - 1) * per_mille / 1_000]);
+        println!(
+            "{filter:<24} {count} publishes: median {median:.1?}, 99% {p99:.1?}, \
+             99.9% {p999:.1?}, slowest {most:.1?}"
+        );
     }
 }
 
