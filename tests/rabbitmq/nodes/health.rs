@@ -53,21 +53,25 @@ pub async fn assert_health_checks_are_quiet(checks: usize) {
         assert_eq!(monitor.list_dead_letters(name, 1).await.unwrap(), []);
     }
 
+    // When an error is in a log, all before it are.
+    let log_an_error = async |marker| {
+        monitor.depth(marker).await.unwrap_err();
+        eventually(async || logs().iter().all(|log| log.contains(marker))).await;
+    };
+    log_an_error("first-error").await;
+    for log in logs() {
+        let is_error = |line: &&str| line.contains("[error]") || line.contains("ERROR");
+        // The broker writes a heading, and then the cause.
+        let mut errors = log.lines().filter(is_error);
+        let first = errors.find(|line| !line.contains("Channel error on"));
+        assert!(first.unwrap().contains("first-error"), "{first:?}");
+    }
+
     // Only a refusal shows that a dead-letter queue is missing, but no process needs a second.
     for _ in 0..3 {
         let short_lived = node.connect().await;
         short_lived.depth("never-declared").await.unwrap();
     }
-
-    // When this error is in a log, all before it are.
-    monitor.depth("the-end").await.unwrap_err();
-    eventually(async || logs().iter().all(|log| log.contains("the-end"))).await;
-    for log in logs() {
-        let is_error = |line: &&str| line.contains("[error]") || line.contains("ERROR");
-        // The broker writes a heading, and then the cause.
-        let errors = log.lines().filter(is_error);
-        let errors = Vec::from_iter(errors.filter(|line| !line.contains("Channel error on")));
-        assert_eq!(errors.len(), 2, "the first: {}", errors[0]);
-        assert!(errors[0].contains("membroker.dead.never-declared"));
-    }
+    log_an_error("last-error").await;
+    assert_eq!(node.log().matches("dead.never-declared").count(), 1);
 }
