@@ -9,6 +9,7 @@ use super::tasks::run_to_end;
 use super::topology::{self, dead_letter_queue};
 use super::transport::pool::{Pool, Role};
 use super::transport::refusal::unknown_if_missing;
+use crate::queue::validate_name;
 use crate::{Admin, Depth, Envelope, Result, Select};
 
 impl RabbitMqBackend {
@@ -21,7 +22,9 @@ impl RabbitMqBackend {
 #[async_trait]
 impl Admin for RabbitMqBackend {
     async fn depth(&self, queue: &str) -> Result<Depth> {
-        let jobs = self.look_up(queue).await?;
+        self.ready_soon().await?;
+        validate_name(queue)?;
+        let jobs = topology::look_up(&self.client.pool, queue).await?;
         Ok(Depth {
             pending: jobs.message_count() as usize,
             dead_letters: dead_letters::count::count(&self.client, queue).await?,

@@ -104,13 +104,17 @@ impl RabbitMqBackend {
         Ok(route.inspect_err(|_| delays.check_again())?.ladder)
     }
 
-    /// A call on a queue begins with this, and so comes after earlier drops.
+    /// Has a call come after earlier drops.
     pub(super) async fn ready_for(&self, queue: &str) -> Result<()> {
-        if let Some(queue) = self.client.queues.find(queue) {
-            queue.cleanups.finished().await;
-        }
+        self.client.cleanups.finished().await;
         self.client.pool.check_open()?;
         validate_name(queue)
+    }
+
+    /// The same, for calls that a stalled consumer must not hold up.
+    pub(super) async fn ready_soon(&self) -> Result<()> {
+        self.client.cleanups.finished_or_stalled().await;
+        self.client.pool.check_open()
     }
 
     async fn declare_one(&self, config: &QueueConfig) -> Result<()> {
@@ -141,7 +145,7 @@ impl RabbitMqBackend {
 #[async_trait]
 impl Backend for RabbitMqBackend {
     async fn declare(&self, queues: &[QueueConfig]) -> Result<()> {
-        self.client.pool.check_open()?;
+        self.ready_soon().await?;
         for config in queues {
             config.validate()?;
             validate_broker_settings(config)?;
@@ -160,6 +164,7 @@ impl Backend for RabbitMqBackend {
     }
 
     async fn publish(&self, envelope: &Envelope, delay: Option<Duration>) -> Result<()> {
+        self.ready_soon().await?;
         publishing::publish(&self.client, envelope, delay.unwrap_or_default(), None).await
     }
 

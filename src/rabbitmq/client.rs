@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::consuming::channel::Consumers;
+use super::consuming::cleanups::Cleanups;
 use super::delays::Delays;
 use super::known_queues::KnownQueues;
 use super::publishing::batches::Batches;
@@ -14,6 +15,7 @@ pub(super) struct Client {
     pub delays: Delays,
     pub queues: KnownQueues,
     pub consumers: Consumers,
+    pub cleanups: Cleanups,
 }
 
 impl Client {
@@ -25,6 +27,7 @@ impl Client {
             pool,
             queues: KnownQueues::default(),
             consumers: Consumers::default(),
+            cleanups: Cleanups::default(),
         }
     }
 }

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 
-use super::consuming::cleanups::Cleanups;
 use super::dead_letters::count::Inspections;
 use super::rounds::Rounds;
 use super::topology::QueueType;
@@ -26,12 +25,11 @@ pub(super) struct Declared {
     pub max_priority: Option<u8>,
 }
 
-/// Lives as long as a stream, a delivery, a cleanup or a call has it.
+/// Lives as long as a stream, a delivery or a call has it.
 #[derive(Default)]
 pub(super) struct QueueInUse {
     pub name: String,
     deleted: AtomicBool,
-    pub cleanups: Cleanups,
     /// Of the queue to the exit of the delay ladder.
     pub binds: Rounds,
     /// Held by whoever takes dead letters, which hides them from a second reader.
@@ -46,10 +44,6 @@ impl QueueInUse {
 }
 
 impl KnownQueues {
-    pub fn find(&self, queue: &str) -> Option<Arc<QueueInUse>> {
-        lock(&self.in_use).get(queue).and_then(Weak::upgrade)
-    }
-
     pub fn get(&self, queue: &str) -> Arc<QueueInUse> {
         let mut in_use = lock(&self.in_use);
         if let Some(found) = in_use.get(queue).and_then(Weak::upgrade) {

@@ -210,10 +210,7 @@ async fn reads_of_dead_letters_on_a_frozen_broker_share_one_time_out() {
 #[ignore = "needs RabbitMQ"]
 async fn publishes_go_on_while_a_stalled_consumer_has_cleaning_up_to_do() {
     let (backend, proxy) = connect_through_proxy("connection_timeout=600000&heartbeat=600").await;
-    let (queue, other) = (
-        Queue::declared(&backend).await,
-        Queue::declared(&backend).await,
-    );
+    let queue = Queue::declared(&backend).await;
     let consumer = queue.take_one(&backend).await;
     proxy.stall_newest();
     drop(consumer);
@@ -222,9 +219,9 @@ async fn publishes_go_on_while_a_stalled_consumer_has_cleaning_up_to_do() {
         for _ in 0..200 {
             backend.publish(&queue.job(""), None).await.unwrap();
         }
+        backend.declare(&[queue.config()]).await.unwrap();
+        assert_eq!(backend.depth(&queue.0).await.unwrap().consumers, 1);
         backend.defer(&queue.job(""), DELAY).await.unwrap();
-        backend.declare(&[other.config()]).await.unwrap();
-        assert_eq!(backend.depth(&other.0).await.unwrap().pending, 0);
     })
     .await;
 }

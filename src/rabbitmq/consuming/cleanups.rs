@@ -1,5 +1,5 @@
-//! What a `Drop` cannot wait for. Calls on the same queue wait for it in its place, so that they
-//! come after earlier drops, as they do on the fake.
+//! What a `Drop` cannot wait for. Calls wait for it in its place, so that they come after earlier
+//! drops, as they do on the fake.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -59,7 +59,7 @@ impl Cleanups {
         }
     }
 
-    /// For a publish, which has a connection of its own, and must not share the fate of another.
+    /// For calls that must go on though the consumers' connection is in trouble.
     pub async fn finished_or_stalled(&self) {
         let backlog = lock(&self.0).clone();
         let Some(Backlog { last, since, .. }) = backlog else {

@@ -38,7 +38,7 @@ impl RabbitMqDelivery {
     /// put back.
     async fn settle(mut self: Box<Self>, how: Settle) -> Result<()> {
         run_to_end(async move {
-            self.subscription.channel.queue.cleanups.finished().await;
+            self.subscription.client.cleanups.finished().await;
             self.subscription.check().await?;
             let stored = self.store(&how).await;
             self.settled = true;

@@ -116,9 +116,9 @@ impl Stream for RabbitMqStream {
 impl RabbitMqStream {
     fn end(&mut self) {
         if let Some(Open { subscription, .. }) = self.0.take() {
-            let queue = Arc::clone(&subscription.channel.queue);
+            let client = Arc::clone(&subscription.client);
             // It fails only if the channel is gone, which puts everything back too.
-            queue.cleanups.start(subscription.end_stream());
+            client.cleanups.start(subscription.end_stream());
         }
     }
 }

@@ -82,7 +82,7 @@ impl Subscription {
         dropped.push(tag);
         if dropped.len() == 1 {
             let this = Arc::clone(self);
-            self.channel.queue.cleanups.start(async move {
+            self.client.cleanups.start(async move {
                 let tags = std::mem::take(&mut *lock(&this.dropped));
                 // It fails only if the channel is gone, which puts them back too.
                 this.channel.put_back(&tags).await
@@ -114,7 +114,7 @@ impl Drop for Subscription {
     fn drop(&mut self) {
         if self.channel.check().is_ok() {
             let channel = Arc::clone(&self.channel);
-            (self.channel.queue.cleanups).start(async move { channel.close().await });
+            (self.client.cleanups).start(async move { channel.close().await });
         }
     }
 }

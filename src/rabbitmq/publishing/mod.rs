@@ -28,10 +28,6 @@ pub(crate) async fn publish(
     let frame_max = frame_max(client).await?;
     validate(envelope, delivered)?;
     validate_broker_delay(delay)?;
-    // Or the job could be given to a stream that has been dropped, and come back as redelivered.
-    if let Some(queue) = client.queues.find(&envelope.queue) {
-        queue.cleanups.finished_or_stalled().await;
-    }
     let job = Job {
         client,
         envelope,

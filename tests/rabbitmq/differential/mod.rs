@@ -100,7 +100,12 @@ impl Run {
     async fn let_pass(&self, job: &Envelope, delay: Duration) {
         if !delay.is_zero() {
             self.fake.advance(delay);
-            let marker = self.markers.job("").with_priority(job.priority);
+            // On the job's own rungs, which are those of its queue's maximum for a level above it.
+            let priority = match self.fake.queue_config(&job.queue) {
+                Some(config) if job.priority < 32 => job.priority.min(config.max_priority),
+                _ => job.priority,
+            };
+            let marker = self.markers.job("").with_priority(priority);
             self.real.defer(&marker, delay).await.unwrap();
             let mut stream = self.real.consume(&self.markers.config()).await.unwrap();
             next(&mut stream).await.ack().await.unwrap();
