@@ -12,19 +12,20 @@ const JOBS: usize = 200;
 const STALL_THE_DISK: &str = "sys:suspend(ra_log_wal), \
     spawn(fun() -> timer:sleep(2000), sys:resume(ra_log_wal) end), ok.";
 
+/// What a consumer does before it closes its backend.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stop {
-    AckTogetherThenClose,
-    AckInTurnThenClose,
-    DropStreamAckTogetherThenClose,
-    DropStreamAckInTurnThenClose,
+    AckTogether,
+    AckInTurn,
+    DropStreamAckTogether,
+    DropStreamAckInTurn,
 }
 
 pub const STOPS: [Stop; 4] = [
-    Stop::AckTogetherThenClose,
-    Stop::AckInTurnThenClose,
-    Stop::DropStreamAckTogetherThenClose,
-    Stop::DropStreamAckInTurnThenClose,
+    Stop::AckTogether,
+    Stop::AckInTurn,
+    Stop::DropStreamAckTogether,
+    Stop::DropStreamAckInTurn,
 ];
 
 /// A consumer that holds all the jobs of a replicated queue.
@@ -47,7 +48,7 @@ impl Stopping {
         try_join_all(publishes).await.unwrap();
         let mut stream = backend.consume(&queue).await.unwrap();
         let held = stream.by_ref().take(JOBS).try_collect().await.unwrap();
-        let keeps_stream = matches!(how, Stop::AckTogetherThenClose | Stop::AckInTurnThenClose);
+        let keeps_stream = matches!(how, Stop::AckTogether | Stop::AckInTurn);
         Self {
             stream: keeps_stream.then_some(stream),
             how,
@@ -61,10 +62,10 @@ impl Stopping {
     pub async fn comebacks(self, node: &Node) -> usize {
         let acks = self.held.into_iter().map(|job| job.ack());
         match self.how {
-            Stop::AckTogetherThenClose | Stop::DropStreamAckTogetherThenClose => {
+            Stop::AckTogether | Stop::DropStreamAckTogether => {
                 try_join_all(acks).await.unwrap();
             }
-            Stop::AckInTurnThenClose | Stop::DropStreamAckInTurnThenClose => {
+            Stop::AckInTurn | Stop::DropStreamAckInTurn => {
                 for ack in acks {
                     ack.await.unwrap();
                 }
