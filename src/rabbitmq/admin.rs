@@ -4,34 +4,30 @@ use async_trait::async_trait;
 use lapin::options::{QueueDeleteOptions, QueuePurgeOptions};
 
 use super::backend::RabbitMqBackend;
-use super::connections::{Connections, Role};
 use super::dead_letters::{self, Removal};
-use super::refusal::unknown_if_missing;
-use super::tasks::{run_to_end, spawn};
+use super::tasks::run_to_end;
 use super::topology::{self, dead_letter_queue};
+use super::transport::pool::{Pool, Role};
+use super::transport::refusal::unknown_if_missing;
+use crate::queue::validate_name;
 use crate::{Admin, Depth, Envelope, Result, Select};
 
 impl RabbitMqBackend {
     async fn look_up(&self, queue: &str) -> Result<lapin::Queue> {
         self.ready_for(queue).await?;
-        topology::look_up(&self.client.connections, queue).await
+        topology::look_up(&self.client.pool, queue).await
     }
 }
 
 #[async_trait]
 impl Admin for RabbitMqBackend {
     async fn depth(&self, queue: &str) -> Result<Depth> {
-        let jobs = self.look_up(queue).await?;
-        let (client, queue) = (Arc::clone(&self.client), queue.to_owned());
-        // In a task, so that a caller that is no longer polled cannot keep the lock.
-        let dead_letters = spawn(async move {
-            let in_use = client.queues.get(&queue);
-            let _none_hidden = in_use.dead_letter_count.read().await;
-            topology::count_dead_letters(&client.connections, &queue).await
-        });
+        self.ready_soon().await?;
+        validate_name(queue)?;
+        let jobs = topology::look_up(&self.client.pool, queue).await?;
         Ok(Depth {
             pending: jobs.message_count() as usize,
-            dead_letters: dead_letters.await?.unwrap_or(0),
+            dead_letters: dead_letters::count::count(&self.client, queue).await?,
             consumers: jobs.consumer_count() as usize,
         })
     }
@@ -42,8 +38,10 @@ impl Admin for RabbitMqBackend {
         limit: usize,
     ) -> Result<Vec<(Envelope, String)>> {
         self.look_up(queue).await?;
-        let letters = dead_letters::list(&self.client, queue, limit).await?;
-        Ok(letters.unwrap_or_default())
+        match dead_letters::list(&self.client, queue, limit).await? {
+            Some(letters) => Ok(letters),
+            None => (dead_letters::prepare_queue(&self.client, queue).await).map(|()| Vec::new()),
+        }
     }
 
     async fn redrive(&self, queue: &str, which: Select) -> Result<usize> {
@@ -59,7 +57,7 @@ impl Admin for RabbitMqBackend {
     async fn purge(&self, queue: &str) -> Result<usize> {
         self.ready_for(queue).await?;
         let name = queue.into();
-        let purge = (self.client.connections).request(Role::Requests, |channel| async move {
+        let purge = (self.client.pool).request(Role::Requests, |channel| async move {
             (channel.queue_purge(name, QueuePurgeOptions::default())).await
         });
         let purged = (purge.await).map_err(|error| unknown_if_missing(error, queue))?;
@@ -71,8 +69,8 @@ impl Admin for RabbitMqBackend {
         let (client, queue) = (Arc::clone(&self.client), queue.to_owned());
         run_to_end(async move {
             // The dead letters first, so that a call that fails half-way can be repeated.
-            delete(&client.connections, &dead_letter_queue(&queue)).await?;
-            delete(&client.connections, &queue).await?;
+            delete(&client.pool, &dead_letter_queue(&queue)).await?;
+            delete(&client.pool, &queue).await?;
             client.queues.note_deleted(&queue);
             Ok(())
         })
@@ -80,9 +78,9 @@ impl Admin for RabbitMqBackend {
     }
 }
 
-async fn delete(connections: &Connections, queue: &str) -> Result<()> {
+async fn delete(pool: &Pool, queue: &str) -> Result<()> {
     let name = queue.into();
-    let delete = connections.request(Role::Requests, |channel| async move {
+    let delete = pool.request(Role::Requests, |channel| async move {
         (channel.queue_delete(name, QueueDeleteOptions::default())).await
     });
     delete.await.map(drop)

@@ -3,9 +3,9 @@ use std::sync::Arc;
 
 use super::backend::{JobQueues, RabbitMqBackend};
 use super::client::Client;
-use super::connections::Connections;
-use super::dial::Dialer;
-use super::tls::TlsOptions;
+use super::transport::dial::Dialer;
+use super::transport::pool::Pool;
+use super::transport::tls::TlsOptions;
 use crate::Result;
 
 impl RabbitMqBackend {
@@ -108,7 +108,7 @@ impl RabbitMqBackendBuilder {
         certificate_pem: impl AsRef<[u8]>,
         key_pem: impl AsRef<[u8]>,
     ) -> Self {
-        self.tls.identity = Some(super::tls::Identity {
+        self.tls.identity = Some(super::transport::tls::Identity {
             certificate: certificate_pem.as_ref().to_vec(),
             key: key_pem.as_ref().to_vec(),
         });
@@ -119,14 +119,14 @@ impl RabbitMqBackendBuilder {
     ///
     /// # Errors
     ///
-    /// [`Invalid`](crate::Error::Invalid) if a URI, a certificate or a key is malformed, if
-    /// `amqps://` is used without the `tls` feature, or if `amqp://` is mixed with TLS.
-    /// [`Backend`](crate::Error::Backend) if each node cannot be reached, refuses the login, or
-    /// fails the TLS handshake.
+    /// [`Invalid`](crate::Error::Invalid) if a URI, a certificate or a key is malformed, if a URI
+    /// has a TLS option such as `cacertfile`, if `amqps://` is used without the `tls` feature, if
+    /// `amqp://` is mixed with TLS, or if every node refuses the login or the vhost.
+    /// [`Backend`](crate::Error::Backend) if the nodes cannot be reached, or fail the TLS handshake.
     pub async fn connect(self) -> Result<RabbitMqBackend> {
         let dialer = Dialer::new(&self.uris, &self.tls, self.connection_name)?;
         Ok(RabbitMqBackend {
-            client: Arc::new(Client::new(Connections::open(dialer).await?)),
+            client: Arc::new(Client::new(Pool::open(dialer).await?)),
             job_queues: self.job_queues,
         })
     }

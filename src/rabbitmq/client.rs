@@ -2,39 +2,32 @@
 
 use std::sync::Arc;
 
-use super::batches::Batches;
-use super::connections::Connections;
+use super::consuming::channel::Consumers;
+use super::consuming::cleanups::Cleanups;
 use super::delays::Delays;
 use super::known_queues::KnownQueues;
-use super::tasks::Cleanups;
-use crate::{Error, Result};
+use super::publishing::batches::Batches;
+use super::transport::pool::Pool;
 
 pub(super) struct Client {
-    pub connections: Arc<Connections>,
+    pub pool: Arc<Pool>,
     pub batches: Arc<Batches>,
-    pub delays: Arc<Delays>,
+    pub delays: Delays,
     pub queues: KnownQueues,
+    pub consumers: Consumers,
     pub cleanups: Cleanups,
 }
 
 impl Client {
-    pub fn new(connections: Connections) -> Self {
-        let connections = Arc::new(connections);
+    pub fn new(pool: Pool) -> Self {
+        let pool = Arc::new(pool);
         Self {
-            batches: Arc::new(Batches::new(Arc::clone(&connections))),
-            delays: Arc::new(Delays::new(Arc::clone(&connections))),
-            connections,
+            batches: Arc::new(Batches::new(Arc::clone(&pool))),
+            delays: Delays::new(Arc::clone(&pool)),
+            pool,
             queues: KnownQueues::default(),
+            consumers: Consumers::default(),
             cleanups: Cleanups::default(),
-        }
-    }
-
-    /// Each call on the backend begins with this.
-    pub async fn ready(&self) -> Result<()> {
-        self.cleanups.finished().await;
-        match self.connections.are_closed() {
-            true => Err(Error::ShutDown),
-            false => Ok(()),
         }
     }
 }

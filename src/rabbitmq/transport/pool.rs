@@ -9,9 +9,10 @@ use lapin::Channel;
 use lapin::options::ConfirmSelectOptions;
 
 use super::connection::{Connection, PooledChannel};
-use super::dial::{Dialer, Unreachable};
-use super::tasks::{detach, run_to_end, spawn, unless};
+use super::dial::Dialer;
+use super::unreachable::Unreachable;
 use crate::locking::lock;
+use crate::rabbitmq::tasks::{detach, run_to_end, spawn, unless};
 use crate::{Error, Result};
 
 /// Lapin keeps a record of each declaration and binding for as long as the channel is open.
@@ -19,7 +20,7 @@ const REQUESTS_PER_CHANNEL: u32 = 500;
 
 /// What a connection is for.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Role {
+pub(crate) enum Role {
     /// Apart, because a resource alarm blocks all of a connection that publishes.
     Publishing,
     /// Apart, so that no refusal and no alarm disturbs a stream or its acks.
@@ -40,7 +41,7 @@ impl Role {
 /// One attempt to connect, which all who need it share: they sit out one time-out, not one each.
 type Attempt = Shared<BoxFuture<'static, Result<Arc<Connection>, Unreachable>>>;
 
-pub(super) struct Connections {
+pub(crate) struct Pool {
     latest: [Mutex<Option<Attempt>>; 3],
     common: Arc<Common>,
 }
@@ -69,10 +70,10 @@ impl Common {
     }
 }
 
-impl Connections {
+impl Pool {
     /// Opens one connection now, to report a wrong address or login. The others come on first use.
     pub async fn open(dialer: Dialer) -> Result<Self> {
-        let connections = Self {
+        let pool = Self {
             latest: Default::default(),
             common: Arc::new(Common {
                 dialer,
@@ -81,16 +82,23 @@ impl Connections {
                 all: Mutex::default(),
             }),
         };
-        (connections.attempt(Role::Publishing).await).map_err(Error::backend)?;
-        Ok(connections)
+        (pool.attempt(Role::Publishing).await).map_err(Unreachable::on_first_connect)?;
+        Ok(pool)
     }
 
     pub fn dialer(&self) -> &Dialer {
         &self.common.dialer
     }
 
-    pub fn are_closed(&self) -> bool {
+    pub fn is_closed(&self) -> bool {
         self.common.closed.load(SeqCst)
+    }
+
+    pub fn check_open(&self) -> Result<()> {
+        match self.is_closed() {
+            true => Err(Error::ShutDown),
+            false => Ok(()),
+        }
     }
 
     /// Changes whenever the broker has been lost.
@@ -116,13 +124,9 @@ impl Connections {
     }
 
     pub async fn get(&self, role: Role) -> Result<Arc<Connection>> {
-        if self.are_closed() {
-            return Err(Error::ShutDown);
-        }
+        self.check_open()?;
         let attempt = self.attempt(role).await;
-        if self.are_closed() {
-            return Err(Error::ShutDown);
-        }
+        self.check_open()?;
         attempt.map_err(Unreachable::on_reconnect)
     }
 
@@ -170,10 +174,15 @@ impl Connections {
         }
     }
 
-    pub async fn close(&self) {
+    /// Refuses new work at once, and closes the connections after `last_requests`.
+    pub async fn close(&self, last_requests: impl Future<Output = ()> + Send + 'static) {
         self.common.closed.store(true, SeqCst);
         let all = Vec::from_iter(lock(&self.common.all).iter().filter_map(Weak::upgrade));
-        run_to_end(async move { join_all(all.iter().map(|each| each.close())).await }).await;
+        run_to_end(async move {
+            last_requests.await;
+            join_all(all.iter().map(|each| each.close())).await;
+        })
+        .await;
     }
 }
 

@@ -1,43 +1,76 @@
 //! Stores, lists, redrives and discards dead letters.
 
+pub(super) mod count;
+mod reader;
+mod returned;
+
 use std::sync::Arc;
 
 use futures::FutureExt;
-use lapin::types::{AMQPValue, FieldTable};
+use lapin::types::FieldTable;
 
+use self::reader::{Intent, Reader, with_reader};
 use super::client::Client;
-use super::confirms::{self, Message, Sent};
-use super::dead_letter_reader::{Intent, Reader, with_reader};
-use super::incoming::Incoming;
-use super::outgoing::Outgoing;
-use super::publisher;
+use super::format::incoming::Incoming;
+use super::format::outgoing::Outgoing;
+use super::format::wire;
+use super::publishing;
+use super::publishing::confirms::{self, Message, Sent};
 use super::topology::{self, DEFAULT_EXCHANGE, QueueType, dead_letter_queue};
-use super::wire;
 use crate::admin::redriven;
-use crate::{Envelope, QueueConfig, Result, Select};
+use crate::text::QueueName;
+use crate::{Envelope, Error, QueueConfig, Result, Select};
 
 /// These bound the memory of a redrive, and the duplicates that a failure of it can leave.
 const BATCH_LETTERS: usize = 100;
 const BATCH_BYTES: usize = 1024 * 1024;
 
-pub(super) async fn store(
+/// Makes the dead-letter queue of `queue`, or accepts the one that is there.
+pub(crate) async fn provide_queue(client: &Client, queue: &str, kind: QueueType) -> Result<()> {
+    let refusal = match topology::declare_dead_letter_queue(&client.pool, queue, kind).await {
+        Err(Error::Invalid(refusal)) => refusal,
+        outcome => return outcome,
+    };
+    if (topology::count_dead_letters(&client.pool, queue).await?).is_none() {
+        return Err(Error::Invalid(refusal));
+    }
+    if kind == QueueType::Quorum {
+        tracing::warn!(
+            target: "membroker",
+            refusal,
+            "the dead letters of {} go to a queue that may not be replicated",
+            QueueName(queue)
+        );
+    }
+    Ok(())
+}
+
+/// Makes the dead-letter queue ahead of need, since the broker and lapin each log an error for every
+/// look at a queue that is missing. A refusal can wait until there is a letter to store.
+pub(crate) async fn prepare_queue(client: &Client, queue: &str) -> Result<()> {
+    // Every release makes that of a replicated queue at `declare`, so a missing one is classic.
+    let kind = (client.queues.declared(queue)).map_or(QueueType::Classic, |known| known.queue_type);
+    match topology::declare_dead_letter_queue(&client.pool, queue, kind).await {
+        Err(Error::Invalid(_) | Error::Backend(_)) => Ok(()),
+        outcome => outcome,
+    }
+}
+
+pub(crate) async fn store(
     client: &Client,
     config: &QueueConfig,
     job: &Incoming,
     reason: &str,
 ) -> Result<()> {
-    let frame_max = publisher::frame_max(client).await?;
+    let frame_max = publishing::frame_max(client).await?;
     let letter = Outgoing::new(&job.envelope, Some(job)).with_reason(reason);
     let kind = client.queues.type_of(config);
-    let properties = match kind {
-        QueueType::Classic => letter.fit(frame_max, &FieldTable::default(), 0)?,
+    let letter = match kind {
+        QueueType::Classic => letter,
         // From RabbitMQ 4 on, it would put an urgent letter ahead of older ones.
-        QueueType::Quorum => {
-            let priority = AMQPValue::LongLongInt(job.envelope.priority.into());
-            let headers = wire::table([(wire::PRIORITY, priority)]);
-            letter.fit(frame_max, &headers, 0)?.with_priority(0)
-        }
+        QueueType::Quorum => letter.sorted_as(0),
     };
+    let properties = letter.fit(frame_max, &FieldTable::default(), 0)?;
     let name = dead_letter_queue(&config.name);
     let send = || {
         let message = Message {
@@ -45,22 +78,19 @@ pub(super) async fn store(
             payload: job.envelope.payload.clone(),
         };
         // Not in a batch, which cannot tell the letters that were returned from those that were not.
-        confirms::send_one(&client.connections, DEFAULT_EXCHANGE, &name, message)
+        confirms::send_one(&client.pool, DEFAULT_EXCHANGE, &name, message)
     };
     let mut sent = send().await?;
     if sent == Sent::Returned {
-        // It is the first, or someone has emptied the queue by deleting it.
-        topology::declare_dead_letter_queue(&client.connections, &config.name, kind).await?;
+        // The job queue was not declared by this release, or someone has deleted its dead letters.
+        provide_queue(client, &config.name, kind).await?;
         sent = send().await?;
     }
-    match sent {
-        Sent::Stored => Ok(()),
-        Sent::Returned | Sent::Refused => Err(publisher::refused(&name)),
-    }
+    sent.into_result(&name)
 }
 
 /// `None` if `queue` has no dead-letter queue.
-pub(super) async fn list(
+pub(crate) async fn list(
     client: &Arc<Client>,
     queue: &str,
     limit: usize,
@@ -83,12 +113,12 @@ pub(super) async fn list(
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Removal {
+pub(crate) enum Removal {
     Redrive,
     Discard,
 }
 
-pub(super) async fn remove(
+pub(crate) async fn remove(
     client: &Arc<Client>,
     queue: &str,
     which: Select,
@@ -101,7 +131,10 @@ pub(super) async fn remove(
     let removing = with_reader(client, queue, intent, move |reader| {
         remove_selected(reader, which, removal).boxed()
     });
-    Ok(removing.await?.unwrap_or(0))
+    match removing.await? {
+        Some(removed) => Ok(removed),
+        None => prepare_queue(client, queue).await.map(|()| 0),
+    }
 }
 
 async fn remove_selected(reader: &mut Reader, which: Select, removal: Removal) -> Result<usize> {
@@ -136,7 +169,7 @@ async fn remove_batch(
         return Ok(0);
     }
     if removal == Removal::Redrive {
-        let frame_max = publisher::frame_max(&reader.client).await?;
+        let frame_max = publishing::frame_max(&reader.client).await?;
         let as_job = |letter: &Incoming| {
             let job = redriven(letter.envelope.clone());
             let outgoing = Outgoing::new(&job, Some(letter));
@@ -147,8 +180,11 @@ async fn remove_batch(
         };
         let jobs = letters.iter().map(as_job).collect::<Result<_>>()?;
         let (client, queue) = (&reader.client, &reader.queue);
-        for sent in confirms::send(&client.connections, DEFAULT_EXCHANGE, queue, jobs).await? {
-            publisher::check_stored(client, queue, sent).await?;
+        let mut outcomes = confirms::send(&client.pool, DEFAULT_EXCHANGE, queue, jobs).await?;
+        // A job that is too large is why the others were refused.
+        outcomes.sort_by_key(|sent| !matches!(sent, Sent::TooLarge { .. }));
+        for sent in outcomes {
+            publishing::check_stored(client, queue, sent).await?;
         }
     }
     let tags = Vec::from_iter(letters.iter().map(|letter| letter.tag));

@@ -11,14 +11,14 @@ use futures_timer::Delay;
 use lapin::Channel;
 use lapin::options::{BasicAckOptions, BasicGetOptions, BasicNackOptions, BasicQosOptions};
 
-use super::client::Client;
-use super::connection::Connection;
-use super::connections::Role;
-use super::incoming::Incoming;
-use super::tasks::spawn;
-use super::topology::{self, dead_letter_queue};
-use super::wire;
+use super::returned::was_returned_to_quorum_queue;
 use crate::Result;
+use crate::rabbitmq::client::Client;
+use crate::rabbitmq::format::incoming::Incoming;
+use crate::rabbitmq::tasks::spawn;
+use crate::rabbitmq::topology::{self, dead_letter_queue};
+use crate::rabbitmq::transport::connection::Connection;
+use crate::rabbitmq::transport::pool::Role;
 
 /// Beyond 32 settles that a quorum queue has not yet stored, the broker holds further ones back. It
 /// then reverses their order, and forgets them if the channel closes.
@@ -29,14 +29,14 @@ const RECOUNT_PAUSES_MILLIS: [u64; 10] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512]
 
 /// What becomes of the letters that a reader takes.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Intent {
-    /// Some or all go back. Counting waits for that.
+pub(crate) enum Intent {
+    /// Some or all go back, so they still count.
     Inspect,
-    /// All are removed, which can take long. Counting goes on meanwhile.
+    /// All are removed, so they count no longer.
     Remove,
 }
 
-pub(super) struct Reader {
+pub(crate) struct Reader {
     pub client: Arc<Client>,
     pub queue: String,
     /// How many there were at the start. Later ones are behind them.
@@ -57,13 +57,13 @@ pub(super) struct Reader {
 
 /// Runs `read` as the only reader of this backend, or gives `None` if `queue` has no dead-letter
 /// queue. If the caller is dropped, the reader finds no more letters, and so comes to its end.
-pub(super) async fn with_reader<T: Send + 'static>(
+pub(crate) async fn with_reader<T: Send + 'static>(
     client: &Arc<Client>,
     queue: &str,
     intent: Intent,
     read: impl FnOnce(&mut Reader) -> BoxFuture<'_, Result<T>> + Send + 'static,
 ) -> Result<Option<T>> {
-    let connection = client.connections.get(Role::Requests).await?;
+    let connection = client.pool.get(Role::Requests).await?;
     let (client, queue) = (Arc::clone(client), queue.to_owned());
     let (caller, _still_waiting) = oneshot::channel();
     spawn(async move {
@@ -74,14 +74,11 @@ pub(super) async fn with_reader<T: Send + 'static>(
         if caller.is_canceled() {
             return Ok(None);
         }
-        let _uncounted = match intent {
-            Intent::Inspect => Some(in_use.dead_letter_count.write().await),
-            Intent::Remove => None,
-        };
-        let Some(count) = topology::count_dead_letters(&client.connections, &queue).await? else {
+        let Some(count) = topology::count_dead_letters(&client.pool, &queue).await? else {
             return Ok(None);
         };
-        let connection = client.connections.reserve_channel(Role::Requests).await?;
+        let _inspection = (intent == Intent::Inspect).then(|| in_use.inspections.begin(count));
+        let connection = client.pool.reserve_channel(Role::Requests).await?;
         let mut reader = Reader {
             channel: connection.open_channel().await?,
             connection,
@@ -125,9 +122,8 @@ impl Reader {
         let letter = self.connection.ask(get).await?;
         let letter = letter.map(|letter| Incoming::new(&self.queue, letter.delivery));
         self.held.extend(letter.as_ref().map(|letter| letter.tag));
-        self.among_returned = letter.as_ref().is_some_and(|letter| {
-            letter.redelivered && wire::header(&letter.properties, "x-delivery-count").is_some()
-        });
+        self.among_returned = (letter.as_ref())
+            .is_some_and(|letter| was_returned_to_quorum_queue(&letter.properties));
         self.is_quorum |= self.among_returned;
         Ok(letter)
     }
@@ -135,7 +131,7 @@ impl Reader {
     /// Puts the first letter back if it never has been, so that taking it shows the type.
     async fn learn_queue_type(&mut self) -> Result<()> {
         let first = self.next().await?;
-        match first.as_ref().is_some_and(|first| first.redelivered) {
+        match self.is_quorum || first.as_ref().is_some_and(|first| first.redelivered) {
             true => self.ahead.extend(first),
             false => self.put_back().await?,
         }
@@ -151,6 +147,7 @@ impl Reader {
                 self.held.remove(tag);
             }
             self.removed += batch.len();
+            (self.client.queues.get(&self.queue).inspections).note_removed(batch.len());
             // The queue itself answers this, and so only after the acks.
             let letter = self.take().await?;
             self.ahead.extend(letter);
@@ -193,7 +190,7 @@ impl Reader {
     /// no request waits for it. The count may never be reached, if another process is reading.
     async fn until_counted(&self, expected: usize) -> Result<()> {
         for pause in RECOUNT_PAUSES_MILLIS {
-            let count = topology::count_dead_letters(&self.client.connections, &self.queue).await?;
+            let count = topology::count_dead_letters(&self.client.pool, &self.queue).await?;
             if count.is_none_or(|count| count >= expected) {
                 break;
             }

@@ -7,9 +7,10 @@ use async_lock::Semaphore;
 use lapin::{Channel, ErrorKind};
 
 use super::dial::Transport;
-use super::tasks::{detach, unless, within};
+use super::refusal;
 use super::watchdog::{Overdue, Watchdog};
 use crate::locking::lock;
+use crate::rabbitmq::tasks::{detach, unless, within};
 use crate::text::Span;
 use crate::{Error, Result};
 
@@ -18,7 +19,7 @@ use crate::{Error, Result};
 const POOL_CHANNELS: u16 = 64;
 const REPLY_SUCCESS: u16 = 200;
 
-pub(super) struct Connection {
+pub(crate) struct Connection {
     transport: Arc<Transport>,
     watchdog: Arc<Watchdog>,
     /// Why it is down, once it is. The first reason stands.
@@ -35,7 +36,7 @@ pub(super) struct Connection {
     pub pool_permits: Arc<Semaphore>,
 }
 
-pub(super) struct PooledChannel {
+pub(crate) struct PooledChannel {
     pub channel: Arc<Channel>,
     pub uses: u32,
 }
@@ -162,7 +163,7 @@ impl Connection {
 
     pub fn explain(&self, error: lapin::Error) -> Error {
         match error.kind() {
-            _ if error.is_amqp_soft_error() => Error::backend(error),
+            _ if error.is_amqp_soft_error() => refusal::explain(error),
             ErrorKind::SerialisationError(_) => Error::backend(error),
             // The broker closed this one channel, and has put back what it held.
             ErrorKind::InvalidChannel(_) | ErrorKind::InvalidChannelState(..) if self.is_up() => {
