@@ -2,7 +2,7 @@
 //!
 //! It uses the broker at `AMQP_URL`, or else at 127.0.0.1:5672.
 
-#[path = "../tests/shared/recovery.rs"]
+#[path = "../tests/common/recovery.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod recovery;
 

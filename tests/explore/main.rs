@@ -1,6 +1,7 @@
 //! The explorer, and `Worker` under it.
 
 mod bugs;
+mod effects;
 mod lasting_bugs;
 mod order;
 mod processes;

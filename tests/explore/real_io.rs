@@ -121,7 +121,7 @@ fn a_query_that_is_merely_slow_fails_no_run() {
             })
         });
         run.finish().await?;
-        (run.backend().dead_letters("q") == [])
+        (run.backend().dead_letters("q").is_empty())
             .then_some(())
             .ok_or("it timed out".into())
     })

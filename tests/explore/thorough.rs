@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
 use membroker::explore::{Explorer, Mishap, Run, effect, try_effect};
-use membroker::{Backend, Envelope, Error, JobError, QueueConfig, Worker, runtime};
+use membroker::{Backend, Envelope, Error, QueueConfig, Worker, runtime};
 
 use crate::support::*;
 
@@ -14,7 +14,7 @@ fn replay(schedule: &str, scenario: impl AsyncFnMut(Run) -> Outcome) {
     check(Explorer::thorough().replay(schedule), scenario).unwrap();
 }
 
-async fn call(name: &str) -> bool {
+pub async fn call(name: &str) -> bool {
     try_effect(name, async { Ok::<_, Infallible>(()) })
         .await
         .is_ok()
@@ -275,64 +275,6 @@ fn a_deploy_kills_after_thirty_seconds_and_starts_the_process_again_however_it_e
             Ok(())
         });
     }
-}
-
-#[test]
-fn an_effect_is_just_its_future_outside_a_run_and_gives_its_own_error_back() {
-    let failing = try_effect("db/save", async { Err::<(), _>(std::fmt::Error) });
-    let error = failing.now_or_never().unwrap().unwrap_err();
-    assert!(
-        std::error::Error::source(&error)
-            .unwrap()
-            .is::<std::fmt::Error>()
-    );
-    assert_mentions(
-        JobError::from(error),
-        &["`db/save` failed: an error occurred"],
-    );
-    assert_eq!(effect("add", async { 1 + 1 }).now_or_never(), Some(2));
-}
-
-#[test]
-fn a_failed_effect_does_not_run_and_an_unconfirmed_one_does_and_says_so() {
-    for (mishap, runs, words) in [
-        ("fails", 0, "had no effect"),
-        ("unconfirmed", 1, "answer was lost"),
-    ] {
-        let explorer = Explorer::new().replay(&format!("p:call:db:1:{mishap}"));
-        let found = check(explorer, async |run| {
-            let db = Db::default();
-            let theirs = db.clone();
-            let exit = run.spawn("p", move |_| {
-                let db = theirs.clone();
-                let write =
-                    async move { Ok::<_, Infallible>(db.insert("row").then(|| db.note("row"))) };
-                try_effect("db", write)
-                    .map(|made| made.unwrap_err().into_inner().map_or(Ok(()), Err))
-            });
-            exit.await;
-            Err(format!("rows: {}", db.count("row")).into())
-        });
-        assert_mentions(found.unwrap_err(), &[words, &format!("rows: {runs}")]);
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn an_effect_in_a_task_that_no_process_owns_fails_the_run_and_names_the_cure() {
-    let found = Explorer::thorough().check(async |run| {
-        run.spawn("p", |process| async move {
-            process.step("start").await;
-            tokio::spawn(call("db/save")).await.map(drop)
-        })
-        .await;
-        Ok(())
-    });
-    let cure = [
-        "`db/save` ran in a task that no process owns",
-        "runtime::spawn",
-    ];
-    assert_mentions(found.await.unwrap_err(), &cure);
-    assert!(tokio::spawn(call("db/save")).await.unwrap());
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `Worker` on RabbitMQ: crashes, deploys and alarms.
 
-#[path = "../shared/recovery.rs"]
+#[path = "../common/recovery.rs"]
 mod recovery;
 
 use std::process::Stdio;

@@ -51,7 +51,9 @@ pub async fn publish_some(
         let payload: &str = row.get("payload");
         let job = Envelope::new(Task::decode(payload.as_bytes())?.queue(), payload);
         let delay = Duration::from_secs(row.get::<_, i64>("delay_seconds").try_into()?);
-        broker.publish(&job, Some(delay).filter(|it| !it.is_zero())).await?;
+        broker
+            .publish(&job, Some(delay).filter(|it| !it.is_zero()))
+            .await?;
     }
     tx.commit().await?;
     Ok(rows.len())

@@ -1,7 +1,7 @@
 //! How fast and how cleanly a worker gets over crashes, deploys and refusals.
 
-#[path = "../../shared/recovery.rs"]
-mod shared;
+#[path = "../../common/recovery.rs"]
+mod common;
 
 use std::cell::Cell;
 
@@ -9,7 +9,7 @@ use membroker::{
     Backend, Connection, Envelope, EventKind, Fault, MemoryBackend, Op, QueueConfig, runtime,
 };
 
-use self::shared::*;
+use self::common::*;
 use super::{drain, in_paused, reasons, worker};
 use crate::support::*;
 
