@@ -3,7 +3,6 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use uuid::Uuid;
 
-use crate::id::random_id;
 use crate::text::excerpt;
 use crate::{Error, Result, queue};
 
@@ -49,7 +48,7 @@ impl Envelope {
     /// A first attempt with a random id, holding a copy of `payload`.
     pub fn new(queue: impl Into<String>, payload: impl AsRef<[u8]>) -> Self {
         Self {
-            id: random_id(),
+            id: Uuid::new_v4(),
             queue: queue.into(),
             payload: Bytes::copy_from_slice(payload.as_ref()),
             attempt: 1,

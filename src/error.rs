@@ -1,4 +1,4 @@
-use crate::text::QueueName;
+use crate::queue::QueueName;
 
 /// Any error, boxed: what [`Error::Codec`] and [`Error::Backend`] hold.
 pub type BoxedError = Box<dyn std::error::Error + Send + Sync + 'static>;

@@ -5,7 +5,8 @@ use futures::future::{Either, Ready, ready};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::text::{QueueName, excerpt};
+use crate::queue::QueueName;
+use crate::text::excerpt;
 use crate::{Backend, Envelope, JobError, MemoryBackend, QueueConfig, Result, Uuid};
 
 /// A panic shows this many characters of a payload.

@@ -63,7 +63,6 @@ mod error;
 pub mod explore;
 #[cfg(doc)]
 pub mod guide;
-mod id;
 #[cfg(feature = "json")]
 mod job;
 mod job_error;
@@ -73,6 +72,8 @@ mod producer;
 mod queue;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
+#[cfg(any(feature = "conformance", feature = "rabbitmq"))]
+mod racing;
 pub mod runtime;
 mod state;
 mod sync;

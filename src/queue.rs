@@ -1,6 +1,7 @@
+use std::fmt;
 use std::time::Duration;
 
-use crate::text::{QueueName, Span, excerpt};
+use crate::text::{Span, excerpt};
 use crate::{Error, Result};
 
 pub(crate) const MAX_NAME_BYTES: usize = 200;
@@ -80,6 +81,15 @@ impl QueueConfig {
     /// starts with neither `amq.` nor `membroker.`.
     pub fn validate(&self) -> Result<()> {
         validate_name(&self.name)
+    }
+}
+
+/// A queue name in backticks. Every valid name fits whole.
+pub(crate) struct QueueName<'a>(pub &'a str);
+
+impl fmt::Display for QueueName<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}`", excerpt(self.0, MAX_NAME_BYTES))
     }
 }
 

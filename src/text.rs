@@ -11,11 +11,6 @@ const ELLIPSIS: &str = "...";
 /// Escapes `bytes` so they cannot disturb a terminal, and cuts them to `width` characters.
 pub(crate) fn excerpt(bytes: impl AsRef<[u8]>, width: usize) -> String {
     let bytes = bytes.as_ref();
-    // Every failed effect is named, so a search spends a twentieth of its time here without this.
-    let is_plain = |byte: &u8| matches!(byte, b' '..=b'[' | b']'..=b'~');
-    if bytes.len() <= width && bytes.iter().all(is_plain) {
-        return String::from_utf8_lossy(bytes).into_owned();
-    }
     // No character takes more than four bytes, so the rest of a large payload is never read.
     let head = &bytes[..bytes.len().min(4 * (width + 1))];
     let pieces = head.utf8_chunks().flat_map(|chunk| {
@@ -40,14 +35,19 @@ pub(crate) fn excerpt(bytes: impl AsRef<[u8]>, width: usize) -> String {
     shown
 }
 
-/// Cuts `text` at a character, so that it takes at most `most_bytes` with its ellipsis.
+/// At most `bytes` of `text`, cut between characters.
+pub(crate) fn prefix(text: &str, bytes: usize) -> &str {
+    let end = (0..=bytes.min(text.len())).rfind(|&at| text.is_char_boundary(at));
+    &text[..end.unwrap_or_default()]
+}
+
+/// Cuts `text`, so that it takes at most `most_bytes` with its ellipsis.
 pub(crate) fn shortened(text: &str, most_bytes: usize) -> Cow<'_, str> {
     if text.len() <= most_bytes {
         return text.into();
     }
-    let room = most_bytes.saturating_sub(ELLIPSIS.len());
-    let end = (0..=room).rfind(|&at| text.is_char_boundary(at));
-    format!("{}{ELLIPSIS}", &text[..end.unwrap_or_default()]).into()
+    let kept = prefix(text, most_bytes.saturating_sub(ELLIPSIS.len()));
+    format!("{kept}{ELLIPSIS}").into()
 }
 
 /// A user's text, on new and indented lines, with nothing that could disturb a terminal.
@@ -73,15 +73,6 @@ fn escape(character: char) -> String {
         '"' | '\'' => character.to_string(),
         // After a letter, `escape_debug` lets combining marks through, which many scripts need.
         _ => format!("a{character}").escape_debug().skip(1).collect(),
-    }
-}
-
-/// A queue name in backticks. Every valid name fits whole.
-pub(crate) struct QueueName<'a>(pub &'a str);
-
-impl fmt::Display for QueueName<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "`{}`", excerpt(self.0, crate::queue::MAX_NAME_BYTES))
     }
 }
 

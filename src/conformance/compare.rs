@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Debug;
 
-use super::probe::{Checked, Stop};
+use super::stop::{Checked, Stop};
 use crate::Envelope;
 use crate::text::{counted, excerpt};
 

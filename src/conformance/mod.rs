@@ -36,6 +36,7 @@ mod macros;
 mod probe;
 mod receiving;
 mod scheduling;
+mod stop;
 
 use std::fmt;
 use std::panic::AssertUnwindSafe;
@@ -49,9 +50,11 @@ use futures::future::BoxFuture;
 pub use self::cases::CaseName;
 #[doc(hidden)]
 pub use self::macros::run_as_test;
-use self::probe::{Checked, Probe, Stop, within};
+use self::probe::Probe;
+use self::stop::{Checked, Stop};
 #[doc(inline)]
 pub use crate::__conformance_tests as tests;
+use crate::racing::{Tie, within};
 use crate::text::{Span, panic_text};
 use crate::{Admin, Backend, Envelope, Result};
 
@@ -256,7 +259,8 @@ impl Case {
 }
 
 async fn guarded(limit: Duration, what: &str, work: impl Future<Output = Checked>) -> Checked {
-    let came = match within(limit, AssertUnwindSafe(work).catch_unwind()).await {
+    let work = AssertUnwindSafe(work).catch_unwind();
+    let came = match within(limit, Tie::LimitWins, work).await {
         Some(Ok(checked)) => return checked,
         Some(Err(panic)) => {
             let text = panic_text(&*panic);

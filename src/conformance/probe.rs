@@ -1,15 +1,13 @@
 //! What cases are written in: calls that cannot hang, and checks that say what they expected.
 
-use std::pin::pin;
 use std::time::Duration;
-
-use futures::future::{Either, select};
-use futures_timer::Delay;
 
 use super::Harness;
 use super::calls::Calls;
 use super::client::{Client, Job};
 use super::compare::same_dead_letters;
+use super::stop::{Checked, Stop};
+use crate::racing::{Tie, within};
 use crate::text::Span;
 use crate::{DeliveryStream, Envelope, Error, QueueConfig, Result, Uuid};
 
@@ -18,34 +16,6 @@ pub(super) const SHORT_DELAY: Duration = Duration::from_millis(300);
 pub(super) const LONG_DELAY: Duration = Duration::from_secs(60);
 /// The time given to a broker for what it does in the background.
 pub(super) const PAUSE: Duration = Duration::from_millis(100);
-
-/// Why a case did not pass.
-pub(super) enum Stop {
-    Mismatch {
-        expected: String,
-        came: String,
-    },
-    /// What the harness cannot do.
-    Unsupported(&'static str),
-}
-
-impl Stop {
-    pub fn mismatch(expected: impl Into<String>, came: impl Into<String>) -> Self {
-        let (expected, came) = (expected.into(), came.into());
-        Self::Mismatch { expected, came }
-    }
-}
-
-pub(super) type Checked<T = ()> = Result<T, Stop>;
-
-/// The output of `work`, or `None` after `limit` of real time. The limit is checked first, so that
-/// its wake-up cannot rescue a backend that has lost its own.
-pub(super) async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
-    match select(Delay::new(limit), pin!(work)).await {
-        Either::Left(_) => None,
-        Either::Right((output, _)) => Some(output),
-    }
-}
 
 /// The payloads `0`, `1` and so on.
 pub(super) fn numbers(count: usize) -> Vec<String> {
@@ -156,7 +126,7 @@ impl<'a> Probe<'a> {
 
     pub async fn patiently<T>(&self, expected: &str, work: impl Future<Output = T>) -> Checked<T> {
         let patience = self.harness.patience();
-        within(patience, work).await.ok_or_else(|| {
+        within(patience, Tie::LimitWins, work).await.ok_or_else(|| {
             self.calls.note(format!("wait {}", Span(patience)));
             Stop::mismatch(expected, format!("nothing in {}", Span(patience)))
         })

@@ -3,7 +3,8 @@
 use futures::{FutureExt, StreamExt};
 
 use super::client::{Item, Job, describe, label};
-use super::probe::{Checked, PAUSE, Probe, SHORT_DELAY, Stop};
+use super::probe::{PAUSE, Probe, SHORT_DELAY};
+use super::stop::{Checked, Stop};
 use crate::{DeliveryStream, Envelope, Error};
 
 /// A longer list of deliveries is shown only around the place where it goes wrong.

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::probe::{Checked, Probe};
+use super::probe::Probe;
+use super::stop::Checked;
 use crate::{DeliveryStream, Envelope, Result};
 
 #[derive(Clone, Copy)]

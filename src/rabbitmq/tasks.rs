@@ -1,14 +1,12 @@
 //! Work that must not stop when its caller does.
 
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use async_rs::AsyncGlobalExecutor;
 use async_rs::traits::Executor;
 use futures::FutureExt;
-use futures::future::{BoxFuture, Either, select};
-use futures_timer::Delay;
+use futures::future::BoxFuture;
 
 /// Starts `task` on the executor that lapin runs on. Dropping the handle does not stop it.
 pub(super) fn spawn<T: Send + 'static>(
@@ -20,23 +18,6 @@ pub(super) fn spawn<T: Send + 'static>(
 /// Starts `task`, and forgets it.
 pub(super) fn detach<T>(task: impl Future<Output = T> + Send + 'static) {
     drop(spawn(async move { drop(task.await) }));
-}
-
-/// The output of `work`, or `None` after `limit`. An answer that is there counts, however late the
-/// caller comes for it.
-pub(super) async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
-    unless(Delay::new(limit), work).await.ok()
-}
-
-/// The output of `work`, or that of `stop` if it is ready first.
-pub(super) async fn unless<T, E>(
-    stop: impl Future<Output = E>,
-    work: impl Future<Output = T>,
-) -> Result<T, E> {
-    match select(pin!(work), pin!(stop)).await {
-        Either::Left((output, _)) => Ok(output),
-        Either::Right((cause, _)) => Err(cause),
-    }
 }
 
 /// Runs `work` in the caller's task, which saves two thread switches, and moves it to the

@@ -8,7 +8,7 @@ use lapin::types::{AMQPValue, FieldTable, ShortString};
 use super::format::wire::{string, table};
 use super::transport::pool::{Pool, Role};
 use super::transport::refusal::unknown_if_missing;
-use crate::text::QueueName;
+use crate::queue::QueueName;
 use crate::{Error, QueueConfig, Result};
 
 /// Routes a message to the queue that its routing key names.

@@ -1,9 +1,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::Envelope;
 use crate::text::{Span, excerpt};
 use crate::time::ENDLESS;
+use crate::{Envelope, Uuid};
 
 /// One thing that happened to a message: an entry of [`history`](crate::MemoryBackend::history).
 ///
@@ -96,8 +96,8 @@ pub(crate) fn clock_time(at: Duration) -> String {
 }
 
 /// The start of the id, and the attempt: `5c1f09ae #1`.
-pub(crate) fn job_label(envelope: &Envelope) -> String {
-    format!("{:08x} #{}", envelope.id.as_fields().0, envelope.attempt)
+pub(crate) fn job_label(id: Uuid, attempt: u32) -> String {
+    format!("{:08x} #{attempt}", id.as_fields().0)
 }
 
 impl Event {
@@ -124,7 +124,7 @@ impl fmt::Display for Event {
             clock_time(self.at),
             self.kind.label(),
             excerpt(&self.envelope.queue, 40),
-            job_label(&self.envelope),
+            job_label(self.envelope.id, self.envelope.attempt),
             excerpt(&self.envelope.payload, 80),
             self.note()
         );

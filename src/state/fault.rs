@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use crate::queue::validate_name;
-use crate::text::QueueName;
+use crate::queue::{QueueName, validate_name};
 
 /// A call that a [`Fault`] can fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -2,7 +2,8 @@ use std::time::Instant;
 
 use crate::admin::INTERRUPTIONS_HEADER;
 use crate::conformance::compare::{same, same_dead_letters, same_envelope};
-use crate::conformance::probe::{Checked, LONG_DELAY, Probe, SHORT_DELAY, Stop};
+use crate::conformance::probe::{LONG_DELAY, Probe, SHORT_DELAY};
+use crate::conformance::stop::{Checked, Stop};
 use crate::{Admin, DeliveryStream, Depth, Envelope, Error, QueueConfig, Result, Select};
 
 pub const RULE: &str = "`Admin` counts, lists and removes just what it is asked to, and says how \

@@ -1,8 +1,9 @@
 use super::concurrency::{PREFETCH, share_each_message_once};
 use crate::Backend;
 use crate::conformance::client::Client;
-use crate::conformance::probe::{Checked, Probe, SHORT_DELAY, Stop};
+use crate::conformance::probe::{Probe, SHORT_DELAY};
 use crate::conformance::scheduling::Scheduler;
+use crate::conformance::stop::{Checked, Stop};
 
 pub const RULE: &str = "Clients of one broker share its queues. Closing one puts back what its \
     streams had not yielded, and affects no other message and no other client.";

@@ -1,6 +1,7 @@
 use futures::future::try_join;
 
-use crate::conformance::probe::{Checked, Probe, SHORT_DELAY};
+use crate::conformance::probe::{Probe, SHORT_DELAY};
+use crate::conformance::stop::Checked;
 use crate::{Envelope, Error, QueueConfig};
 
 pub const RULE: &str = "`close` ends every stream, with nothing more yielded, and may be \

@@ -7,8 +7,9 @@ use futures::{FutureExt, StreamExt};
 
 use crate::conformance::client::label;
 use crate::conformance::compare::same;
-use crate::conformance::probe::{Checked, Probe, SHORT_DELAY, Stop, numbers};
+use crate::conformance::probe::{Probe, SHORT_DELAY, numbers};
 use crate::conformance::receiving::Tally;
+use crate::conformance::stop::{Checked, Stop};
 use crate::yielding::yield_now;
 use crate::{DeliveryStream, Envelope, Result};
 

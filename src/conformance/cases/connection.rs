@@ -1,8 +1,9 @@
 use std::time::Duration;
 
 use crate::conformance::Cut;
-use crate::conformance::probe::{Checked, LONG_DELAY, Probe, SHORT_DELAY, Stop};
+use crate::conformance::probe::{LONG_DELAY, Probe, SHORT_DELAY};
 use crate::conformance::scheduling::Scheduler;
+use crate::conformance::stop::{Checked, Stop};
 use crate::{DeliveryStream, Error};
 
 pub const RULE: &str = "When the connection is lost, each stream yields one Disconnected and \

@@ -1,5 +1,6 @@
 use crate::Envelope;
-use crate::conformance::probe::{Checked, Probe, numbers};
+use crate::conformance::probe::{Probe, numbers};
+use crate::conformance::stop::Checked;
 
 pub const RULE: &str = "`dead_letter` takes a message out of its queue, and stores it with its \
     reason.";

@@ -1,5 +1,6 @@
-use crate::conformance::probe::{Checked, Probe, SHORT_DELAY};
+use crate::conformance::probe::{Probe, SHORT_DELAY};
 use crate::conformance::scheduling::Scheduler;
+use crate::conformance::stop::Checked;
 use crate::{Envelope, QueueConfig, Uuid};
 
 pub const RULE: &str = "`declare` makes a separate queue for each name. Declaring a queue again \

@@ -4,8 +4,9 @@ use futures::{FutureExt, StreamExt};
 
 use crate::conformance::client::{Job, describe, label};
 use crate::conformance::compare::same;
-use crate::conformance::probe::{Checked, LONG_DELAY, PAUSE, Probe, SHORT_DELAY, Stop};
+use crate::conformance::probe::{LONG_DELAY, PAUSE, Probe, SHORT_DELAY};
 use crate::conformance::scheduling::{Scheduler, Way};
+use crate::conformance::stop::{Checked, Stop};
 use crate::text::Span;
 use crate::yielding::yield_now;
 use crate::{DeliveryStream, Envelope, Error};

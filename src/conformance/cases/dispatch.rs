@@ -1,4 +1,5 @@
-use crate::conformance::probe::{Checked, Probe};
+use crate::conformance::probe::Probe;
+use crate::conformance::stop::Checked;
 
 pub const RULE: &str = "A consumer with room is given messages even if it is not polling. \
     Consumers are served in turn, and one that is new, was just served or has just regained room \

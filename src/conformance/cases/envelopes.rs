@@ -1,7 +1,8 @@
 use crate::Envelope;
 use crate::conformance::compare::same_envelope;
-use crate::conformance::probe::{Checked, Probe, SHORT_DELAY};
+use crate::conformance::probe::{Probe, SHORT_DELAY};
 use crate::conformance::scheduling::{Scheduler, Way};
+use crate::conformance::stop::Checked;
 
 pub const RULE: &str = "An envelope is delivered exactly as it was sent, and as often, whatever \
     its bytes and its header names.";

@@ -1,4 +1,5 @@
-use crate::conformance::probe::{Checked, Probe, SHORT_DELAY};
+use crate::conformance::probe::{Probe, SHORT_DELAY};
+use crate::conformance::stop::Checked;
 use crate::{Envelope, Error};
 
 pub const RULE: &str = "When a settle fails before it has acked, and the backend is open, the \

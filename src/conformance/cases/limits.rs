@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use crate::conformance::compare::same_envelope;
-use crate::conformance::probe::{Checked, Probe, SHORT_DELAY, Stop};
+use crate::conformance::probe::{Probe, SHORT_DELAY};
+use crate::conformance::stop::{Checked, Stop};
 use crate::{Envelope, Error, QueueConfig, Result};
 
 pub const RULE: &str = "A queue name is 1 to 200 bytes, has no control character and does not \

@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use crate::Envelope;
-use crate::conformance::probe::{Checked, Probe, SHORT_DELAY, numbers};
+use crate::conformance::probe::{Probe, SHORT_DELAY, numbers};
+use crate::conformance::stop::Checked;
 
 pub const RULE: &str = "A message joins its queue behind those of its own or a higher priority \
     and ahead of the rest, whether it was plain, delayed or deferred.";

@@ -1,4 +1,5 @@
-use crate::conformance::probe::{Checked, LONG_DELAY, Probe, numbers};
+use crate::conformance::probe::{LONG_DELAY, Probe, numbers};
+use crate::conformance::stop::Checked;
 
 pub const RULE: &str = "A consumer has no more unsettled deliveries than the prefetch given to \
     `consume`, where 0 is no limit, and any end of a delivery frees its slot.";

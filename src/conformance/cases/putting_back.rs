@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use crate::Envelope;
-use crate::conformance::probe::{Checked, Probe};
+use crate::conformance::probe::Probe;
+use crate::conformance::stop::Checked;
 
 pub const RULE: &str = "A message that is put back returns to the place it had within its \
     priority, and is next delivered as redelivered.";

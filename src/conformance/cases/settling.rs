@@ -4,7 +4,8 @@ use futures::future::BoxFuture;
 
 use crate::conformance::client::Job;
 use crate::conformance::compare::same_envelope;
-use crate::conformance::probe::{Checked, Probe, SHORT_DELAY};
+use crate::conformance::probe::{Probe, SHORT_DELAY};
+use crate::conformance::stop::Checked;
 use crate::{Delivery, Envelope, Result};
 
 pub const RULE: &str = "`ack` finishes a message. `retry` and `defer` send `next` to \

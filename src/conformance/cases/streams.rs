@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use crate::conformance::probe::{Checked, Probe};
+use crate::conformance::probe::Probe;
+use crate::conformance::stop::Checked;
 
 pub const RULE: &str = "Dropping a stream puts back what it was given and has not yielded. \
     What it has yielded can still be settled.";

@@ -3,7 +3,8 @@ use futures::future::try_join;
 use futures::stream::FuturesUnordered;
 
 use crate::conformance::client::Job;
-use crate::conformance::probe::{Checked, Probe, SHORT_DELAY};
+use crate::conformance::probe::{Probe, SHORT_DELAY};
+use crate::conformance::stop::Checked;
 use crate::{DeliveryStream, Envelope};
 
 pub const RULE: &str = "A consumer that is waiting is woken once there is a message for it and it \

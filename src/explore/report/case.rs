@@ -9,7 +9,8 @@ use super::{Counterexample, REPLAY_VARIABLE};
 use crate::explore::mishap::QUIET;
 use crate::explore::schedule::{self, LONG_QUIET, Planned, Sites};
 use crate::explore::sim::{Clues, Failure, Outcome, Rules};
-use crate::text::{QueueName, counted, excerpt, quoted};
+use crate::queue::QueueName;
+use crate::text::{counted, excerpt, quoted};
 
 const HOW_TO_BE_DETERMINISTIC: &str = "Each run must do the same when given the same mishaps. \
     Make all state inside the scenario, and look for\na counter or a database that outlives a run, \

@@ -3,8 +3,9 @@
 use crate::explore::mishap::Mishap;
 use crate::explore::schedule::Planned;
 use crate::explore::sim::{Clues, Rules};
+use crate::queue::QueueName as Name;
 use crate::runtime::ambient::{is_paused_tokio, is_tokio};
-use crate::text::{QueueName as Name, quoted};
+use crate::text::quoted;
 
 const TOKIO_IS_NOT_PAUSED: &str = "Tokio is not paused here, so the run's clock does not wait for \
     tokio's timers or tasks.\nIf the code uses those, add `start_paused = true`. For a real database, \

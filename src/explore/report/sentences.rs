@@ -5,7 +5,8 @@ use std::time::Duration;
 use crate::explore::mishap::{Action, Mishap, dependency_of};
 use crate::explore::schedule::{Planned, Sites};
 use crate::explore::sim::Rules;
-use crate::text::{QueueName as Name, Span};
+use crate::queue::QueueName as Name;
+use crate::text::Span;
 
 const TAKEN_BACK: &str =
     "A job with no ack is delivered again. The broker cannot know how much of its work was done.";

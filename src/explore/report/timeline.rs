@@ -6,9 +6,10 @@ use super::outline::Item;
 use super::trace::{Actor, Entry, Remark, verb};
 use crate::Event;
 use crate::memory::{Row, render_rows};
+use crate::queue::QueueName as Name;
 use crate::runtime::job::JobMark;
-use crate::state::clock_time;
-use crate::text::{QueueName as Name, counted, excerpt};
+use crate::state::{clock_time, job_label};
+use crate::text::{counted, excerpt};
 
 /// A longer note would be cut off, so its reason gets a line of its own.
 const LONGEST_NOTE: usize = 24;
@@ -93,11 +94,6 @@ fn word(remark: &Remark, events: &[Event]) -> String {
     };
     let known = events.iter().find(|event| event.envelope.id == job.id);
     let payload = known.map(|event| excerpt(&event.envelope.payload, 24));
-    let label = format!(
-        "{:08x} #{} {}",
-        job.id.as_fields().0,
-        job.attempt,
-        payload.unwrap_or_default()
-    );
+    let label = job_label(job.id, job.attempt) + " " + &payload.unwrap_or_default();
     format!("{line}  [{}]", label.trim_end())
 }

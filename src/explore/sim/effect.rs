@@ -12,8 +12,9 @@ use super::simulation::Simulation;
 use super::task_group::GroupHandle;
 use crate::BoxedError;
 use crate::explore::mishap::{Exposure, dependency_of};
+use crate::queue::QueueName as Name;
 use crate::runtime::{self, job};
-use crate::text::{QueueName as Name, excerpt};
+use crate::text::excerpt;
 
 thread_local! {
     /// The run that began on this thread, and has not ended.

@@ -15,11 +15,12 @@ use super::task_group::GroupHandle;
 use crate::explore::mishap::{Action, Exposure, Mishap, dependency_of};
 use crate::explore::report::Remark;
 use crate::locking::lock;
+use crate::queue::QueueName as Name;
 use crate::runtime::group::Group;
 use crate::runtime::job::{self, JobMark};
 use crate::runtime::{Lifted, Sleep};
 use crate::state::Mode;
-use crate::text::{QueueName as Name, excerpt};
+use crate::text::excerpt;
 use crate::yielding::yield_now;
 use crate::{Connection, Error, Result, Uuid};
 

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use crate::memory::patience::Stall;
+use crate::queue::QueueName;
 use crate::state::{
     Comebacks, Goal, HandlerPanic, NextDue, Purpose, QueueSnapshot, Snapshot, Target, job_label,
 };
-use crate::text::{QueueName, Span, counted, excerpt, quoted};
+use crate::text::{Span, counted, excerpt, quoted};
 use crate::{Envelope, EventKind};
 
 const CAUSES_SHOWN: usize = 4;
@@ -163,7 +164,7 @@ fn find(wait: &Wait<'_>, ending: Option<&Ending>, snapshot: &Snapshot) -> Vec<Ca
 fn job(envelope: &Envelope) -> String {
     format!(
         "{} ({})",
-        job_label(envelope),
+        job_label(envelope.id, envelope.attempt),
         excerpt(&envelope.payload, 40)
     )
 }

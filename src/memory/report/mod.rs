@@ -9,8 +9,9 @@ use std::fmt;
 
 pub(super) use self::cause::{Ending, Time, Wait};
 pub(crate) use self::timeline::{Row, render_rows};
+use crate::queue::QueueName;
 use crate::state::{Fault, Goal, Scope, Snapshot, Target};
-use crate::text::{QueueName, Span, counted};
+use crate::text::{Span, counted};
 
 /// Lists in a sentence are cut to this many.
 const LISTED: usize = 12;

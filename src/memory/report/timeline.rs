@@ -67,7 +67,7 @@ pub(crate) fn render_rows(rows: &[Row<'_>]) -> String {
         column(&|_, [actor, _]| excerpt(actor, QUEUE_WIDTH)),
         column(&|_, [_, verb]| verb.to_owned()),
         column(&|event, _| excerpt(&event.envelope.queue, QUEUE_WIDTH)),
-        column(&|event, _| job_label(&event.envelope)),
+        column(&|event, _| job_label(event.envelope.id, event.envelope.attempt)),
     ];
     columns.retain(|cells| widest(cells) > 0);
     let notes = column(&|event, _| event.note());

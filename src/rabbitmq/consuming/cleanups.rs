@@ -9,7 +9,8 @@ use futures::channel::oneshot;
 use futures::future::Shared;
 
 use crate::locking::lock;
-use crate::rabbitmq::tasks::{detach, within};
+use crate::rabbitmq::tasks::detach;
+use crate::racing::{Tie, within};
 
 /// A cleanup takes a few round trips. One that has taken this long is on a connection in trouble.
 const STALLED_AFTER: Duration = Duration::from_millis(250);
@@ -66,7 +67,7 @@ impl Cleanups {
             return;
         };
         if let Some(patience) = STALLED_AFTER.checked_sub(since.elapsed()) {
-            within(patience, last).await;
+            within(patience, Tie::WorkWins, last).await;
         }
     }
 }

@@ -18,7 +18,7 @@ use super::publishing;
 use super::publishing::confirms::{self, Message, Sent};
 use super::topology::{self, DEFAULT_EXCHANGE, QueueType, dead_letter_queue};
 use crate::admin::redriven;
-use crate::text::QueueName;
+use crate::queue::QueueName;
 use crate::{Envelope, Error, QueueConfig, Result, Select};
 
 /// These bound the memory of a redrive, and the duplicates that a failure of it can leave.

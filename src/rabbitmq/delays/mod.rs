@@ -16,7 +16,7 @@ use super::topology::{self, Binding};
 use super::transport::pool::{Pool, Role};
 use super::transport::refusal::unknown_if_missing;
 use crate::locking::lock;
-use crate::text::QueueName;
+use crate::queue::QueueName;
 use crate::{Error, Result};
 
 /// How long the quorum ladder is left alone after the broker has refused it.

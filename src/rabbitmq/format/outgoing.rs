@@ -10,7 +10,7 @@ use lapin::types::{AMQPValue, FieldTable, ShortString};
 
 use super::incoming::Incoming;
 use super::wire::{self, string};
-use crate::text::{counted, excerpt};
+use crate::text::{counted, excerpt, prefix};
 use crate::{Envelope, Error, Result};
 
 const PERSISTENT: u8 = 2;
@@ -277,13 +277,4 @@ fn value_size(value: &AMQPValue) -> Option<usize> {
 fn encoded_size(properties: &BasicProperties) -> Result<usize> {
     let encoded = gen_properties(properties)(Vec::with_capacity(256).into());
     Ok(encoded.map_err(Error::backend)?.write.len())
-}
-
-/// At most `bytes` of `text`, cut between characters.
-fn prefix(text: &str, bytes: usize) -> &str {
-    let mut end = text.len().min(bytes);
-    while !text.is_char_boundary(end) {
-        end -= 1;
-    }
-    &text[..end]
 }

@@ -5,9 +5,9 @@ use lapin::options::BasicPublishOptions;
 use lapin::types::ShortString;
 use lapin::{BasicProperties, Channel};
 
+use crate::queue::QueueName;
 use crate::rabbitmq::transport::pool::{Pool, Role};
 use crate::rabbitmq::transport::refusal::Refusal;
-use crate::text::QueueName;
 use crate::{Bytes, Error, Result};
 
 pub(crate) struct Message {

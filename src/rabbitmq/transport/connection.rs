@@ -1,6 +1,6 @@
 //! One connection, from its opening to its end. No request on it waits for ever.
 
-use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use async_lock::Semaphore;
@@ -10,7 +10,8 @@ use super::dial::Transport;
 use super::refusal;
 use super::watchdog::{Overdue, Watchdog};
 use crate::locking::lock;
-use crate::rabbitmq::tasks::{detach, unless, within};
+use crate::rabbitmq::tasks::detach;
+use crate::racing::{Tie, unless, within};
 use crate::text::Span;
 use crate::{Error, Result};
 
@@ -31,7 +32,7 @@ pub(crate) struct Connection {
     current_generation: Arc<AtomicU64>,
     generation: u64,
     /// No channel number is used twice, since lapin leaves a refusal's error on it for good.
-    unused_channel_numbers: AtomicU16,
+    unused_channel_numbers: AtomicI64,
     pub idle_channels: Mutex<Vec<PooledChannel>>,
     pub pool_permits: Arc<Semaphore>,
 }
@@ -56,7 +57,7 @@ impl Connection {
             retired: AtomicBool::new(false),
             generation: current_generation.load(SeqCst),
             current_generation: Arc::clone(current_generation),
-            unused_channel_numbers: AtomicU16::new(channel_max),
+            unused_channel_numbers: AtomicI64::new(channel_max.into()),
             idle_channels: Mutex::default(),
             pool_permits: Arc::new(Semaphore::new(POOL_CHANNELS.min(channel_max).into())),
         }
@@ -175,10 +176,9 @@ impl Connection {
 
     /// Grants one call of `open_channel`. When no number is left, it retires the connection.
     pub fn reserve_channel(&self) -> bool {
-        let numbers = &self.unused_channel_numbers;
-        let reserved = numbers.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1));
-        self.retired.fetch_or(reserved.is_err(), SeqCst);
-        reserved.is_ok()
+        let reserved = self.unused_channel_numbers.fetch_sub(1, SeqCst) > 0;
+        self.retired.fetch_or(!reserved, SeqCst);
+        reserved
     }
 
     pub async fn open_channel(&self) -> Result<Channel> {
@@ -204,7 +204,7 @@ impl Connection {
 async fn close(transport: &Transport) {
     if !transport.amqp.status().blocked() {
         let closing = transport.amqp.close(REPLY_SUCCESS, "OK".into());
-        within(transport.timeout, closing).await;
+        within(transport.timeout, Tie::WorkWins, closing).await;
     }
 }
 

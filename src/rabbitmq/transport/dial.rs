@@ -16,7 +16,7 @@ use super::socket::{ByteStream, Socket, SocketReactor, Traffic};
 use super::tls::{Tls, TlsOptions};
 use super::unreachable::{EndedAfterHandshake, Failure, MechanismNotOffered, Unreachable};
 use crate::locking::lock;
-use crate::rabbitmq::tasks::within;
+use crate::racing::{Tie, within};
 use crate::text::{Span, excerpt};
 use crate::{Error, Result};
 
@@ -83,7 +83,8 @@ impl Dialer {
         for index in (first..self.nodes.len()).chain(0..first) {
             let node = &self.nodes[index];
             let traffic = Traffic::default();
-            let opened = within(node.timeout, self.open(node, purpose, traffic.clone())).await;
+            let opening = self.open(node, purpose, traffic.clone());
+            let opened = within(node.timeout, Tie::WorkWins, opening).await;
             match opened.unwrap_or_else(|| Err(no_answer(node.timeout))) {
                 Ok(transport) => {
                     self.preferred.store(index, Relaxed);

@@ -12,7 +12,8 @@ use super::connection::{Connection, PooledChannel};
 use super::dial::Dialer;
 use super::unreachable::Unreachable;
 use crate::locking::lock;
-use crate::rabbitmq::tasks::{detach, run_to_end, spawn, unless};
+use crate::rabbitmq::tasks::{detach, run_to_end, spawn};
+use crate::racing::unless;
 use crate::{Error, Result};
 
 /// Lapin keeps a record of each declaration and binding for as long as the channel is open.

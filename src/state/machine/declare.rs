@@ -1,10 +1,9 @@
 use std::collections::BTreeMap;
 
 use super::core::{Caller, State};
-use crate::queue::validate_broker_settings;
+use crate::queue::{QueueName, validate_broker_settings};
 use crate::state::fault::Op;
 use crate::state::faults::CallKind;
-use crate::text::QueueName;
 use crate::{Error, QueueConfig, Result};
 
 impl State {
