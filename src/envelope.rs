@@ -148,7 +148,6 @@ impl Envelope {
     }
 
     /// All but the queue's name.
-    #[inline]
     pub(crate) fn validate_contents(&self, delivered: &BTreeMap<String, String>) -> Result<()> {
         if self.payload.len() <= MAX_PAYLOAD_BYTES && self.headers.is_empty() {
             return Ok(());

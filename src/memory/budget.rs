@@ -30,7 +30,6 @@ pub(super) struct Budget {
     stop_yields: AtomicU32,
 }
 
-#[inline]
 fn increment(count: &AtomicU32) -> u32 {
     let next = count.load(Relaxed).wrapping_add(1);
     count.store(next, Relaxed);
@@ -39,7 +38,6 @@ fn increment(count: &AtomicU32) -> u32 {
 
 impl Budget {
     /// Counts a call. Most need not wait, and get `None`.
-    #[inline]
     pub fn spend(&self) -> Option<impl Future<Output = ()>> {
         let is_turn_over = increment(&self.calls) % CALLS_PER_YIELD == 0;
         (is_turn_over || self.is_stopped()).then_some(async move {
@@ -57,7 +55,6 @@ impl Budget {
         })
     }
 
-    #[inline]
     fn is_stopped(&self) -> bool {
         self.deliveries.load(Relaxed) >= DELIVERIES_PER_STOP
     }
@@ -93,7 +90,6 @@ pub(super) struct StreamBudget {
 }
 
 impl StreamBudget {
-    #[inline]
     pub fn redelivery(&self, budget: &Budget) -> Redelivery {
         if self.redeliveries < CALLS_PER_YIELD && !budget.is_stopped() {
             Redelivery::Take
@@ -102,7 +98,6 @@ impl StreamBudget {
         }
     }
 
-    #[inline]
     pub fn count_delivery(&mut self, budget: &Budget, redelivered: bool) {
         self.redeliveries += u32::from(redelivered);
         self.yields = 0;

@@ -23,7 +23,6 @@ impl Calls<'_> {
     }
 
     /// Any yield comes first, so a call that is cancelled has had no effect.
-    #[inline]
     pub(super) async fn make<R>(self, call: impl FnOnce(&mut State, Caller) -> R) -> R {
         if let Some(turn) = self.shared.budget.spend() {
             turn.await;
@@ -36,7 +35,6 @@ impl Calls<'_> {
             .await
     }
 
-    #[inline]
     pub fn submit(self, submission: Submission<'_>) -> impl Future<Output = Result<()>> {
         self.make(move |state, caller| state.publish(caller, submission))
     }

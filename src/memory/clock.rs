@@ -63,7 +63,6 @@ pub(super) struct Clock {
 }
 
 impl Clock {
-    #[inline]
     pub fn now(&self) -> Duration {
         self.now
     }
@@ -77,7 +76,6 @@ impl Clock {
     }
 
     /// Catches up, if the reading is from the runtime that the clock follows, as it usually is.
-    #[inline(always)]
     pub fn accept(&mut self, reading: Reading) -> bool {
         let Some(followed) = self.followed.as_deref().filter(|f| f.id == reading.runtime) else {
             return false;
@@ -131,14 +129,12 @@ impl Clock {
         self.now = self.now.saturating_add(duration);
     }
 
-    #[inline]
     fn alarm_for(&self, deadline: Option<Duration>) -> Option<Duration> {
         self.followed.as_ref()?;
         Some(deadline?.saturating_sub(self.base))
     }
 
     /// Whether there is nothing to do once the lock is released.
-    #[inline]
     pub fn is_set_for(&self, deadline: Option<Duration>) -> bool {
         self.former.is_empty() && self.timer.alarm == self.alarm_for(deadline)
     }

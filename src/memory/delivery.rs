@@ -21,7 +21,6 @@ pub(crate) struct MemoryDelivery {
 }
 
 impl MemoryDelivery {
-    #[inline]
     pub(super) fn new(shared: &Arc<Shared>, delivered: Delivered) -> Self {
         Self {
             shared: Arc::clone(shared),
@@ -31,7 +30,6 @@ impl MemoryDelivery {
     }
 
     /// `fault` is for this call alone.
-    #[inline]
     pub fn settle_now(&mut self, settle: Settle<'_>, fault: Option<Mode>) -> Result<()> {
         self.settled = true;
         (self.shared).call(|state| state.settle(&self.delivered, settle, fault))
@@ -126,7 +124,6 @@ impl Future for MemoryDelivery {
 }
 
 impl Drop for MemoryDelivery {
-    #[inline]
     fn drop(&mut self) {
         if !self.settled {
             let dropped = match std::thread::panicking() {

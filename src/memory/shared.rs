@@ -37,7 +37,6 @@ pub(super) struct Core {
 }
 
 impl Core {
-    #[inline]
     fn release_due(&mut self, tracing: Tracing) {
         tracing.begin(&mut self.state);
         self.state.advance_to(self.clock.now());
@@ -73,7 +72,6 @@ impl Shared {
         }
     }
 
-    #[inline]
     pub fn call<R>(self: &Arc<Self>, change: impl FnOnce(&mut State) -> R) -> R {
         self.run(Origin::User, |core| change(&mut core.state))
     }
@@ -88,7 +86,6 @@ impl Shared {
     }
 
     /// For what neither depends on the time nor wakes anyone.
-    #[inline]
     pub fn lock(&self) -> MutexGuard<'_, Core> {
         self.core
             .try_lock()
@@ -104,7 +101,6 @@ impl Shared {
         self.core.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    #[inline]
     fn run<R>(self: &Arc<Self>, origin: Origin, change: impl FnOnce(&mut Core) -> R) -> R {
         let mut core = self.lock_and_release_due(origin);
         let result = change(&mut core);

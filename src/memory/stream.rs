@@ -26,7 +26,6 @@ impl MemoryStream {
         }
     }
 
-    #[inline]
     pub fn poll_delivery(
         &mut self,
         cx: &mut Context<'_>,

@@ -23,7 +23,6 @@ pub(super) trait Locator: Send + Sync {
 struct Ambient;
 
 impl Locator for Ambient {
-    #[inline]
     fn read(&self) -> Reading {
         ambient::read()
     }
@@ -65,7 +64,6 @@ impl Timing {
         matches!(self, Self::Manual)
     }
 
-    #[inline]
     pub fn locator(&self) -> Option<&dyn Locator> {
         match self {
             Self::Automatic => Some(&Ambient),

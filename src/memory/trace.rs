@@ -16,7 +16,6 @@ mod imp {
     pub(in crate::memory) struct Tracing(bool);
 
     impl Tracing {
-        #[inline]
         pub fn now() -> Self {
             // A subscriber may panic, as some do in a thread-local's destructor. That must neither
             // abort a drop nor cost the wake-ups that follow.
@@ -24,7 +23,6 @@ mod imp {
             Self(catch_unwind(wanted).unwrap_or(false))
         }
 
-        #[inline]
         pub fn begin(self, state: &mut State) {
             if self.0 {
                 state.begin_trace();
@@ -36,7 +34,6 @@ mod imp {
     pub(in crate::memory) struct Trace(Vec<Event>);
 
     impl Trace {
-        #[inline]
         pub fn is_open(state: &State) -> bool {
             state.is_tracing()
         }

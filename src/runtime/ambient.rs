@@ -23,7 +23,6 @@ pub(crate) struct Reading {
     pub now: Instant,
 }
 
-#[inline(always)]
 pub(crate) fn read() -> Reading {
     if let Some(scheduler) = paused::current() {
         return Reading {

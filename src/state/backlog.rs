@@ -43,7 +43,6 @@ impl Backlog {
     }
 
     /// Adds `message` behind everything of its own rank or higher.
-    #[inline]
     pub fn insert(&mut self, message: MessageId, rank: u8) {
         self.arrivals += 1;
         let queued = Queued {
@@ -61,7 +60,6 @@ impl Backlog {
         level.returned.insert(queued.arrival, queued);
     }
 
-    #[inline]
     fn make_room(&mut self, rank: u8) -> &mut Level {
         if let (0, [empty]) = (self.len, &mut self.levels[..]) {
             empty.rank = rank;
@@ -86,7 +84,6 @@ impl Backlog {
         &mut self.levels[index]
     }
 
-    #[inline]
     pub fn pop(&mut self) -> Option<Queued> {
         let level = self.levels.last_mut()?;
         let queued = if level.returned.is_empty() {

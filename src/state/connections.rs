@@ -32,7 +32,6 @@ impl Connections {
         self.closed.remove(&client);
     }
 
-    #[inline]
     pub fn is_closed(&self, client: ClientId) -> bool {
         self.backend_closed || (client != ClientId::BACKEND && self.closed.contains(&client))
     }
@@ -49,7 +48,6 @@ impl Connections {
         self.outages > 0
     }
 
-    #[inline]
     pub fn check(&self, client: ClientId) -> Result<()> {
         if self.is_closed(client) {
             Err(Error::ShutDown)

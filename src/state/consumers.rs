@@ -77,7 +77,6 @@ struct Consumer {
 
 impl Consumer {
     /// Goes to the back of the line, if it has room.
-    #[inline]
     fn line_up(&mut self, id: ConsumerId, line: &mut Line) {
         self.reserved = self.prefetch.try_acquire_arc();
         if self.reserved.is_some() {
@@ -179,7 +178,6 @@ impl Consumers {
     }
 
     /// Gives pending messages to the consumers that have room, in turn.
-    #[inline]
     pub fn dispatch(
         &mut self,
         queue: QueueId,
@@ -212,7 +210,6 @@ impl Consumers {
         }
     }
 
-    #[inline]
     pub fn poll(
         &mut self,
         id: ConsumerId,
@@ -247,7 +244,6 @@ impl Consumers {
     }
 
     /// The delivery, or why it has been taken back. In that case the tag is used up.
-    #[inline]
     pub fn claim(&mut self, tag: DeliveryTag) -> Result<Delivery, Ending> {
         let consumer = &self.consumers[tag.consumer];
         if let Some(ending) = consumer.revoked.clone() {
@@ -261,7 +257,6 @@ impl Consumers {
     }
 
     /// Ends a delivery that [`Self::claim`] gave, and frees its prefetch slot.
-    #[inline]
     pub fn release(&mut self, tag: DeliveryTag) {
         let consumer = &mut self.consumers[tag.consumer];
         let in_flight = consumer.unsettled.remove(tag.slot).in_flight;
@@ -311,7 +306,6 @@ impl Consumers {
     }
 
     /// Notes that the stream, or a delivery, is gone.
-    #[inline]
     pub fn drop_handle(&mut self, id: ConsumerId) {
         let consumer = &mut self.consumers[id];
         consumer.handles -= 1;

@@ -121,7 +121,6 @@ impl Faults {
     }
 
     /// The failure, if any, of a call about these queues. One that is `forced` uses up no fault.
-    #[inline]
     pub fn on_call<'a>(
         &mut self,
         op: Op,

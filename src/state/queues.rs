@@ -77,7 +77,6 @@ pub(super) struct Queues {
 }
 
 impl Queues {
-    #[inline]
     pub fn find(&self, name: &str) -> Option<QueueId> {
         self.ids.get(name).copied()
     }
@@ -128,7 +127,6 @@ impl Queues {
         self.ids.values().copied()
     }
 
-    #[inline]
     pub fn name(&self, id: QueueId) -> &Arc<String> {
         &self.queues[id].name
     }
@@ -142,7 +140,6 @@ impl Queues {
     }
 
     /// What is taken from here is still active, until [`Self::message_left`].
-    #[inline]
     pub fn backlog_mut(&mut self, id: QueueId) -> &mut Backlog {
         &mut self.queues[id].backlog
     }
@@ -165,7 +162,6 @@ impl Queues {
     }
 
     /// The one way into a backlog, for plain, delayed and deferred messages alike.
-    #[inline]
     pub fn enqueue(&mut self, id: QueueId, message: MessageId, priority: u8) {
         let queue = self.change_load(id, |load| load.active += 1);
         queue.backlog.insert(message, priority.min(queue.top_rank));
@@ -176,7 +172,6 @@ impl Queues {
         self.queues[id].backlog.put_back(queued);
     }
 
-    #[inline]
     pub fn message_left(&mut self, id: QueueId) {
         let queue = self.change_load(id, |load| load.active -= 1);
         self.attended -= usize::from(queue.consumers > 0);
@@ -190,7 +185,6 @@ impl Queues {
         self.change_load(id, |load| load.scheduled -= 1);
     }
 
-    #[inline]
     fn change_load(&mut self, id: QueueId, change: impl Fn(&mut Load)) -> &mut Queue {
         let queue = &mut self.queues[id];
         if queue.shifted_from.is_none() {

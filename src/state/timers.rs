@@ -146,7 +146,6 @@ impl Timers {
         }
     }
 
-    #[inline]
     pub fn start_ack_timer(&mut self, consumer: ConsumerId, message: MessageId, now: Duration) {
         if let Some(timeout) = self.ack_timeout {
             self.serial += 1;
@@ -162,7 +161,6 @@ impl Timers {
         }
     }
 
-    #[inline]
     pub fn stop_ack_timer(&mut self, message: MessageId) {
         if self.ack_timeout.is_none() {
             return;
@@ -183,7 +181,6 @@ impl Timers {
         .collect()
     }
 
-    #[inline]
     pub fn has_ack_timers(&self) -> bool {
         !self.acks.is_empty()
     }
@@ -225,7 +222,6 @@ impl Timers {
         self.next_deadline = release.into_iter().chain(ack).min();
     }
 
-    #[inline]
     pub fn next_deadline(&self) -> Option<Duration> {
         self.next_deadline
     }

@@ -9,7 +9,6 @@ pub(crate) struct Wakers {
 }
 
 impl Wakers {
-    #[inline]
     pub fn add(&mut self, waker: Option<Waker>) {
         match self.first {
             None => self.first = waker,
@@ -17,12 +16,10 @@ impl Wakers {
         }
     }
 
-    #[inline]
     pub fn is_empty(&self) -> bool {
         self.first.is_none()
     }
 
-    #[inline]
     pub fn for_each(self, mut wake: impl FnMut(Waker)) {
         if let Some(first) = self.first {
             wake(first);
@@ -33,7 +30,6 @@ impl Wakers {
 
 /// Stores `waker`, and gives back the one that it replaces. Dropping a waker can run any code, so
 /// the caller does that outside the lock.
-#[inline]
 pub(crate) fn register(slot: &mut Option<Waker>, waker: &Waker) -> Option<Waker> {
     match slot {
         Some(stored) if stored.will_wake(waker) => None,

@@ -27,7 +27,6 @@ thread_local! {
     static CURRENT: RefCell<Option<Entered>> = const { RefCell::new(None) };
 }
 
-#[inline]
 pub(in crate::runtime) fn current() -> Option<Arc<Scheduler>> {
     let innermost = |current: &RefCell<Option<Entered>>| {
         let current = current.borrow();

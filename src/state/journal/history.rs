@@ -92,7 +92,6 @@ impl History {
         }
     }
 
-    #[inline]
     pub fn push(
         &mut self,
         at: Duration,
@@ -114,7 +113,6 @@ impl History {
     }
 
     /// Forgets the oldest event if there are more than `limit`, and gives its message.
-    #[inline]
     pub fn evict(&mut self, limit: usize) -> Option<MessageId> {
         if self.records.len() <= limit {
             return None;

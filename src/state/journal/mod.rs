@@ -99,7 +99,6 @@ impl Journal {
         self.lists[queue].dead_letters.take(which)
     }
 
-    #[inline]
     pub fn accept(&mut self, envelope: &Envelope, queue_name: &Arc<String>) -> MessageId {
         self.store
             .insert(envelope, Arc::clone(queue_name), self.mark)
@@ -107,7 +106,6 @@ impl Journal {
 
     /// The one way to record an event. Its kind decides which lists the message joins, and whether
     /// the message has ended.
-    #[inline(always)]
     pub fn record(&mut self, entry: Entry) {
         use EventKind::*;
         let Entry {
@@ -183,7 +181,6 @@ impl Journal {
     }
 
     /// Takes over one reference to `message`.
-    #[inline(always)]
     fn push_event(
         &mut self,
         at: Duration,
@@ -222,7 +219,6 @@ impl Journal {
     }
 
     #[cfg(feature = "tracing")]
-    #[inline]
     pub fn is_tracing(&self) -> bool {
         self.untraced.is_some()
     }
@@ -235,7 +231,6 @@ impl Journal {
 
 /// # Reading
 impl Journal {
-    #[inline]
     pub fn envelope(&self, message: MessageId) -> Envelope {
         self.store.envelope(message)
     }
@@ -285,7 +280,6 @@ impl Journal {
 
 /// # Waits
 impl Journal {
-    #[inline]
     pub fn mark(&self) -> Mark {
         self.mark
     }
@@ -295,7 +289,6 @@ impl Journal {
         self.mark
     }
 
-    #[inline]
     pub fn watches(&self) -> &Watches {
         &self.watches
     }

@@ -45,7 +45,6 @@ impl Store {
     }
 
     /// The message starts with one reference.
-    #[inline]
     pub fn insert(&mut self, envelope: &Envelope, queue: Arc<String>, accepted: Mark) -> MessageId {
         let has_headers = !envelope.headers.is_empty();
         let index = self.envelopes.insert(Stored {
@@ -63,12 +62,10 @@ impl Store {
         MessageId(index.expect("a backend holds at most 2^32 envelopes"))
     }
 
-    #[inline]
     fn get(&self, message: MessageId) -> &Stored {
         &self.envelopes[message.0 as usize]
     }
 
-    #[inline]
     pub fn envelope(&self, message: MessageId) -> Envelope {
         let stored = self.get(message);
         Envelope {
@@ -98,14 +95,12 @@ impl Store {
         &self.get(message).payload
     }
 
-    #[inline]
     pub fn retain(&mut self, message: MessageId) {
         if self.frees {
             self.envelopes[message.0 as usize].references += 1;
         }
     }
 
-    #[inline]
     pub fn release(&mut self, message: MessageId) {
         if !self.frees {
             return;

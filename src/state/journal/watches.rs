@@ -125,7 +125,6 @@ pub(in crate::state) struct Watches {
 }
 
 impl Watches {
-    #[inline]
     pub fn is_empty(&self) -> bool {
         self.watches.is_empty()
     }

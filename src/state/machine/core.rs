@@ -109,7 +109,6 @@ impl State {
     }
 
     #[cfg(feature = "tracing")]
-    #[inline]
     pub fn is_tracing(&self) -> bool {
         self.journal.is_tracing()
     }
@@ -120,7 +119,6 @@ impl State {
     }
 
     /// The queue a call names, or `None` if the call may create it.
-    #[inline]
     pub(super) fn look_up(&mut self, name: &str) -> Result<Option<QueueId>> {
         match self.queues.find(name) {
             None if self.settings.strict => {
@@ -137,7 +135,6 @@ impl State {
         queue
     }
 
-    #[inline]
     pub(super) fn moment(&self) -> Moment {
         Moment {
             now: self.now,
@@ -145,7 +142,6 @@ impl State {
         }
     }
 
-    #[inline(always)]
     pub(super) fn record(
         &mut self,
         kind: EventKind,
@@ -163,7 +159,6 @@ impl State {
         });
     }
 
-    #[inline]
     pub(super) fn dispatch(&mut self, queue: QueueId) {
         let at = self.moment();
         let backlog = self.queues.backlog_mut(queue);
@@ -172,7 +167,6 @@ impl State {
     }
 
     /// The one way for a message to stop being in flight. The caller dispatches afterwards.
-    #[inline]
     pub(super) fn end_delivery(&mut self, delivery: Delivery, outcome: Outcome) {
         let Delivery { queue, queued } = delivery;
         let (at, message) = (self.now, queued.message);

@@ -44,7 +44,6 @@ impl<'a> Submission<'a> {
 
 impl State {
     /// `Backend::publish` and `Backend::defer`.
-    #[inline]
     pub fn publish(&mut self, caller: Caller, submission: Submission<'_>) -> Result<()> {
         self.connections.check(caller.client)?;
         let known = self.admit(submission, NO_HEADERS)?;
@@ -67,7 +66,6 @@ impl State {
     }
 
     /// Checks all that can stop a submission, faults aside. Gives its queue, if that exists yet.
-    #[inline]
     pub(super) fn admit(
         &mut self,
         submission: Submission<'_>,
@@ -86,7 +84,6 @@ impl State {
     }
 
     /// Stores the message, and schedules it or dispatches it.
-    #[inline]
     pub(super) fn accept(&mut self, queue: QueueId, submission: Submission<'_>) -> MessageId {
         let Submission {
             envelope,

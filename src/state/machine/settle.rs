@@ -43,7 +43,6 @@ pub(crate) enum Dropped {
 
 impl State {
     /// `forced` is a fault for this call alone.
-    #[inline]
     pub fn settle(
         &mut self,
         delivered: &Delivered,
@@ -115,7 +114,6 @@ impl State {
     }
 
     /// Checks all that can stop a settle, faults aside. Gives a successor's queue, if it exists.
-    #[inline]
     fn check(&mut self, delivered: &Delivered, settle: Settle<'_>) -> Result<Option<QueueId>> {
         let closed = self.connections.is_closed(ClientId::BACKEND);
         match settle {
@@ -128,7 +126,6 @@ impl State {
     }
 
     /// Sends the successor, if there is one, and says how the original is to end.
-    #[inline]
     fn send_on(
         &mut self,
         delivered: &Delivered,
@@ -168,7 +165,6 @@ impl State {
         }
     }
 
-    #[inline]
     fn finish(&mut self, tag: DeliveryTag, delivery: Delivery, outcome: Outcome) {
         self.consumers.release(tag);
         self.end_delivery(delivery, outcome);

@@ -9,19 +9,16 @@ use crate::state::ids::{ClientId, QueueId};
 use crate::state::timers::Waiting;
 
 impl State {
-    #[inline]
     pub fn now(&self) -> Duration {
         self.now
     }
 
-    #[inline]
     pub fn next_deadline(&self) -> Option<Duration> {
         self.timers.next_deadline()
     }
 
     /// Moves to `now`, stopping at each deadline on the way as if a perfect timer had fired there.
     /// So the outcome does not depend on when somebody looks. `now` never goes back.
-    #[inline]
     pub fn advance_to(&mut self, now: Duration) {
         while let Some(deadline) = self.next_deadline().filter(|&deadline| deadline <= now) {
             self.now = deadline;

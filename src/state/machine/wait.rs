@@ -44,13 +44,11 @@ pub(crate) struct Survey {
 
 impl State {
     /// Whether [`Self::take_wakers`] may have any.
-    #[inline]
     pub fn may_wake(&self) -> bool {
         !(self.wakers.is_empty() && self.journal.watches().is_empty())
     }
 
     /// The streams and waits that now have something to do.
-    #[inline]
     pub fn take_wakers(&mut self) -> Wakers {
         if !self.journal.watches().is_empty() {
             let outlook = self.take_stock();
