@@ -1,10 +1,7 @@
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::future::BoxFuture;
 
 use super::shared::Shared;
 use crate::state::{Delivered, Dropped, Mode, Purpose, Settle, Submission};
@@ -88,12 +85,8 @@ impl Delivery for MemoryDelivery {
         self.delivered.failure = Some(failure);
     }
 
-    /// The delivery's own box serves as the future, which saves each job an allocation.
-    fn ack<'async_trait>(self: Box<Self>) -> BoxFuture<'async_trait, Result<()>>
-    where
-        Self: 'async_trait,
-    {
-        Box::into_pin(self)
+    async fn ack(mut self: Box<Self>) -> Result<()> {
+        self.settle_now(Settle::Ack, None)
     }
 
     async fn retry(mut self: Box<Self>, next: Envelope, delay: Duration) -> Result<()> {
@@ -110,16 +103,6 @@ impl Delivery for MemoryDelivery {
 
     async fn requeue(mut self: Box<Self>) -> Result<()> {
         self.settle_now(Settle::Requeue, None)
-    }
-}
-
-/// Acks it.
-impl Future for MemoryDelivery {
-    type Output = Result<()>;
-
-    fn poll(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<()>> {
-        assert!(!self.settled, "an ack was polled after it had finished");
-        Poll::Ready(self.settle_now(Settle::Ack, None))
     }
 }
 
