@@ -235,6 +235,10 @@ impl Journal {
         self.store.envelope(message)
     }
 
+    pub fn priority(&self, message: MessageId) -> u8 {
+        self.store.priority(message)
+    }
+
     pub fn list(&self, queue: QueueId, listed: Listed) -> Vec<Envelope> {
         let messages = self.lists[queue].get(listed).messages();
         messages.map(|message| self.envelope(message)).collect()

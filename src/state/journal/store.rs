@@ -86,6 +86,10 @@ impl Store {
         Origin { accepted, attempt }
     }
 
+    pub fn priority(&self, message: MessageId) -> u8 {
+        self.get(message).priority
+    }
+
     pub fn id(&self, message: MessageId) -> Uuid {
         self.get(message).id
     }

@@ -83,14 +83,9 @@ impl Administered<'_> {
                 state.end_delivery(Delivery { queue, queued }, outcome);
             }
         }
-        for timer in state.timers.remove_queue(queue) {
+        for message in state.timers.remove_queue(queue) {
             state.queues.delay_ended(queue);
-            state.record(
-                EventKind::Purged,
-                queue,
-                timer.waiting.message,
-                Detail::reason(DELETED),
-            );
+            state.record(EventKind::Purged, queue, message, Detail::reason(DELETED));
         }
         // The waits must hear that it is empty while it still has a name.
         state.take_stock();

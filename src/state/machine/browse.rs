@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::core::State;
 use crate::state::ids::{MessageId, QueueId};
 use crate::state::journal::Glance;
-use crate::state::timers::{Purpose, Timer};
+use crate::state::timers::{Purpose, Waiting};
 use crate::{Envelope, Event, QueueConfig, QueueStats};
 
 /// The counts of the whole broker, at one instant.
@@ -98,7 +98,7 @@ impl State {
             name: self.queues.name(id).to_string(),
             config: self.queues.config(id).cloned(),
             stats: self.view(id).stats(),
-            next_due: self.timers.first(id).and_then(deadline),
+            next_due: self.timers.of_queue(id).next().and_then(Waiting::deadline),
             dead_letters: self.journal.dead_letter_count(id),
             succeeded_kept: self.journal.succeeded_messages(id).len(),
         };
@@ -121,21 +121,14 @@ impl State {
 
     /// The messages at these positions of a section, in its order.
     pub fn page(&self, queue: &str, section: Section, positions: Range<usize>) -> Vec<Placed> {
-        match (self.queues.find(queue), section) {
-            (Some(id), Section::InFlight) => {
-                let longest_first = |&(message, since): &(MessageId, Option<Duration>)| {
-                    (since.unwrap_or(Duration::MAX), message)
-                };
-                let page = sorted_part(self.consumers.in_flight(id), positions, longest_first);
-                page.map(|(message, since)| self.placed(message, Place::InFlight { since }))
-                    .collect()
-            }
-            (Some(id), Section::Scheduled) => {
-                let page = sorted_part(self.timers.unsorted_from(id, 0), positions, |&timer| timer);
-                page.map(|timer| self.scheduled(timer)).collect()
-            }
-            _ => self.sift(queue, section, positions, |_| true),
-        }
+        let (Some(id), Section::InFlight) = (self.queues.find(queue), section) else {
+            return self.sift(queue, section, positions, |_| true);
+        };
+        let mut all = Vec::from_iter(self.consumers.in_flight(id));
+        all.sort_unstable_by_key(|&(message, since)| (since.unwrap_or(Duration::MAX), message));
+        (all.into_iter().skip(positions.start).take(positions.len()))
+            .map(|(message, since)| self.placed(message, Place::InFlight { since }))
+            .collect()
     }
 
     /// The wanted messages in a stretch of a section. Unlike [`Self::page`], this sorts nothing.
@@ -168,9 +161,12 @@ impl State {
                 .filter(|&(message, _)| wanted(message))
                 .map(|(message, since)| self.placed(message, Place::InFlight { since }))
                 .collect(),
-            Section::Scheduled => (self.timers.unsorted_from(queue, start).take(count))
-                .filter(|timer| wanted(timer.waiting.message))
-                .map(|timer| self.scheduled(timer))
+            Section::Scheduled => (self.timers.of_queue(queue).skip(start).take(count))
+                .filter(|waiting| wanted(waiting.message))
+                .map(|waiting| {
+                    let (due, purpose) = (waiting.deadline(), waiting.purpose);
+                    self.placed(waiting.message, Place::Scheduled { due, purpose })
+                })
                 .collect(),
             Section::Dead => (self.journal.dead_messages(queue).skip(start).take(count))
                 .filter(|&(message, _)| wanted(message))
@@ -190,36 +186,8 @@ impl State {
         }
     }
 
-    fn scheduled(&self, timer: Timer) -> Placed {
-        let (due, purpose) = (deadline(timer), timer.waiting.purpose);
-        self.placed(timer.waiting.message, Place::Scheduled { due, purpose })
-    }
-
     fn placed(&self, message: MessageId, place: Place) -> Placed {
         let envelope = self.journal.envelope(message);
         Placed { envelope, place }
     }
-}
-
-fn deadline(timer: Timer) -> Option<Duration> {
-    Some(timer.due_in(Duration::ZERO)).filter(|&due| due != Duration::MAX)
-}
-
-/// What would be at `positions` if all were sorted, in linear time.
-fn sorted_part<T, K: Ord>(
-    all: impl Iterator<Item = T>,
-    positions: Range<usize>,
-    key: impl Fn(&T) -> K,
-) -> impl Iterator<Item = T> {
-    let mut all = Vec::from_iter(all);
-    if positions.end < all.len() {
-        all.select_nth_unstable_by_key(positions.end, &key);
-        all.truncate(positions.end);
-    }
-    let start = positions.start.min(all.len());
-    if start < all.len() {
-        all.select_nth_unstable_by_key(start, &key);
-    }
-    all[start..].sort_unstable_by_key(key);
-    all.into_iter().skip(start)
 }

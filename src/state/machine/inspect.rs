@@ -1,12 +1,14 @@
 //! Reading the state without changing it.
 
+use std::time::Duration;
+
 use super::core::State;
 use crate::state::event::Event;
 use crate::state::fault::Fault;
 use crate::state::ids::{ClientId, QueueId};
 use crate::state::journal::Listed;
 use crate::state::stats::{QueueStats, Scheduled};
-use crate::state::timers::{Purpose, Timer};
+use crate::state::timers::{Purpose, Waiting};
 use crate::{Envelope, QueueConfig};
 
 impl State {
@@ -43,11 +45,11 @@ impl State {
         self.faults.unfired()
     }
 
-    pub(super) fn describe(&self, timer: &Timer) -> Scheduled {
+    pub(super) fn describe(&self, waiting: &Waiting) -> Scheduled {
         Scheduled {
-            envelope: self.journal.envelope(timer.waiting.message),
-            due_in: timer.due_in(self.now),
-            deferred: timer.waiting.purpose == Purpose::Deferral,
+            envelope: self.journal.envelope(waiting.message),
+            due_in: (waiting.deadline()).map_or(Duration::MAX, |deadline| deadline - self.now),
+            deferred: waiting.purpose == Purpose::Deferral,
         }
     }
 
@@ -107,10 +109,7 @@ impl<'a> QueueView<'a> {
     }
 
     pub fn scheduled(self) -> Vec<Scheduled> {
-        let timers = self.state.timers.of_queue(self.id);
-        timers
-            .iter()
-            .map(|timer| self.state.describe(timer))
-            .collect()
+        let waiting = self.state.timers.of_queue(self.id);
+        waiting.map(|each| self.state.describe(each)).collect()
     }
 }

@@ -11,7 +11,7 @@ use crate::state::fault::{InjectedFault, Op};
 use crate::state::faults::CallKind;
 use crate::state::ids::{MessageId, QueueId};
 use crate::state::journal::Detail;
-use crate::state::timers::{Purpose, Waiting};
+use crate::state::timers::Purpose;
 use crate::{Envelope, Error, Result};
 
 /// An envelope offered to the broker.
@@ -92,12 +92,7 @@ impl State {
         } = submission;
         let message = self.journal.accept(envelope, self.queues.name(queue));
         if let Some(delay) = delay.filter(|delay| !delay.is_zero()) {
-            let waiting = Waiting {
-                message,
-                priority: envelope.priority,
-                purpose,
-            };
-            self.timers.start(queue, waiting, self.now, delay);
+            self.timers.start(queue, message, purpose, self.now, delay);
             self.queues.delay_began(queue);
         } else {
             self.queues.enqueue(queue, message, envelope.priority);

@@ -107,9 +107,9 @@ impl State {
             oldest_unsettled: None,
             never_polled: 0,
             no_longer_polled: 0,
-            next_due: self.timers.first(id).map(|timer| NextDue {
-                scheduled: self.describe(&timer),
-                purpose: timer.waiting.purpose,
+            next_due: self.timers.of_queue(id).next().map(|waiting| NextDue {
+                scheduled: self.describe(waiting),
+                purpose: waiting.purpose,
             }),
         }
     }

@@ -5,8 +5,7 @@ use std::time::Duration;
 use super::core::State;
 use crate::state::consumers::Ending;
 use crate::state::event::EventKind;
-use crate::state::ids::{ClientId, QueueId};
-use crate::state::timers::Waiting;
+use crate::state::ids::{ClientId, MessageId, QueueId};
 
 impl State {
     pub fn now(&self) -> Duration {
@@ -34,31 +33,28 @@ impl State {
 
     /// Messages with one deadline are all released before any is dispatched.
     fn release_due(&mut self) {
-        // Most deadlines concern one queue, which then needs no allocation.
-        let (mut first, mut others) = (None, Vec::new());
-        while let Some((queue, waiting)) = self.timers.pop_due(self.now) {
-            self.release(queue, waiting);
-            if *first.get_or_insert(queue) != queue {
-                others.push(queue);
+        let mut served = Vec::new();
+        while let Some((queue, message)) = self.timers.pop_due(self.now) {
+            self.release(queue, message);
+            if served.last() != Some(&queue) {
+                served.push(queue);
             }
         }
-        if self.timers.has_ack_timers() {
-            let overdue = self.timers.overdue_consumers(self.now);
-            self.cut_off(&overdue, Ending::Disconnected, "ack timed out");
-        }
-        for queue in first.into_iter().chain(others) {
+        let overdue = self.timers.overdue_consumers(self.now);
+        self.cut_off(&overdue, Ending::Disconnected, "ack timed out");
+        for queue in served {
             self.dispatch(queue);
         }
     }
 
-    fn release(&mut self, queue: QueueId, waiting: Waiting) {
-        let message = waiting.message;
+    fn release(&mut self, queue: QueueId, message: MessageId) {
         self.queues.delay_ended(queue);
         if self.connections.is_closed(ClientId::BACKEND) {
             self.record(EventKind::Dropped, queue, message, None);
         } else {
             self.record(EventKind::Released, queue, message, None);
-            self.queues.enqueue(queue, message, waiting.priority);
+            self.queues
+                .enqueue(queue, message, self.journal.priority(message));
         }
     }
 }
