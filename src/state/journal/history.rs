@@ -13,9 +13,6 @@ use crate::state::ids::MessageId;
 /// No report shows more, and a long run must not pile them up.
 const MILESTONES_KEPT: usize = 20;
 
-/// Enough for a small test, which then never has to move its records.
-const FIRST_CAPACITY: usize = 64;
-
 /// What few events have.
 pub(in crate::state) enum Detail {
     Delay(Duration),
@@ -60,38 +57,21 @@ pub(crate) struct Milestone {
     pub text: Cow<'static, str>,
 }
 
-/// Packed, since a job leaves three of these and fresh memory is a good part of its cost.
-#[repr(Rust, packed(2))]
-#[derive(Clone, Copy)]
 struct Record {
-    seconds: u64,
-    nanos: u32,
-    message: MessageId,
+    at: Duration,
     kind: EventKind,
-}
-
-struct NumberedDetail {
-    event: usize,
-    detail: Detail,
+    message: MessageId,
+    detail: Option<Box<Detail>>,
 }
 
 #[derive(Default)]
 pub(super) struct History {
     records: VecDeque<Record>,
-    /// One for each record that has one, in the same order.
-    details: VecDeque<NumberedDetail>,
     milestones: VecDeque<Milestone>,
     total: usize,
 }
 
 impl History {
-    pub fn new() -> Self {
-        Self {
-            records: VecDeque::with_capacity(FIRST_CAPACITY),
-            ..Self::default()
-        }
-    }
-
     pub fn push(
         &mut self,
         at: Duration,
@@ -99,17 +79,13 @@ impl History {
         message: MessageId,
         detail: Option<Detail>,
     ) {
-        let event = self.total;
         self.total += 1;
         self.records.push_back(Record {
-            seconds: at.as_secs(),
-            nanos: at.subsec_nanos(),
-            message,
+            at,
             kind,
+            message,
+            detail: detail.map(Box::new),
         });
-        if let Some(detail) = detail {
-            self.details.push_back(NumberedDetail { event, detail });
-        }
     }
 
     /// Forgets the oldest event if there are more than `limit`, and gives its message.
@@ -117,11 +93,7 @@ impl History {
         if self.records.len() <= limit {
             return None;
         }
-        let record = self.records.pop_front()?;
-        if (self.details.front()).is_some_and(|first| first.event < self.kept().start) {
-            self.details.pop_front();
-        }
-        Some(record.message)
+        Some(self.records.pop_front()?.message)
     }
 
     pub fn push_milestone(&mut self, at: Duration, text: Cow<'static, str>) {
@@ -149,8 +121,8 @@ impl History {
         self.total - self.records.len()..self.total
     }
 
-    fn record(&self, number: usize) -> Record {
-        self.records[number - self.kept().start]
+    fn record(&self, number: usize) -> &Record {
+        &self.records[number - self.kept().start]
     }
 
     /// What a kept event is about.
@@ -162,12 +134,11 @@ impl History {
     /// A kept event.
     pub fn event(&self, number: usize, store: &Store) -> Event {
         let record = self.record(number);
-        let found = (self.details).binary_search_by_key(&number, |detail| detail.event);
         event(
-            Duration::new(record.seconds, record.nanos),
+            record.at,
             record.kind,
             store.envelope(record.message),
-            found.ok().map(|index| &self.details[index].detail),
+            record.detail.as_deref(),
         )
     }
 

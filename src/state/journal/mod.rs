@@ -76,7 +76,6 @@ impl Journal {
     pub fn new(history_limit: Option<usize>) -> Self {
         Self {
             limit: history_limit.unwrap_or(usize::MAX),
-            history: History::new(),
             store: Store::new(history_limit.is_some()),
             ..Self::default()
         }
