@@ -3,12 +3,13 @@
 //! This is behind the lock, so it never calls a runtime. Readings are taken outside and passed in.
 
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::{Duration, Instant};
+
+use event_listener::EventListener;
 
 use crate::runtime::Runtime;
 use crate::runtime::ambient::{Reading, RuntimeId};
-use crate::state::register;
+use crate::state::{Signal, Wakeup};
 
 /// The runtime that the clock follows. A timer task belongs to one of these, and ends with it.
 pub(super) struct Followed {
@@ -27,25 +28,27 @@ struct Timer {
     started: bool,
     /// When to wake, counted from the runtime's origin.
     alarm: Option<Duration>,
-    waker: Option<Waker>,
+    /// `Some` while the task listens for a change of the alarm.
+    signal: Option<Signal>,
 }
 
 /// What is left of a runtime that the clock has left.
 pub(super) struct Former {
     _dropped_outside_the_lock: Arc<Followed>,
-    pub timer_task: Option<Waker>,
+    pub timer_task: Option<Wakeup>,
 }
 
 /// What must be done about the timer task once the lock is released.
 pub(super) enum TimerWork {
     Start(Arc<Followed>),
-    Wake(Waker),
+    Wake(Wakeup),
 }
 
 /// What the timer task is to do.
 pub(super) struct TimerOrder {
     pub alarm: Option<Instant>,
-    pub replaced_waker: Option<Waker>,
+    /// Notified when this order no longer holds.
+    pub changed: EventListener,
 }
 
 /// `now` is `base` plus the time that the followed runtime has run since its origin.
@@ -113,7 +116,7 @@ impl Clock {
         if let Some(former) = self.followed.replace(Arc::new(next)) {
             self.former.push(Former {
                 _dropped_outside_the_lock: former,
-                timer_task: timer.waker,
+                timer_task: timer.signal.map(Wakeup::Listener),
             });
         }
     }
@@ -134,17 +137,12 @@ impl Clock {
         Some(deadline?.saturating_sub(self.base))
     }
 
-    /// Whether there is nothing to do once the lock is released.
-    pub fn is_set_for(&self, deadline: Option<Duration>) -> bool {
-        self.former.is_empty() && self.timer.alarm == self.alarm_for(deadline)
-    }
-
     pub fn set_alarm(&mut self, deadline: Option<Duration>) -> Option<TimerWork> {
         let alarm = self.alarm_for(deadline);
         if std::mem::replace(&mut self.timer.alarm, alarm) == alarm {
             None
         } else if std::mem::replace(&mut self.timer.started, true) {
-            self.timer.waker.take().map(TimerWork::Wake)
+            self.take_timer_wakeup().map(TimerWork::Wake)
         } else {
             self.followed.clone().map(TimerWork::Start)
         }
@@ -155,16 +153,16 @@ impl Clock {
     }
 
     /// For the timer task, which need not be woken for an alarm that it sets itself.
-    pub fn timer_order(&mut self, deadline: Option<Duration>, waker: &Waker) -> TimerOrder {
+    pub fn timer_order(&mut self, deadline: Option<Duration>) -> TimerOrder {
         self.timer.alarm = self.alarm_for(deadline);
         let origin = self.followed.as_ref().map(|followed| followed.origin);
         TimerOrder {
             alarm: (origin.zip(self.timer.alarm)).and_then(|(from, alarm)| from.checked_add(alarm)),
-            replaced_waker: register(&mut self.timer.waker, waker),
+            changed: self.timer.signal.insert(Signal::new()).listen(),
         }
     }
 
-    pub fn take_timer_waker(&mut self) -> Option<Waker> {
-        self.timer.waker.take()
+    pub fn take_timer_wakeup(&mut self) -> Option<Wakeup> {
+        self.timer.signal.take().map(Wakeup::Listener)
     }
 }

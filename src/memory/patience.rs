@@ -3,10 +3,8 @@
 //! Progress is less work left than ever before in the wait, or a new attempt of a job that was there
 //! when it began.
 
-use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use futures::FutureExt;
 use futures_timer::Delay;
 
 use crate::state::{Mark, Survey};
@@ -32,7 +30,7 @@ pub(super) struct Patience {
     next_survey: Delay,
     first: Survey,
     lowest: usize,
-    attempts: usize,
+    steps: usize,
     /// Since the last progress.
     fruitless_surveys: u32,
     halfway: Survey,
@@ -45,30 +43,31 @@ impl Patience {
             next_survey: Delay::new(timeout / SURVEYS_PER_TIMEOUT),
             first,
             lowest: first.left,
-            attempts: first.attempts,
+            steps: first.steps,
             fruitless_surveys: 0,
             halfway: first,
         }
     }
 
-    pub fn poll(&mut self, cx: &mut Context<'_>, survey: impl Fn() -> Survey) -> Poll<Stall> {
+    /// It is cancel safe.
+    pub async fn run_out(&mut self, survey: impl Fn() -> Survey) -> Stall {
         loop {
-            ready!(self.next_survey.poll_unpin(cx));
+            (&mut self.next_survey).await;
             self.next_survey = Delay::new(self.timeout / SURVEYS_PER_TIMEOUT);
             let now = survey();
             self.fruitless_surveys += 1;
-            if now.left < self.lowest || now.attempts > self.attempts {
-                (self.lowest, self.attempts) = (self.lowest.min(now.left), now.attempts);
+            if now.left < self.lowest || now.steps > self.steps {
+                (self.lowest, self.steps) = (self.lowest.min(now.left), now.steps);
                 self.fruitless_surveys = 0;
             } else if self.fruitless_surveys == SURVEYS_PER_TIMEOUT / 2 {
                 self.halfway = now;
             } else if self.fruitless_surveys == SURVEYS_PER_TIMEOUT {
-                return Poll::Ready(Stall {
+                return Stall {
                     timeout: self.timeout,
                     finished: now.finished.saturating_sub(self.first.finished),
                     finished_lately: now.finished.saturating_sub(self.halfway.finished),
                     halfway: self.halfway.mark,
-                });
+                };
             }
         }
     }

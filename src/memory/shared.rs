@@ -1,18 +1,16 @@
 //! The one path that every call takes: lock, release what is due, apply the change, unlock, wake.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, PoisonError};
-use std::task::Waker;
 use std::time::Duration;
 
 use super::budget::Budget;
-use super::clock::{Clock, Followed, TimerWork};
-use super::timer;
+use super::clock::{Clock, Followed, TimerOrder, TimerWork};
+use super::timer::{self, Waking};
 use super::timing::{Locator, Timing};
 use super::trace::{Trace, Tracing};
-use crate::runtime::ambient::{self, Reading, RuntimeId, is_paused};
-use crate::state::{Settings, State};
+use crate::runtime::ambient::{Reading, RuntimeId, is_paused};
+use crate::state::{Settings, State, Wakeup};
 use crate::sync::{Mutex, MutexGuard};
 
 /// Busy threads that take turns call by call spend their time passing the state between their
@@ -104,10 +102,7 @@ impl Shared {
     fn run<R>(self: &Arc<Self>, origin: Origin, change: impl FnOnce(&mut Core) -> R) -> R {
         let mut core = self.lock_and_release_due(origin);
         let result = change(&mut core);
-        let Core { state, clock } = &*core;
-        if state.may_wake() || Trace::is_open(state) || !clock.is_set_for(state.next_deadline()) {
-            self.unlock_and_wake(core);
-        }
+        self.unlock_and_wake(core);
         result
     }
 
@@ -120,11 +115,7 @@ impl Shared {
             core.release_due(tracing);
             return core;
         };
-        let reading = match self.timing {
-            // The usual case, without a dynamic call.
-            Timing::Automatic => ambient::read(),
-            _ => locator.read(),
-        };
+        let reading = locator.read();
         let mut core = self.lock();
         if !core.clock.accept(reading) {
             return self.meet(core, locator, reading.runtime, origin, tracing);
@@ -192,33 +183,59 @@ impl Shared {
         let core = &mut *guard;
         let timer_work = core.clock.set_alarm(core.state.next_deadline());
         let former = core.clock.take_former();
-        let wakers = core.state.take_wakers();
+        let wakeups = core.state.take_wakeups();
         let trace = Trace::take(&mut core.state);
         drop(guard);
 
         trace.emit();
-        wakers.for_each(wake);
-        former
-            .into_iter()
-            .filter_map(|former| former.timer_task)
-            .for_each(wake);
+        let former_timers = former.into_iter().filter_map(|former| former.timer_task);
+        (wakeups.into_iter().chain(former_timers)).for_each(Wakeup::wake);
         match timer_work {
             Some(TimerWork::Start(followed)) => timer::start(self, followed),
-            Some(TimerWork::Wake(waker)) => wake(waker),
+            Some(TimerWork::Wake(wakeup)) => wakeup.wake(),
             None => {}
         }
+    }
+}
+
+impl timer::Owner for Shared {
+    fn order(self: Arc<Self>, followed: &Arc<Followed>, waking: Waking) -> Option<TimerOrder> {
+        let read = |Core { state, clock }: &mut Core| {
+            (clock.follows(Some(followed))).then(|| clock.timer_order(state.next_deadline()))
+        };
+        match waking {
+            Waking::Alarm => self.housekeep(read),
+            // This leaves the clock alone, or real time would count between paused runtimes.
+            Waking::Change => read(&mut self.lock()),
+        }
+    }
+
+    fn timer_ended(self: Arc<Self>, followed: &Arc<Followed>) {
+        let is_current = self.lock().clock.follows(Some(followed));
+        let needs_successor = is_current && followed.id != RuntimeId::Fallback;
+        let Some(locator) = self.timing.locator().filter(|_| needs_successor) else {
+            return;
+        };
+        let runtime = locator.fallback();
+        let next = Followed {
+            id: RuntimeId::Fallback,
+            replaces_paused: is_paused(&*followed.runtime),
+            origin: runtime.now(),
+            runtime,
+        };
+        self.housekeep(|core| {
+            if core.clock.follows(Some(followed)) {
+                core.clock.fall_back(next);
+            }
+        });
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
         let core = self.core.get_mut().unwrap_or_else(PoisonError::into_inner);
-        core.clock.take_timer_waker().into_iter().for_each(wake);
+        if let Some(timer_task) = core.clock.take_timer_wakeup() {
+            timer_task.wake();
+        }
     }
-}
-
-/// A waker's panic is its own task's trouble. It must not cost the others their wake-ups, nor end
-/// the call that happened to run it.
-fn wake(waker: Waker) {
-    let _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
 }

@@ -34,10 +34,6 @@ mod imp {
     pub(in crate::memory) struct Trace(Vec<Event>);
 
     impl Trace {
-        pub fn is_open(state: &State) -> bool {
-            state.is_tracing()
-        }
-
         pub fn take(state: &mut State) -> Self {
             Self(state.end_trace())
         }
@@ -80,10 +76,6 @@ mod imp {
     pub(in crate::memory) struct Trace;
 
     impl Trace {
-        pub fn is_open(_: &State) -> bool {
-            false
-        }
-
         pub fn take(_: &mut State) -> Self {
             Self
         }

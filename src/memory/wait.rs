@@ -1,12 +1,14 @@
 //! Waiting for the backend to reach a condition.
 //!
-//! A wait looks, and under the same lock puts itself down as asleep. The state machine wakes it
-//! when a change concerns it, so no change can fall between the look and the sleep.
+//! A wait looks, and under the same lock starts to listen. The state machine notifies it when a
+//! change concerns it, so no change can fall between the look and the sleep.
 
-use std::future::poll_fn;
+use std::future::pending;
+use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
 use std::time::Duration;
+
+use futures::future::{Either, OptionFuture, select};
 
 use super::patience::{Patience, Stall};
 use super::report::{self, Ending, Time, Wait};
@@ -125,25 +127,24 @@ impl MemoryBackend {
         };
         let survey = || {
             let mut survey = watch.survey();
-            survey.attempts += other_progress();
+            survey.steps += other_progress();
             survey
         };
         let mut patience = Patience::new(self.shared.wait_timeout, survey());
-        let ending = poll_fn(|cx| {
-            loop {
-                let look = self.shared.lock().state.look(id);
-                match look {
-                    Look::Runaway(comebacks) => return Poll::Ready(Ending::Runaway(*comebacks)),
-                    Look::Panicked(panic) => return Poll::Ready(Ending::Panicked(*panic)),
-                    _ => {}
-                }
-                if let Poll::Ready(stall) = patience.poll(cx, survey) {
-                    return Poll::Ready(watch.timed_out(stall));
-                }
-                ready!(watch.poll_change(cx));
+        let ending = loop {
+            let look = self.shared.lock().state.look(id);
+            let changed = match look {
+                Look::Runaway(comebacks) => break Ending::Runaway(*comebacks),
+                Look::Panicked(panic) => break Ending::Panicked(*panic),
+                Look::Sleep(changed) => changed,
+                Look::Reached | Look::Jump(_) => unreachable!("this wait has no goal"),
+            };
+            if let Either::Left((stall, _)) = select(pin!(patience.run_out(survey)), changed).await
+            {
+                break watch.timed_out(stall);
             }
-        });
-        self.stuck(&target, &ending.await)
+        };
+        self.stuck(&target, &ending)
     }
 
     #[track_caller]
@@ -183,25 +184,28 @@ impl MemoryBackend {
         let mut stall = None;
 
         let ending = loop {
-            match watch.look() {
+            let changed = match watch.look() {
                 Look::Panicked(panic) => break Ending::Panicked(*panic),
                 Look::Reached => return Ok(()),
                 _ if condition() => return Ok(()),
                 Look::Runaway(comebacks) => break Ending::Runaway(*comebacks),
-                Look::Jump(_) | Look::Asleep => {}
-            }
+                Look::Jump(_) => None,
+                Look::Sleep(changed) => Some(changed),
+            };
             if let Some(stall) = stall {
                 break watch.timed_out(stall);
             }
             // Made on first need, because it starts the timer thread of `futures-timer`.
             patience = patience.or_else(|| Some(Patience::new(timeout?, watch.survey())));
-            stall = poll_fn(
-                |cx| match patience.as_mut().map(|p| p.poll(cx, || watch.survey())) {
-                    Some(Poll::Ready(stall)) => Poll::Ready(Some(stall)),
-                    _ => watch.poll_change(cx).map(|()| None),
-                },
-            )
-            .await;
+            let run_out = pin!(async {
+                match &mut patience {
+                    Some(patience) => patience.run_out(|| watch.survey()).await,
+                    None => pending().await,
+                }
+            });
+            if let Either::Left((ran_out, _)) = select(run_out, OptionFuture::from(changed)).await {
+                stall = Some(ran_out);
+            }
             yield_now().await;
         };
         Err(self.stuck(&target, &ending))
@@ -271,21 +275,10 @@ impl<'a> Watch<'a> {
     fn survey(&self) -> Survey {
         self.shared.lock().state.survey(self.id)
     }
-
-    fn poll_change(&self, cx: &Context<'_>) -> Poll<()> {
-        let mut core = self.shared.lock();
-        if !core.state.is_asleep(self.id) {
-            return Poll::Ready(());
-        }
-        let replaced = core.state.register_watch(self.id, cx.waker());
-        drop(core);
-        drop(replaced);
-        Poll::Pending
-    }
 }
 
 impl Drop for Watch<'_> {
     fn drop(&mut self) {
-        let _dropped_outside_the_lock = self.shared.lock().state.end_watch(self.id);
+        self.shared.lock().state.end_watch(self.id);
     }
 }

@@ -57,6 +57,10 @@ impl Backlog {
     pub fn put_back(&mut self, mut queued: Queued) {
         queued.redelivered = true;
         let level = self.make_room(queued.rank);
+        debug_assert!(
+            (level.fresh.front()).is_none_or(|next| queued.arrival < next.arrival),
+            "a message overtook an older one"
+        );
         level.returned.insert(queued.arrival, queued);
     }
 
@@ -65,10 +69,7 @@ impl Backlog {
             empty.rank = rank;
         }
         self.len += 1;
-        let found = match &self.levels[..] {
-            [only] if only.rank == rank => Ok(0),
-            levels => levels.binary_search_by_key(&rank, |level| level.rank),
-        };
+        let found = self.levels.binary_search_by_key(&rank, |level| level.rank);
         let index = found.unwrap_or_else(|index| {
             let (returned, fresh) = Default::default();
             self.levels.insert(

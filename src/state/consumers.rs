@@ -9,9 +9,9 @@ use async_lock::{Semaphore, SemaphoreGuardArc};
 use slab::Slab;
 use slotmap::{SecondaryMap, SlotMap};
 
-use super::backlog::{Backlog, Queued};
+use super::backlog::Queued;
 use super::ids::{ClientId, ConsumerId, Mark, MessageId, QueueId};
-use super::wakers::{Wakers, register};
+use super::wakeups::Wakeup;
 
 /// Names a delivery that a stream has yielded.
 #[derive(Clone, Copy)]
@@ -78,6 +78,7 @@ struct Consumer {
 impl Consumer {
     /// Goes to the back of the line, if it has room.
     fn line_up(&mut self, id: ConsumerId, line: &mut Line) {
+        debug_assert!(self.reserved.is_none(), "a consumer lined up twice");
         self.reserved = self.prefetch.try_acquire_arc();
         if self.reserved.is_some() {
             line.turns.push_back(id);
@@ -91,6 +92,12 @@ struct Line {
     /// Those that have room, next to be served first. Some may have ended since.
     turns: VecDeque<ConsumerId>,
     members: BTreeSet<ConsumerId>,
+}
+
+/// A consumer's right to its queue's next message.
+pub(super) struct Turn {
+    pub consumer: ConsumerId,
+    permit: SemaphoreGuardArc,
 }
 
 /// The answer to a stream's poll.
@@ -177,37 +184,28 @@ impl Consumers {
         )
     }
 
-    /// Gives pending messages to the consumers that have room, in turn.
-    pub fn dispatch(
-        &mut self,
-        queue: QueueId,
-        backlog: &mut Backlog,
-        at: Moment,
-        wakers: &mut Wakers,
-        mut served: impl FnMut(ConsumerId, MessageId),
-    ) {
-        let Some(line) = self.lines.get_mut(queue) else {
-            return;
-        };
-        while backlog.len() > 0 {
-            let Some(id) = line.turns.pop_front() else {
-                break;
-            };
-            let Some(consumer) = self.consumers.get_mut(id) else {
-                continue;
-            };
-            let Some(permit) = consumer.reserved.take() else {
-                continue;
-            };
-            if consumer.unread.is_empty() {
-                consumer.unread_since = at.mark;
-                wakers.add(consumer.waker.take());
-            }
-            let queued = backlog.pop().expect("the backlog is not empty");
-            served(id, queued.message);
-            consumer.unread.push_back(InFlight { queued, permit });
-            consumer.line_up(id, line);
+    /// Takes the next consumer that has room out of the line. The caller must serve it.
+    pub fn next_turn(&mut self, queue: QueueId) -> Option<Turn> {
+        let line = self.lines.get_mut(queue)?;
+        std::iter::from_fn(|| line.turns.pop_front()).find_map(|consumer| {
+            let permit = self.consumers.get_mut(consumer)?.reserved.take()?;
+            Some(Turn { consumer, permit })
+        })
+    }
+
+    pub fn serve(&mut self, turn: Turn, queued: Queued, mark: Mark) -> Option<Wakeup> {
+        let Turn {
+            consumer: id,
+            permit,
+        } = turn;
+        let consumer = &mut self.consumers[id];
+        debug_assert!(consumer.ended.is_none(), "an ended stream was served");
+        if consumer.unread.is_empty() {
+            consumer.unread_since = mark;
         }
+        consumer.unread.push_back(InFlight { queued, permit });
+        consumer.line_up(id, &mut self.lines[consumer.queue]);
+        consumer.waker.take().map(Wakeup::Stream)
     }
 
     pub fn poll(
@@ -223,7 +221,7 @@ impl Consumers {
         let Some(in_flight) = consumer.unread.pop_front() else {
             return match &consumer.ended {
                 Some(ending) => Polled::Ended(ending.clone()),
-                None => Polled::Empty(register(&mut consumer.waker, waker)),
+                None => Polled::Empty(consumer.waker.replace(waker.clone())),
             };
         };
         let queued = in_flight.queued;
@@ -283,14 +281,14 @@ impl Consumers {
         &mut self,
         id: ConsumerId,
         ending: Ending,
-        wakers: &mut Wakers,
+        wakeups: &mut Vec<Wakeup>,
     ) -> Vec<Queued> {
         let consumer = &mut self.consumers[id];
         if consumer.ended.is_none() || matches!(ending, Ending::Closed) {
             consumer.ended = Some(ending);
         }
         consumer.reserved = None;
-        wakers.add(consumer.waker.take());
+        wakeups.extend(consumer.waker.take().map(Wakeup::Stream));
         let unread = std::mem::take(&mut consumer.unread);
         unread.into_iter().map(|unread| unread.queued).collect()
     }
@@ -316,6 +314,10 @@ impl Consumers {
 
     fn remove(&mut self, id: ConsumerId) {
         let consumer = self.consumers.remove(id).expect("it had a handle");
+        debug_assert!(
+            consumer.unread.is_empty() && consumer.unsettled.is_empty(),
+            "a consumer took messages with it"
+        );
         if let Some(own) = self.clients.get_mut(&consumer.client) {
             own.remove(&id);
             if own.is_empty() {

@@ -67,6 +67,20 @@ pub enum EventKind {
 }
 
 impl EventKind {
+    pub(super) fn ends_job(self) -> bool {
+        use EventKind::*;
+        matches!(
+            self,
+            Succeeded | DeadLettered | Abandoned | Dropped | Purged
+        )
+    }
+
+    /// A job can outlive its message, since a retry or a deferral carries it on in another.
+    pub(super) fn ends_message(self) -> bool {
+        use EventKind::*;
+        self.ends_job() || matches!(self, Retried | Deferred | Redriven | Discarded)
+    }
+
     pub(crate) fn label(self) -> &'static str {
         match self {
             Self::Published => "published",

@@ -1,12 +1,13 @@
 //! The queue state machine. It has no clock, no executor and nothing async.
 //!
 //! The driver tells it the time with [`State::advance_to`], makes one call, and then collects the
-//! wakers to run and the next deadline. Each call leaves dispatch complete: no queue has both a
+//! wake-ups and the next deadline. Each call leaves dispatch complete: no queue has both a
 //! pending message and a consumer with room.
 //!
-//! [`State`] is in `machine`. It joins the parts beside it, which know nothing of one another.
+//! [`State`] is in `machine`. It joins the parts beside it, none of which calls another.
 
 mod backlog;
+mod comebacks;
 mod connections;
 mod consumers;
 mod event;
@@ -20,8 +21,10 @@ mod stats;
 #[cfg(test)]
 mod tests;
 mod timers;
-mod wakers;
+mod wakeups;
+mod watches;
 
+pub(crate) use self::comebacks::Comebacks;
 pub(crate) use self::consumers::Redelivery;
 pub use self::event::{Event, EventKind};
 pub(crate) use self::event::{clock_time, job_label};
@@ -30,7 +33,7 @@ pub use self::fault::{Fault, InjectedFault, Op};
 pub(crate) use self::ids::{ClientId, ConsumerId, Mark, WatchId};
 #[cfg(feature = "dashboard")]
 pub(crate) use self::journal::Glance;
-pub(crate) use self::journal::{Comebacks, Goal, Listed, Scope, Target};
+pub(crate) use self::journal::Listed;
 pub(crate) use self::machine::{
     Administered, Caller, Delivered, Dropped, HandlerPanic, Look, Next, NextDue, QueueSnapshot,
     QueueView, Settings, Settle, Snapshot, State, Submission, Survey,
@@ -39,4 +42,5 @@ pub(crate) use self::machine::{
 pub(crate) use self::machine::{Place, Placed, QueueSummary, Section, Summary};
 pub use self::stats::{QueueStats, Scheduled};
 pub(crate) use self::timers::Purpose;
-pub(crate) use self::wakers::register;
+pub(crate) use self::wakeups::{Signal, Wakeup};
+pub(crate) use self::watches::{Goal, Scope, Target};

@@ -99,9 +99,13 @@ impl Queues {
         id
     }
 
-    /// It must be empty, and its shifts taken.
     pub fn remove(&mut self, id: QueueId) {
         let queue = self.queues.remove(id).expect("the queue exists");
+        debug_assert_eq!(queue.load.total(), 0, "a queue took messages with it");
+        debug_assert!(
+            queue.shifted_from.is_none(),
+            "the waits missed its last shift"
+        );
         self.ids.remove(&*queue.name);
     }
 
@@ -139,9 +143,9 @@ impl Queues {
         &self.queues[id].backlog
     }
 
-    /// What is taken from here is still active, until [`Self::message_left`].
-    pub fn backlog_mut(&mut self, id: QueueId) -> &mut Backlog {
-        &mut self.queues[id].backlog
+    /// The message stays active, until [`Self::message_left`].
+    pub fn take_pending(&mut self, id: QueueId) -> Option<Queued> {
+        self.queues[id].backlog.pop()
     }
 
     pub fn consumers(&self, id: QueueId) -> usize {

@@ -30,9 +30,7 @@ fn take(state: &mut State, consumer: ConsumerId) -> Option<Delivered> {
 }
 
 fn woken(state: &mut State) -> usize {
-    let mut count = 0;
-    state.take_wakers().for_each(|_| count += 1);
-    count
+    state.take_wakeups().len()
 }
 
 #[test]
@@ -143,8 +141,7 @@ fn a_wait_is_woken_only_by_the_change_that_it_waits_for() {
     for scope in [Scope::All, Scope::Named(["a".to_owned()].into())] {
         let goal = Goal::Idle;
         let watch = state.begin_watch(Arc::new(Target { goal, scope }));
-        assert!(matches!(state.look(watch), Look::Asleep));
-        state.register_watch(watch, Waker::noop());
+        assert!(matches!(state.look(watch), Look::Sleep(_)));
     }
 
     for expected in [0, 1] {

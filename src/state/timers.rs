@@ -159,6 +159,12 @@ impl Timers {
         result
     }
 
+    pub fn count(&self, queue: QueueId) -> usize {
+        self.queues
+            .get(queue)
+            .map_or(0, |timers| timers.waiting.len())
+    }
+
     pub fn deferrals(&self, queue: QueueId) -> usize {
         self.queues.get(queue).map_or(0, |timers| timers.deferrals)
     }

@@ -14,6 +14,7 @@ use crate::state::ids::MessageId;
 const MILESTONES_KEPT: usize = 20;
 
 /// What few events have.
+#[derive(Clone)]
 pub(in crate::state) enum Detail {
     Delay(Duration),
     Reason(Cow<'static, str>),

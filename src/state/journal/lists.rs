@@ -40,6 +40,7 @@ pub(crate) enum Listed {
 
 #[derive(Default)]
 pub(super) struct Lists {
+    pub accepted: usize,
     pub published: List,
     pub acked: List,
     pub succeeded: List,

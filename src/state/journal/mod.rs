@@ -1,29 +1,23 @@
-//! All that is remembered of a run: envelopes, history, lists, and what the waits need.
+//! All that is remembered of a run: the envelopes, the history, and each queue's lists.
 //!
 //! A message is stored by [`Journal::accept`], and lives until [`Journal::record`] is given an event
 //! that ends it. No other part counts references, so none can leak one.
 
 #[cfg(feature = "dashboard")]
 mod browse;
-mod comebacks;
 mod dead_letters;
 mod history;
 mod lists;
 mod store;
-mod watches;
 
 use std::borrow::Cow;
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::Duration;
 
 use slotmap::SecondaryMap;
 
 #[cfg(feature = "dashboard")]
 pub(crate) use self::browse::Glance;
-pub(super) use self::comebacks::Blame;
-pub(crate) use self::comebacks::Comebacks;
-use self::comebacks::Tallies;
 use self::dead_letters::DeadLetter;
 pub(super) use self::history::Detail;
 pub(crate) use self::history::Milestone;
@@ -31,13 +25,10 @@ use self::history::{History, event};
 pub(crate) use self::lists::Listed;
 use self::lists::Lists;
 use self::store::Store;
-pub(crate) use self::watches::{Goal, Scope, Target};
-pub(super) use self::watches::{Outlook, Verdict, Watches};
+use super::comebacks::Origin;
 use super::event::{Event, EventKind};
-use super::ids::{Mark, MessageId, QueueId, WatchId};
-use super::queues::Progress;
+use super::ids::{Mark, MessageId, QueueId};
 use super::stats::QueueStats;
-use super::wakers::Wakers;
 use crate::{Envelope, Select};
 
 /// An event, as it is given to the journal.
@@ -49,13 +40,6 @@ pub(super) struct Entry {
     pub detail: Option<Detail>,
 }
 
-/// A delivery that ends with its job still to do.
-pub(super) struct Comeback {
-    /// The message that carries the job on: the same one, if it is put back.
-    pub successor: MessageId,
-    pub blame: Blame,
-}
-
 #[derive(Default)]
 pub(super) struct Journal {
     limit: usize,
@@ -65,11 +49,6 @@ pub(super) struct Journal {
     finished: usize,
     /// `Some` while a subscriber wants the events.
     untraced: Option<Vec<Event>>,
-    watches: Watches,
-    tallies: Tallies,
-    mark: Mark,
-    /// Whether the waits have yet to hear of something.
-    changed: bool,
 }
 
 impl Journal {
@@ -90,7 +69,6 @@ impl Journal {
         if let Some(lists) = self.lists.remove(queue) {
             lists.release(&mut self.store);
         }
-        self.changed = true;
     }
 
     /// Each of these lives again, until an event ends it.
@@ -98,9 +76,15 @@ impl Journal {
         self.lists[queue].dead_letters.take(which)
     }
 
-    pub fn accept(&mut self, envelope: &Envelope, queue_name: &Arc<String>) -> MessageId {
-        self.store
-            .insert(envelope, Arc::clone(queue_name), self.mark)
+    pub fn accept(
+        &mut self,
+        envelope: &Envelope,
+        queue: QueueId,
+        queue_name: &Arc<String>,
+        mark: Mark,
+    ) -> MessageId {
+        self.lists[queue].accepted += 1;
+        self.store.insert(envelope, Arc::clone(queue_name), mark)
     }
 
     /// The one way to record an event. Its kind decides which lists the message joins, and whether
@@ -141,41 +125,20 @@ impl Journal {
             Purged => lists.purged += 1,
             Released | Delivered | Requeued | Faulted | Redriven | Discarded => {}
         }
-        let finishes_job = matches!(
-            kind,
-            Succeeded | DeadLettered | Abandoned | Dropped | Purged
-        );
-        lists.finished += usize::from(finishes_job);
-        self.finished += usize::from(finishes_job);
-        if finishes_job || matches!(kind, Retried | Deferred | Redriven | Discarded) {
-            // The history takes over the reference that `accept` made.
-            self.tallies.forget(message);
-        } else {
+        lists.finished += usize::from(kind.ends_job());
+        self.finished += usize::from(kind.ends_job());
+        // The last event of a message takes over the reference that `accept` made.
+        if !kind.ends_message() {
             self.store.retain(message);
         }
         self.push_event(at, kind, message, detail);
     }
 
-    /// Records an event with which a job comes back, and counts that for the waits.
-    pub fn record_comeback(&mut self, entry: Entry, comeback: Comeback, wakers: &mut Wakers) {
-        if !self.watches.is_empty() {
-            let envelope = self.store.envelope(entry.message);
-            let latest = event(entry.at, entry.kind, envelope, entry.detail.as_ref());
-            let origin = self.store.origin(entry.message);
-            let tally =
-                (self.tallies).count(entry.message, origin, latest, comeback.blame, self.mark);
-            if tally.may_be_runaway() {
-                self.watches.check_runaway(tally, wakers);
-            }
-            let attempt = self.store.origin(comeback.successor).attempt;
-            (self.tallies).pass_on(entry.message, entry.queue, comeback.successor, attempt);
-        }
-        self.record(entry);
-    }
-
     /// Records a failed call. Its message may have ended, or never have been accepted.
     pub fn record_fault(&mut self, at: Duration, envelope: &Envelope, summary: String) {
-        let copy = self.accept(envelope, &Arc::new(envelope.queue.clone()));
+        let copy = self
+            .store
+            .insert(envelope, Arc::new(envelope.queue.clone()), Mark::END);
         self.push_event(at, EventKind::Faulted, copy, Detail::reason(summary));
     }
 
@@ -199,27 +162,15 @@ impl Journal {
         if let Some(evicted) = self.history.evict(self.limit) {
             self.store.release(evicted);
         }
-        self.changed = true;
     }
 
     pub fn record_milestone(&mut self, at: Duration, text: impl Into<Cow<'static, str>>) {
         self.history.push_milestone(at, text.into());
-        self.changed = true;
-    }
-
-    /// For a change that leaves no record.
-    pub fn note_change(&mut self) {
-        self.changed = true;
     }
 
     #[cfg(feature = "tracing")]
     pub fn begin_trace(&mut self) {
         self.untraced.get_or_insert_default();
-    }
-
-    #[cfg(feature = "tracing")]
-    pub fn is_tracing(&self) -> bool {
-        self.untraced.is_some()
     }
 
     #[cfg(feature = "tracing")]
@@ -232,6 +183,20 @@ impl Journal {
 impl Journal {
     pub fn envelope(&self, message: MessageId) -> Envelope {
         self.store.envelope(message)
+    }
+
+    pub fn event(
+        &self,
+        at: Duration,
+        kind: EventKind,
+        message: MessageId,
+        detail: Option<&Detail>,
+    ) -> Event {
+        event(at, kind, self.envelope(message), detail)
+    }
+
+    pub fn origin(&self, message: MessageId) -> Origin {
+        self.store.origin(message)
     }
 
     pub fn priority(&self, message: MessageId) -> u8 {
@@ -258,6 +223,20 @@ impl Journal {
         self.lists[queue].stats()
     }
 
+    /// How many of the queue's messages have had no event that ends them.
+    pub fn unended(&self, queue: QueueId) -> usize {
+        let lists = &self.lists[queue];
+        let QueueStats {
+            acked,
+            dead_lettered,
+            abandoned,
+            dropped,
+            purged,
+            ..
+        } = lists.stats();
+        lists.accepted - (acked + dead_lettered + abandoned + dropped + purged)
+    }
+
     /// How many jobs have come to an end, on one queue or on all.
     pub fn finished(&self, queue: Option<QueueId>) -> usize {
         queue.map_or(self.finished, |queue| self.lists[queue].finished)
@@ -278,65 +257,5 @@ impl Journal {
     #[cfg(test)]
     pub fn stored_envelopes(&self) -> usize {
         self.store.len()
-    }
-}
-
-/// # Waits
-impl Journal {
-    pub fn mark(&self) -> Mark {
-        self.mark
-    }
-
-    pub fn next_mark(&mut self) -> Mark {
-        self.mark.0 += 1;
-        self.mark
-    }
-
-    pub fn watches(&self) -> &Watches {
-        &self.watches
-    }
-
-    pub fn watches_mut(&mut self) -> &mut Watches {
-        &mut self.watches
-    }
-
-    pub fn begin_watch(
-        &mut self,
-        target: Arc<Target>,
-        progress_of: impl Fn(&str) -> Progress,
-    ) -> WatchId {
-        let began = self.next_mark();
-        self.watches.begin(target, began, progress_of)
-    }
-
-    pub fn end_watch(&mut self, id: WatchId) -> Option<Waker> {
-        let waker = self.watches.end(id);
-        if self.watches.is_empty() {
-            self.tallies.clear();
-        }
-        waker
-    }
-
-    /// Wakes the waits that the changes since the last review concern.
-    pub fn review(&mut self, outlook: Outlook, wakers: &mut Wakers) {
-        if std::mem::take(&mut self.changed) {
-            self.watches.review(outlook, wakers);
-        }
-    }
-
-    /// How many new attempts the jobs that were there when the wait began have reached.
-    pub fn new_attempts(&self, id: WatchId, includes: impl Fn(QueueId) -> bool) -> usize {
-        self.tallies.new_attempts(self.watches.began(id), includes)
-    }
-
-    /// The unfinished job of the wait's queues that has come back most often during it.
-    pub fn most_comebacks(&self, id: WatchId) -> Option<Comebacks> {
-        let (scope, began) = (self.watches.scope(id), self.watches.began(id));
-        (self
-            .tallies
-            .iter()
-            .filter(|tally| scope.includes(tally.queue())))
-        .filter_map(|tally| tally.since(began))
-        .max_by_key(|comebacks| comebacks.count)
     }
 }

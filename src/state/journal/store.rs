@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use slab::Slab;
 
-use super::comebacks::Origin;
+use crate::state::comebacks::Origin;
 use crate::state::ids::{Mark, MessageId};
 use crate::{Bytes, Envelope, Uuid};
 

@@ -72,16 +72,10 @@ impl Administered<'_> {
         self.discard_because(Select::All, Some(DELETED));
         let Self { state, queue } = self;
         let ending = Ending::QueueDeleted(Arc::clone(state.queues.name(queue)));
+        let purged = Outcome::Ended(EventKind::Purged, Detail::reason(DELETED));
         for consumer in state.consumers.remove_queue(queue) {
-            if state.consumers.is_open(consumer) {
-                state.queues.consumer_left(queue);
-            }
-            let unsettled = state.consumers.revoke(consumer, ending.clone());
-            let unread = (state.consumers).end_stream(consumer, ending.clone(), &mut state.wakers);
-            for queued in unsettled.into_iter().chain(unread) {
-                let outcome = Outcome::Ended(EventKind::Purged, Detail::reason(DELETED));
-                state.end_delivery(Delivery { queue, queued }, outcome);
-            }
+            state.revoke(consumer, ending.clone(), purged.clone());
+            state.end_stream(consumer, ending.clone(), purged.clone());
         }
         for message in state.timers.remove_queue(queue) {
             state.queues.delay_ended(queue);
@@ -91,6 +85,7 @@ impl Administered<'_> {
         state.take_stock();
         state.queues.remove(queue);
         state.journal.remove_queue(queue);
+        state.watches.note_change();
     }
 
     fn discard_because(&mut self, which: Select, reason: Option<&'static str>) -> usize {
@@ -105,7 +100,7 @@ impl Administered<'_> {
     fn purge_because(&mut self, reason: Option<&'static str>) -> usize {
         let queue = self.queue;
         let count = self.state.queues.backlog(queue).len();
-        while let Some(queued) = self.state.queues.backlog_mut(queue).pop() {
+        while let Some(queued) = self.state.queues.take_pending(queue) {
             let outcome = Outcome::Ended(EventKind::Purged, reason.and_then(Detail::reason));
             self.state.end_delivery(Delivery { queue, queued }, outcome);
         }

@@ -2,7 +2,7 @@
 
 use std::task::Waker;
 
-use super::core::{Caller, State};
+use super::core::{Caller, Outcome, State};
 use crate::state::consumers::{DeliveryTag, Ending, Polled, Redelivery};
 use crate::state::event::EventKind;
 use crate::state::fault::Op;
@@ -50,7 +50,7 @@ impl State {
         let consumer = self.consumers.add(caller.client, queue, config.prefetch);
         self.queues.consumer_entered(queue);
         self.dispatch(queue);
-        self.journal.note_change();
+        self.watches.note_change();
         let Some(failure) = failure else {
             return Ok(Some(consumer));
         };
@@ -89,7 +89,7 @@ impl State {
 
     pub fn drop_stream(&mut self, consumer: ConsumerId) {
         if self.consumers.is_open(consumer) {
-            self.end_stream(consumer, Ending::Closed, "stream dropped");
+            self.end_stream(consumer, Ending::Closed, Outcome::Unread("stream dropped"));
             self.dispatch(self.consumers.queue(consumer));
         }
         self.consumers.drop_handle(consumer);

@@ -3,18 +3,19 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use super::wait::HandlerPanic;
+use crate::state::comebacks::{Blame, Tallies};
 use crate::state::connections::Connections;
 use crate::state::consumers::{Consumers, Delivery, Moment};
-use crate::state::event::EventKind;
+use crate::state::event::{Event, EventKind};
 use crate::state::fault::{Fault, Mode};
 use crate::state::faults::Faults;
 use crate::state::ids::{ClientId, MessageId, QueueId};
-use crate::state::journal::{Blame, Comeback, Detail, Entry, Journal};
+use crate::state::journal::{Detail, Entry, Journal};
 use crate::state::queues::Queues;
 use crate::state::timers::Timers;
-use crate::state::wakers::Wakers;
-use crate::{Error, Result};
+use crate::state::wakeups::Wakeup;
+use crate::state::watches::Watches;
+use crate::{Envelope, Error, Result};
 
 /// The builder's choices that the state machine acts on.
 #[derive(Clone, Copy, Debug, Default)]
@@ -43,7 +44,15 @@ impl From<ClientId> for Caller {
     }
 }
 
+/// The first panic of a handler, on a backend that fails on one.
+#[derive(Clone)]
+pub(crate) struct HandlerPanic {
+    pub job: Envelope,
+    pub message: String,
+}
+
 /// How a message stops being in flight.
+#[derive(Clone)]
 pub(super) enum Outcome {
     /// It ends with this event.
     Ended(EventKind, Option<Detail>),
@@ -74,7 +83,9 @@ pub(crate) struct State {
     pub(super) timers: Timers,
     pub(super) faults: Faults,
     pub(super) journal: Journal,
-    pub(super) wakers: Wakers,
+    pub(super) watches: Watches,
+    pub(super) tallies: Tallies,
+    pub(super) wakeups: Vec<Wakeup>,
     pub(super) panic: Option<Box<HandlerPanic>>,
 }
 
@@ -89,7 +100,9 @@ impl State {
             timers: Timers::new(settings.ack_timeout),
             faults: Faults::default(),
             journal: Journal::new(settings.history_limit),
-            wakers: Wakers::default(),
+            watches: Watches::default(),
+            tallies: Tallies::default(),
+            wakeups: Vec::new(),
             panic: None,
         }
     }
@@ -106,11 +119,6 @@ impl State {
     #[cfg(feature = "tracing")]
     pub fn begin_trace(&mut self) {
         self.journal.begin_trace();
-    }
-
-    #[cfg(feature = "tracing")]
-    pub fn is_tracing(&self) -> bool {
-        self.journal.is_tracing()
     }
 
     #[cfg(feature = "tracing")]
@@ -138,8 +146,13 @@ impl State {
     pub(super) fn moment(&self) -> Moment {
         Moment {
             now: self.now,
-            mark: self.journal.mark(),
+            mark: self.watches.mark(),
         }
+    }
+
+    pub(super) fn store(&mut self, queue: QueueId, envelope: &Envelope) -> MessageId {
+        let name = self.queues.name(queue);
+        (self.journal).accept(envelope, queue, name, self.watches.mark())
     }
 
     pub(super) fn record(
@@ -149,65 +162,93 @@ impl State {
         message: MessageId,
         detail: Option<Detail>,
     ) {
-        let at = self.now;
+        if kind.ends_message() {
+            self.tallies.forget(message);
+        }
         self.journal.record(Entry {
-            at,
+            at: self.now,
             kind,
             queue,
             message,
             detail,
         });
+        self.watches.note_change();
     }
 
+    pub(super) fn record_milestone(&mut self, text: impl Into<Cow<'static, str>>) {
+        self.journal.record_milestone(self.now, text);
+        self.watches.note_change();
+    }
+
+    /// Gives pending messages to the consumers that have room, in turn.
     pub(super) fn dispatch(&mut self, queue: QueueId) {
-        let at = self.moment();
-        let backlog = self.queues.backlog_mut(queue);
-        let served = |consumer, message| self.timers.start_ack_timer(consumer, message, at.now);
-        (self.consumers).dispatch(queue, backlog, at, &mut self.wakers, served);
+        while self.queues.backlog(queue).len() > 0 {
+            let Some(turn) = self.consumers.next_turn(queue) else {
+                return;
+            };
+            let queued = self.queues.take_pending(queue).expect("one is pending");
+            (self.timers).start_ack_timer(turn.consumer, queued.message, self.now);
+            let wakeup = self.consumers.serve(turn, queued, self.watches.mark());
+            self.wakeups.extend(wakeup);
+        }
     }
 
     /// The one way for a message to stop being in flight. The caller dispatches afterwards.
     pub(super) fn end_delivery(&mut self, delivery: Delivery, outcome: Outcome) {
         let Delivery { queue, queued } = delivery;
-        let (at, message) = (self.now, queued.message);
-        let entry = |kind, detail| Entry {
-            at,
-            kind,
-            queue,
-            message,
-            detail,
-        };
+        let message = queued.message;
         self.timers.stop_ack_timer(message);
-        let (journal, wakers) = (&mut self.journal, &mut self.wakers);
-        match outcome {
-            Outcome::Ended(kind, detail) => {
-                journal.record(entry(kind, detail));
-                self.queues.message_left(queue);
-            }
+        let (kind, detail, comeback) = match outcome {
+            Outcome::Ended(kind, detail) => (kind, detail, None),
             Outcome::Replaced {
                 kind,
                 detail,
                 successor,
-            } => {
-                let comeback = Comeback {
-                    successor,
-                    blame: Blame::Other,
-                };
-                journal.record_comeback(entry(kind, detail), comeback, wakers);
-                self.queues.message_left(queue);
-            }
+            } => (kind, detail, Some((successor, Blame::Other))),
             Outcome::PutBack(detail, blame) => {
-                let comeback = Comeback {
-                    successor: message,
-                    blame,
-                };
-                journal.record_comeback(entry(EventKind::Requeued, detail), comeback, wakers);
-                self.queues.put_back(queue, queued);
+                (EventKind::Requeued, detail, Some((message, blame)))
             }
-            Outcome::Unread(reason) => {
-                journal.record(entry(EventKind::Requeued, Detail::reason(reason)));
-                self.queues.put_back(queue, queued);
-            }
+            Outcome::Unread(reason) => (EventKind::Requeued, Detail::reason(reason), None),
+        };
+        // Only a wait has a use for the count.
+        if let Some((successor, blame)) = comeback.filter(|_| !self.watches.is_empty()) {
+            let latest = self.journal.event(self.now, kind, message, detail.as_ref());
+            self.count_comeback(delivery, latest, successor, blame);
         }
+        self.record(kind, queue, message, detail);
+        match kind {
+            EventKind::Requeued => self.queues.put_back(queue, queued),
+            _ => self.queues.message_left(queue),
+        }
+        debug_assert!(
+            self.is_conserved(queue),
+            "a message was lost or counted twice"
+        );
+    }
+
+    /// `successor` carries the job on. It is the same message, if that is put back.
+    fn count_comeback(
+        &mut self,
+        ended: Delivery,
+        latest: Event,
+        successor: MessageId,
+        blame: Blame,
+    ) {
+        let (message, mark) = (ended.queued.message, self.watches.mark());
+        let origin = self.journal.origin(message);
+        let tally = self.tallies.count(message, origin, latest, blame, mark);
+        if tally.may_be_runaway() {
+            let since = |began| tally.since(began);
+            (self.watches).check_runaway(tally.queue(), since, &mut self.wakeups);
+        }
+        let attempt = self.journal.origin(successor).attempt;
+        (self.tallies).pass_on(message, ended.queue, successor, attempt);
+    }
+
+    /// Whether each message that the queue has accepted is scheduled, active or ended, by the counts
+    /// of three parts that keep them separately.
+    pub(super) fn is_conserved(&self, queue: QueueId) -> bool {
+        let (load, scheduled) = (self.queues.load(queue), self.timers.count(queue));
+        load.scheduled == scheduled && self.journal.unended(queue) == scheduled + load.active
     }
 }

@@ -27,7 +27,7 @@ impl State {
                 };
                 self.queues.declare(queue, config, top_rank);
             }
-            self.journal.note_change();
+            self.watches.note_change();
         }
         failure.map_or(Ok(()), |failure| Err(Error::backend(failure)))
     }

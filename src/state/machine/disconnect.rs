@@ -20,11 +20,10 @@ impl State {
         }
         let consumers = self.consumers.of_client(client);
         if client == ClientId::BACKEND {
-            self.journal
-                .record_milestone(self.now, "the backend is closed");
+            self.record_milestone("the backend is closed");
             // What the streams have yielded can still be settled.
             for consumer in consumers {
-                self.end_stream(consumer, Ending::Closed, "backend closed");
+                self.end_stream(consumer, Ending::Closed, Outcome::Unread("backend closed"));
             }
         } else {
             self.note_about(client, "is closed");
@@ -39,7 +38,7 @@ impl State {
 
     pub fn begin_outage(&mut self) {
         if !self.connections.in_outage() {
-            self.journal.record_milestone(self.now, "an outage begins");
+            self.record_milestone("an outage begins");
         }
         self.connections.begin_outage();
         self.disconnect(ClientId::BACKEND);
@@ -48,13 +47,13 @@ impl State {
     pub fn end_outage(&mut self) {
         self.connections.end_outage();
         if !self.connections.in_outage() {
-            self.journal.record_milestone(self.now, "the outage ends");
+            self.record_milestone("the outage ends");
         }
     }
 
     fn note_about(&mut self, client: ClientId, what: &str) {
         let text = format!("connection {} {what}", client.number());
-        self.journal.record_milestone(self.now, text);
+        self.record_milestone(text);
     }
 
     fn disconnect(&mut self, client: ClientId) {
@@ -70,14 +69,12 @@ impl State {
         reason: &'static str,
     ) {
         for &consumer in consumers {
-            self.end_stream(consumer, ending.clone(), reason);
+            self.end_stream(consumer, ending.clone(), Outcome::Unread(reason));
         }
         let mut served = Vec::new();
         for &consumer in consumers {
+            self.revoke(consumer, ending.clone(), Outcome::put_back(reason));
             let queue = self.consumers.queue(consumer);
-            for queued in self.consumers.revoke(consumer, ending.clone()) {
-                self.end_delivery(Delivery { queue, queued }, Outcome::put_back(reason));
-            }
             served.extend(self.queues.contains(queue).then_some(queue));
         }
         // Only now, so that everything is back in its place before any of it goes out again.
@@ -86,23 +83,23 @@ impl State {
         }
     }
 
-    /// Puts back what the stream has not yielded. Does not dispatch.
-    pub(super) fn end_stream(
-        &mut self,
-        consumer: ConsumerId,
-        ending: Ending,
-        reason: &'static str,
-    ) {
+    /// What the stream has not yielded meets `outcome`. Does not dispatch.
+    pub(super) fn end_stream(&mut self, consumer: ConsumerId, ending: Ending, outcome: Outcome) {
         let queue = self.consumers.queue(consumer);
         if self.consumers.is_open(consumer) {
             self.queues.consumer_left(queue);
-            self.journal.note_change();
+            self.watches.note_change();
         }
-        for queued in self
-            .consumers
-            .end_stream(consumer, ending, &mut self.wakers)
-        {
-            self.end_delivery(Delivery { queue, queued }, Outcome::Unread(reason));
+        for queued in (self.consumers).end_stream(consumer, ending, &mut self.wakeups) {
+            self.end_delivery(Delivery { queue, queued }, outcome.clone());
+        }
+    }
+
+    /// What the stream has yielded meets `outcome`, and can no longer be settled. Does not dispatch.
+    pub(super) fn revoke(&mut self, consumer: ConsumerId, ending: Ending, outcome: Outcome) {
+        let queue = self.consumers.queue(consumer);
+        for queued in self.consumers.revoke(consumer, ending) {
+            self.end_delivery(Delivery { queue, queued }, outcome.clone());
         }
     }
 }

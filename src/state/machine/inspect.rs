@@ -83,6 +83,10 @@ impl<'a> QueueView<'a> {
             journal,
             ..
         } = self.state;
+        debug_assert!(
+            self.state.is_conserved(self.id),
+            "a message was lost or counted twice"
+        );
         let load = queues.load(self.id);
         let (deferred, pending) = (timers.deferrals(self.id), queues.backlog(self.id).len());
         QueueStats {

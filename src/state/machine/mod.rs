@@ -18,9 +18,9 @@ pub(crate) use self::admin::Administered;
 #[cfg(feature = "dashboard")]
 pub(crate) use self::browse::{Place, Placed, QueueSummary, Section, Summary};
 pub(crate) use self::consume::{Delivered, Next};
-pub(crate) use self::core::{Caller, Settings, State};
+pub(crate) use self::core::{Caller, HandlerPanic, Settings, State};
 pub(crate) use self::inspect::QueueView;
 pub(crate) use self::publish::Submission;
 pub(crate) use self::settle::{Dropped, Settle};
 pub(crate) use self::snapshot::{NextDue, QueueSnapshot, Snapshot};
-pub(crate) use self::wait::{HandlerPanic, Look, Survey};
+pub(crate) use self::wait::{Look, Survey};

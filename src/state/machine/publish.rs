@@ -90,7 +90,7 @@ impl State {
             delay,
             purpose,
         } = submission;
-        let message = self.journal.accept(envelope, self.queues.name(queue));
+        let message = self.store(queue, envelope);
         if let Some(delay) = delay.filter(|delay| !delay.is_zero()) {
             self.timers.start(queue, message, purpose, self.now, delay);
             self.queues.delay_began(queue);
@@ -105,6 +105,7 @@ impl State {
     pub(super) fn fail(&mut self, failure: InjectedFault, about: &Envelope) -> Error {
         self.journal
             .record_fault(self.now, about, failure.summary());
+        self.watches.note_change();
         Error::backend(failure)
     }
 }

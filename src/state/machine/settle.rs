@@ -4,12 +4,13 @@ use super::consume::Delivered;
 use super::core::{Outcome, State};
 use super::publish::Submission;
 use crate::admin::INTERRUPTIONS_HEADER;
+use crate::state::comebacks::Blame;
 use crate::state::consumers::{Delivery, DeliveryTag, Ending};
 use crate::state::event::EventKind;
 use crate::state::fault::{Mode, Op};
 use crate::state::faults::CallKind;
 use crate::state::ids::{ClientId, QueueId};
-use crate::state::journal::{Blame, Detail};
+use crate::state::journal::Detail;
 use crate::state::timers::Purpose;
 use crate::{Envelope, Error, Result};
 
@@ -91,7 +92,7 @@ impl State {
             }
             (Mode::BeforeAck, Settle::DeadLetter(reason)) => {
                 let queue = delivery.queue;
-                let copy = (self.journal).accept(&delivered.envelope, self.queues.name(queue));
+                let copy = self.store(queue, &delivered.envelope);
                 let reason = Detail::reason(reason.to_owned());
                 self.record(EventKind::DeadLettered, queue, copy, reason);
             }

@@ -17,8 +17,9 @@ impl State {
     }
 
     /// Moves to `now`, stopping at each deadline on the way as if a perfect timer had fired there.
-    /// So the outcome does not depend on when somebody looks. `now` never goes back.
+    /// So the outcome does not depend on when somebody looks.
     pub fn advance_to(&mut self, now: Duration) {
+        debug_assert!(now >= self.now, "the clock went back");
         while let Some(deadline) = self.next_deadline().filter(|&deadline| deadline <= now) {
             self.now = deadline;
             self.release_due();
@@ -28,7 +29,7 @@ impl State {
 
     /// Makes the waits look again, after the clock has been moved by hand.
     pub fn note_change(&mut self) {
-        self.journal.note_change();
+        self.watches.note_change();
     }
 
     /// Messages with one deadline are all released before any is dispatched.

@@ -5,8 +5,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::state::event::Event;
-use crate::state::ids::{Mark, MessageId, QueueId};
+use super::event::Event;
+use super::ids::{Mark, MessageId, QueueId};
 
 /// A wait gives up on a job that has come back this often: no backoff has so many steps.
 const RUNAWAY_COMEBACKS: usize = 10_000;
@@ -80,7 +80,7 @@ impl Tally {
 
 /// What made a job come back.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::state) enum Blame {
+pub(super) enum Blame {
     Panic,
     Other,
 }
@@ -167,10 +167,6 @@ impl Tallies {
 
     pub fn forget(&mut self, message: MessageId) {
         self.jobs.remove(&message);
-    }
-
-    pub fn clear(&mut self) {
-        *self = Self::default();
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Tally> {

@@ -5,14 +5,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::task::Waker;
 
+use event_listener::EventListener;
 use slotmap::SlotMap;
 
-use super::comebacks::{Comebacks, Tally};
-use crate::state::ids::{Mark, WatchId};
-use crate::state::queues::{Progress, Shift};
-use crate::state::wakers::{Wakers, register};
+use super::comebacks::Comebacks;
+use super::ids::{Mark, WatchId};
+use super::queues::{Progress, Shift};
+use super::wakeups::{Signal, Wakeup};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Goal {
@@ -57,7 +57,7 @@ pub(crate) struct Target {
 
 /// The broker as a whole.
 #[derive(Clone, Copy)]
-pub(in crate::state) struct Outlook {
+pub(super) struct Outlook {
     pub progress: Progress,
     /// There is a deadline, and no queue with a consumer is busy.
     pub may_jump: bool,
@@ -65,7 +65,7 @@ pub(in crate::state) struct Outlook {
 
 /// What a wait should do now.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::state) enum Verdict {
+pub(super) enum Verdict {
     Reached,
     Jump,
     Sleep,
@@ -78,7 +78,7 @@ slotmap::new_key_type! {
 struct Group {
     target: Arc<Target>,
     members: usize,
-    asleep: BTreeSet<WatchId>,
+    asleep: BTreeMap<WatchId, Signal>,
     /// How many of its named queues have each `Progress`.
     queues: [usize; 3],
 }
@@ -101,17 +101,21 @@ impl Group {
             _ => Verdict::Sleep,
         }
     }
+
+    fn wake(&mut self, wakeups: &mut Vec<Wakeup>) {
+        let signals = std::mem::take(&mut self.asleep).into_values();
+        wakeups.extend(signals.map(Wakeup::Listener));
+    }
 }
 
 struct Watch {
     group: GroupId,
     began: Mark,
-    waker: Option<Waker>,
     runaway: Option<Comebacks>,
 }
 
 #[derive(Default)]
-pub(in crate::state) struct Watches {
+pub(super) struct Watches {
     watches: SlotMap<WatchId, Watch>,
     groups: SlotMap<GroupId, Group>,
     by_target: BTreeMap<Arc<Target>, GroupId>,
@@ -122,6 +126,9 @@ pub(in crate::state) struct Watches {
     shifted: Vec<GroupId>,
     /// Those that need only the other queues' consumers to be idle.
     awaiting_jump: BTreeSet<GroupId>,
+    mark: Mark,
+    /// Whether anything has happened since the last review.
+    changed: bool,
 }
 
 impl Watches {
@@ -129,19 +136,27 @@ impl Watches {
         self.watches.is_empty()
     }
 
-    pub(super) fn begin(
+    pub fn mark(&self) -> Mark {
+        self.mark
+    }
+
+    pub fn next_mark(&mut self) -> Mark {
+        self.mark.0 += 1;
+        self.mark
+    }
+
+    pub fn begin(
         &mut self,
         target: Arc<Target>,
-        began: Mark,
         progress_of: impl Fn(&str) -> Progress,
     ) -> WatchId {
+        let began = self.next_mark();
         let known = self.by_target.get(&target).copied();
         let group = known.unwrap_or_else(|| self.add_group(target, progress_of));
         self.groups[group].members += 1;
         self.watches.insert(Watch {
             group,
             began,
-            waker: None,
             runaway: None,
         })
     }
@@ -154,7 +169,7 @@ impl Watches {
         let id = self.groups.insert(Group {
             target: Arc::clone(&target),
             members: 0,
-            asleep: BTreeSet::new(),
+            asleep: BTreeMap::new(),
             queues: [0; 3],
         });
         match &target.scope {
@@ -170,16 +185,14 @@ impl Watches {
         id
     }
 
-    /// Gives its waker, to be dropped outside the lock.
-    pub(super) fn end(&mut self, id: WatchId) -> Option<Waker> {
-        let watch = self.watches.remove(id)?;
+    pub fn end(&mut self, id: WatchId) {
+        let watch = self.watches.remove(id).expect("a wait ends once");
         let group = &mut self.groups[watch.group];
         group.asleep.remove(&id);
         group.members -= 1;
         if group.members == 0 {
             self.remove_group(watch.group);
         }
-        watch.waker
     }
 
     fn remove_group(&mut self, id: GroupId) {
@@ -200,7 +213,7 @@ impl Watches {
         &self.groups[self.watches[id].group].target.scope
     }
 
-    pub(super) fn began(&self, id: WatchId) -> Mark {
+    pub fn began(&self, id: WatchId) -> Mark {
         self.watches[id].began
     }
 
@@ -208,15 +221,17 @@ impl Watches {
         self.watches[id].runaway.as_ref()
     }
 
-    /// If the verdict is to sleep, the wait is asleep from now until a change concerns it.
-    pub fn judge(&mut self, id: WatchId, outlook: Outlook) -> Verdict {
-        let group = self.watches[id].group;
-        let verdict = self.groups[group].verdict(outlook);
-        if verdict == Verdict::Sleep {
-            self.groups[group].asleep.insert(id);
-            self.list_for_jump(group, outlook);
-        }
-        verdict
+    pub fn verdict(&self, id: WatchId, outlook: Outlook) -> Verdict {
+        self.groups[self.watches[id].group].verdict(outlook)
+    }
+
+    /// The listener is notified when a change concerns the wait.
+    pub fn sleep(&mut self, id: WatchId, outlook: Outlook) -> EventListener {
+        let (group, signal) = (self.watches[id].group, Signal::new());
+        let listener = signal.listen();
+        self.groups[group].asleep.insert(id, signal);
+        self.list_for_jump(group, outlook);
+        listener
     }
 
     fn list_for_jump(&mut self, id: GroupId, outlook: Outlook) {
@@ -226,12 +241,8 @@ impl Watches {
         }
     }
 
-    pub fn is_asleep(&self, id: WatchId) -> bool {
-        self.groups[self.watches[id].group].asleep.contains(&id)
-    }
-
-    pub fn register(&mut self, id: WatchId, waker: &Waker) -> Option<Waker> {
-        register(&mut self.watches[id].waker, waker)
+    pub fn note_change(&mut self) {
+        self.changed = true;
     }
 
     pub fn note_shift(&mut self, shift: Shift<'_>) {
@@ -243,8 +254,11 @@ impl Watches {
         }
     }
 
-    /// After a change, wakes the waits that now have something to do.
-    pub(super) fn review(&mut self, outlook: Outlook, wakers: &mut Wakers) {
+    /// Wakes the waits that the changes since the last review concern.
+    pub fn review(&mut self, outlook: Outlook, wakeups: &mut Vec<Wakeup>) {
+        if !std::mem::take(&mut self.changed) {
+            return;
+        }
         self.shifted.extend(&self.unscoped);
         if outlook.may_jump {
             self.shifted.extend(std::mem::take(&mut self.awaiting_jump));
@@ -255,9 +269,7 @@ impl Watches {
                 continue;
             };
             if group.target.goal == Goal::Condition || group.verdict(outlook) != Verdict::Sleep {
-                for watch in std::mem::take(&mut group.asleep) {
-                    wakers.add(self.watches[watch].waker.take());
-                }
+                group.wake(wakeups);
             } else {
                 self.list_for_jump(id, outlook);
             }
@@ -265,25 +277,27 @@ impl Watches {
         self.shifted.clear();
     }
 
-    pub fn wake_all(&mut self, wakers: &mut Wakers) {
+    pub fn wake_all(&mut self, wakeups: &mut Vec<Wakeup>) {
         for group in self.groups.values_mut() {
-            for watch in std::mem::take(&mut group.asleep) {
-                wakers.add(self.watches[watch].waker.take());
-            }
+            group.wake(wakeups);
         }
     }
 
-    /// Wakes the waits for which this job is a runaway.
-    pub(super) fn check_runaway(&mut self, tally: &Tally, wakers: &mut Wakers) {
+    /// Wakes the waits for which a job of `queue` is a runaway, given its comebacks since each began.
+    pub fn check_runaway(
+        &mut self,
+        queue: &str,
+        comebacks_since: impl Fn(Mark) -> Option<Comebacks>,
+        wakeups: &mut Vec<Wakeup>,
+    ) {
         for (id, watch) in &mut self.watches {
             let group = &mut self.groups[watch.group];
-            if watch.runaway.is_some() || !group.target.scope.includes(tally.queue()) {
+            if watch.runaway.is_some() || !group.target.scope.includes(queue) {
                 continue;
             }
-            watch.runaway = tally.since(watch.began).filter(Comebacks::is_runaway);
+            watch.runaway = comebacks_since(watch.began).filter(Comebacks::is_runaway);
             if watch.runaway.is_some() {
-                group.asleep.remove(&id);
-                wakers.add(watch.waker.take());
+                wakeups.extend(group.asleep.remove(&id).map(Wakeup::Listener));
             }
         }
     }
