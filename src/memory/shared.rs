@@ -10,7 +10,7 @@ use super::timer::{self, Waking};
 use super::timing::{Locator, Timing};
 use super::trace::{Trace, Tracing};
 use crate::runtime::ambient::{Reading, RuntimeId, is_paused};
-use crate::state::{Settings, State, Wakeup};
+use crate::state::{Settings, State};
 use crate::sync::{Mutex, MutexGuard};
 
 /// Busy threads that take turns call by call spend their time passing the state between their
@@ -188,8 +188,12 @@ impl Shared {
         drop(guard);
 
         trace.emit();
-        let former_timers = former.into_iter().filter_map(|former| former.timer_task);
-        (wakeups.into_iter().chain(former_timers)).for_each(Wakeup::wake);
+        for wakeup in wakeups {
+            wakeup.wake();
+        }
+        for timer_task in former.into_iter().filter_map(|former| former.timer_task) {
+            timer_task.wake();
+        }
         match timer_work {
             Some(TimerWork::Start(followed)) => timer::start(self, followed),
             Some(TimerWork::Wake(wakeup)) => wakeup.wake(),

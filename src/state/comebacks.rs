@@ -44,7 +44,6 @@ struct Checkpoint {
 }
 
 /// One count serves every wait: each subtracts the checkpoint from when it began.
-#[derive(Clone)]
 pub(super) struct Tally {
     total: Comebacks,
     checkpoints: VecDeque<Checkpoint>,
@@ -108,35 +107,32 @@ impl Tallies {
         blame: Blame,
         mark: Mark,
     ) -> &Tally {
-        let (mut checkpoints, count, panics, origin) = match self.jobs.remove(&message) {
-            Some(Tally {
-                total,
-                checkpoints,
-                origin,
-            }) => (checkpoints, total.count, total.panics, origin),
-            None => (VecDeque::new(), 0, 0, origin),
-        };
+        let tally = self.jobs.entry(message).or_insert_with(|| Tally {
+            total: Comebacks {
+                count: 0,
+                panics: 0,
+                latest: latest.clone(),
+            },
+            checkpoints: VecDeque::new(),
+            origin,
+        });
+        let (total, checkpoints) = (&mut tally.total, &mut tally.checkpoints);
         if checkpoints.back().is_none_or(|last| last.mark < mark) {
             // A wait from before this many checkpoints has given up, if the job concerns it.
             if checkpoints.len() > RUNAWAY_COMEBACKS {
                 checkpoints.pop_front();
             }
+            let (count, panics) = (total.count, total.panics);
             checkpoints.push_back(Checkpoint {
                 mark,
                 count,
                 panics,
             });
         }
-        let total = Comebacks {
-            count: count + 1,
-            panics: panics + usize::from(blame == Blame::Panic),
-            latest,
-        };
-        self.jobs.entry(message).or_insert(Tally {
-            total,
-            checkpoints,
-            origin,
-        })
+        total.count += 1;
+        total.panics += usize::from(blame == Blame::Panic);
+        total.latest = latest;
+        tally
     }
 
     /// The job goes on as `successor`, which is at `attempt`.

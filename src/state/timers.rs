@@ -149,12 +149,14 @@ impl Timers {
     fn change<R>(&mut self, queue: QueueId, change: impl FnOnce(&mut QueueTimers) -> R) -> R {
         let entry = self.queues.entry(queue).expect("the queue exists");
         let timers = entry.or_default();
-        if let Some(first) = timers.first_to_end() {
-            self.firsts.remove(&first);
-        }
+        let before = timers.first_to_end();
         let result = change(timers);
-        if let Some(first) = timers.first_to_end() {
-            self.firsts.insert(first, queue);
+        let after = timers.first_to_end();
+        if after != before {
+            if let Some(first) = before {
+                self.firsts.remove(&first);
+            }
+            self.firsts.extend(after.map(|first| (first, queue)));
         }
         result
     }

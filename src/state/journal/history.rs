@@ -1,4 +1,4 @@
-//! What has happened so far, kept compactly and turned into [`Event`]s on request.
+//! What has happened so far. A record shares its envelope, and becomes an [`Event`] on request.
 
 use std::borrow::Cow;
 use std::collections::VecDeque;

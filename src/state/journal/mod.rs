@@ -55,7 +55,6 @@ impl Journal {
     pub fn new(history_limit: Option<usize>) -> Self {
         Self {
             limit: history_limit.unwrap_or(usize::MAX),
-            store: Store::new(history_limit.is_some()),
             ..Self::default()
         }
     }

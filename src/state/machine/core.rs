@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::state::comebacks::{Blame, Tallies};
 use crate::state::connections::Connections;
 use crate::state::consumers::{Consumers, Delivery, Moment};
-use crate::state::event::{Event, EventKind};
+use crate::state::event::EventKind;
 use crate::state::fault::{Fault, Mode};
 use crate::state::faults::Faults;
 use crate::state::ids::{ClientId, MessageId, QueueId};
@@ -198,23 +198,24 @@ impl State {
         let Delivery { queue, queued } = delivery;
         let message = queued.message;
         self.timers.stop_ack_timer(message);
-        let (kind, detail, comeback) = match outcome {
-            Outcome::Ended(kind, detail) => (kind, detail, None),
+        let (kind, detail) = match outcome {
+            Outcome::Ended(kind, detail) => (kind, detail),
             Outcome::Replaced {
                 kind,
                 detail,
                 successor,
-            } => (kind, detail, Some((successor, Blame::Other))),
-            Outcome::PutBack(detail, blame) => {
-                (EventKind::Requeued, detail, Some((message, blame)))
+            } => {
+                self.count_comeback(kind, message, detail.as_ref(), Blame::Other);
+                let attempt = self.journal.origin(successor).attempt;
+                self.tallies.pass_on(message, queue, successor, attempt);
+                (kind, detail)
             }
-            Outcome::Unread(reason) => (EventKind::Requeued, Detail::reason(reason), None),
+            Outcome::PutBack(detail, blame) => {
+                self.count_comeback(EventKind::Requeued, message, detail.as_ref(), blame);
+                (EventKind::Requeued, detail)
+            }
+            Outcome::Unread(reason) => (EventKind::Requeued, Detail::reason(reason)),
         };
-        // Only a wait has a use for the count.
-        if let Some((successor, blame)) = comeback.filter(|_| !self.watches.is_empty()) {
-            let latest = self.journal.event(self.now, kind, message, detail.as_ref());
-            self.count_comeback(delivery, latest, successor, blame);
-        }
         self.record(kind, queue, message, detail);
         match kind {
             EventKind::Requeued => self.queues.put_back(queue, queued),
@@ -226,23 +227,24 @@ impl State {
         );
     }
 
-    /// `successor` carries the job on. It is the same message, if that is put back.
     fn count_comeback(
         &mut self,
-        ended: Delivery,
-        latest: Event,
-        successor: MessageId,
+        kind: EventKind,
+        message: MessageId,
+        detail: Option<&Detail>,
         blame: Blame,
     ) {
-        let (message, mark) = (ended.queued.message, self.watches.mark());
-        let origin = self.journal.origin(message);
+        // Only a wait has a use for the count.
+        if self.watches.is_empty() {
+            return;
+        }
+        let latest = self.journal.event(self.now, kind, message, detail);
+        let (origin, mark) = (self.journal.origin(message), self.watches.mark());
         let tally = self.tallies.count(message, origin, latest, blame, mark);
         if tally.may_be_runaway() {
             let since = |began| tally.since(began);
             (self.watches).check_runaway(tally.queue(), since, &mut self.wakeups);
         }
-        let attempt = self.journal.origin(successor).attempt;
-        (self.tallies).pass_on(message, ended.queue, successor, attempt);
     }
 
     /// Whether each message that the queue has accepted is scheduled, active or ended, by the counts
