@@ -137,6 +137,11 @@ impl Clock {
         Some(deadline?.saturating_sub(self.base))
     }
 
+    /// Whether the timer task needs no telling.
+    pub fn is_set_for(&self, deadline: Option<Duration>) -> bool {
+        self.former.is_empty() && self.timer.alarm == self.alarm_for(deadline)
+    }
+
     pub fn set_alarm(&mut self, deadline: Option<Duration>) -> Option<TimerWork> {
         let alarm = self.alarm_for(deadline);
         if std::mem::replace(&mut self.timer.alarm, alarm) == alarm {

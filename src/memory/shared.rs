@@ -15,7 +15,7 @@ use crate::sync::{Mutex, MutexGuard};
 
 /// Busy threads that take turns call by call spend their time passing the state between their
 /// caches. Standing back for some microseconds lets one get a run of calls done: without this, the
-/// benchmarks with two and four threads take over half as long again.
+/// benchmark with two threads takes over a third longer.
 const BACK_OFF_SPINS: u32 = 1_024;
 
 pub(super) struct Shared {
@@ -70,6 +70,7 @@ impl Shared {
         }
     }
 
+    #[inline]
     pub fn call<R>(self: &Arc<Self>, change: impl FnOnce(&mut State) -> R) -> R {
         self.run(Origin::User, |core| change(&mut core.state))
     }
@@ -99,10 +100,15 @@ impl Shared {
         self.core.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    #[inline]
     fn run<R>(self: &Arc<Self>, origin: Origin, change: impl FnOnce(&mut Core) -> R) -> R {
         let mut core = self.lock_and_release_due(origin);
         let result = change(&mut core);
-        self.unlock_and_wake(core);
+        // Most calls wake nobody.
+        let Core { state, clock } = &*core;
+        if state.has_news() || !clock.is_set_for(state.next_deadline()) {
+            self.unlock_and_wake(core);
+        }
         result
     }
 

@@ -26,6 +26,7 @@ impl MemoryStream {
         }
     }
 
+    #[inline]
     pub fn poll_delivery(
         &mut self,
         cx: &mut Context<'_>,

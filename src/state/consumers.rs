@@ -208,6 +208,7 @@ impl Consumers {
         consumer.waker.take().map(Wakeup::Stream)
     }
 
+    #[inline]
     pub fn poll(
         &mut self,
         id: ConsumerId,

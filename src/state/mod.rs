@@ -5,6 +5,9 @@
 //! pending message and a consumer with room.
 //!
 //! [`State`] is in `machine`. It joins the parts beside it, none of which calls another.
+//!
+//! The few `#[inline]`s here and in `memory` lie on the path of every message. Without them the
+//! backlog benchmark takes about a tenth longer, and passes its limit of 1.8 times the floor.
 
 mod backlog;
 mod comebacks;

@@ -1,4 +1,6 @@
 //! The deadlines: of delayed messages, and of the acks of those in flight.
+//!
+//! A heap would be quicker, but the dashboard pages through a queue's delays in order.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -60,6 +62,8 @@ pub(super) struct Timers {
     ack_timeout: Option<Duration>,
     acks: BTreeMap<Due, ConsumerId>,
     acks_by_message: BTreeMap<MessageId, Due>,
+    /// The earliest of `firsts` and `acks`, which every call asks for.
+    next_deadline: Option<Duration>,
     serial: u64,
 }
 
@@ -82,8 +86,12 @@ impl Timers {
     }
 
     pub fn next_deadline(&self) -> Option<Duration> {
+        self.next_deadline
+    }
+
+    fn find_next_deadline(&mut self) {
         let (release, ack) = (self.firsts.keys().next(), self.acks.keys().next());
-        release.into_iter().chain(ack).map(|due| due.deadline).min()
+        self.next_deadline = release.into_iter().chain(ack).map(|due| due.deadline).min();
     }
 
     pub fn start_ack_timer(&mut self, consumer: ConsumerId, message: MessageId, now: Duration) {
@@ -91,12 +99,14 @@ impl Timers {
             let due = self.due(now, timeout);
             self.acks.insert(due, consumer);
             self.acks_by_message.insert(message, due);
+            self.find_next_deadline();
         }
     }
 
     pub fn stop_ack_timer(&mut self, message: MessageId) {
         if let Some(due) = self.acks_by_message.remove(&message) {
             self.acks.remove(&due);
+            self.find_next_deadline();
         }
     }
 
@@ -157,6 +167,7 @@ impl Timers {
                 self.firsts.remove(&first);
             }
             self.firsts.extend(after.map(|first| (first, queue)));
+            self.find_next_deadline();
         }
         result
     }

@@ -73,6 +73,7 @@ pub(super) struct History {
 }
 
 impl History {
+    #[inline]
     pub fn push(
         &mut self,
         at: Duration,
@@ -90,6 +91,7 @@ impl History {
     }
 
     /// Forgets the oldest event if there are more than `limit`, and gives its message.
+    #[inline]
     pub fn evict(&mut self, limit: usize) -> Option<MessageId> {
         if self.records.len() <= limit {
             return None;

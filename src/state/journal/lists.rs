@@ -15,6 +15,7 @@ pub(super) struct List {
 }
 
 impl List {
+    #[inline]
     pub fn add(&mut self, message: MessageId, limit: usize, store: &mut Store) {
         self.total += 1;
         store.retain(message);

@@ -55,6 +55,7 @@ impl Journal {
     pub fn new(history_limit: Option<usize>) -> Self {
         Self {
             limit: history_limit.unwrap_or(usize::MAX),
+            store: Store::new(history_limit.is_some()),
             ..Self::default()
         }
     }
@@ -88,6 +89,7 @@ impl Journal {
 
     /// The one way to record an event. Its kind decides which lists the message joins, and whether
     /// the message has ended.
+    #[inline(always)]
     pub fn record(&mut self, entry: Entry) {
         use EventKind::*;
         let Entry {
@@ -142,6 +144,7 @@ impl Journal {
     }
 
     /// Takes over one reference to `message`.
+    #[inline(always)]
     fn push_event(
         &mut self,
         at: Duration,
@@ -165,6 +168,10 @@ impl Journal {
 
     pub fn record_milestone(&mut self, at: Duration, text: impl Into<Cow<'static, str>>) {
         self.history.push_milestone(at, text.into());
+    }
+
+    pub fn is_tracing(&self) -> bool {
+        self.untraced.is_some()
     }
 
     #[cfg(feature = "tracing")]

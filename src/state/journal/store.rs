@@ -31,10 +31,18 @@ struct Stored {
 #[derive(Default)]
 pub(super) struct Store {
     envelopes: Slab<Stored>,
+    /// A history that is kept whole refers to every envelope, so then there is nothing to count.
+    frees: bool,
 }
 
 impl Store {
+    pub fn new(frees: bool) -> Self {
+        let envelopes = Slab::new();
+        Self { envelopes, frees }
+    }
+
     /// The message starts with one reference.
+    #[inline]
     pub fn insert(&mut self, envelope: &Envelope, queue: Arc<String>, accepted: Mark) -> MessageId {
         let has_headers = !envelope.headers.is_empty();
         let index = self.envelopes.insert(Stored {
@@ -56,6 +64,7 @@ impl Store {
         &self.envelopes[message.0 as usize]
     }
 
+    #[inline]
     pub fn envelope(&self, message: MessageId) -> Envelope {
         let stored = self.get(message);
         Envelope {
@@ -90,10 +99,15 @@ impl Store {
     }
 
     pub fn retain(&mut self, message: MessageId) {
-        self.envelopes[message.0 as usize].references += 1;
+        if self.frees {
+            self.envelopes[message.0 as usize].references += 1;
+        }
     }
 
     pub fn release(&mut self, message: MessageId) {
+        if !self.frees {
+            return;
+        }
         let stored = &mut self.envelopes[message.0 as usize];
         stored.references -= 1;
         if stored.references == 0 {

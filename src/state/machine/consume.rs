@@ -59,6 +59,7 @@ impl State {
         Err(Error::backend(failure))
     }
 
+    #[inline]
     pub fn next(&mut self, consumer: ConsumerId, waker: &Waker, redelivery: Redelivery) -> Next {
         match self
             .consumers

@@ -155,6 +155,7 @@ impl State {
         (self.journal).accept(envelope, queue, name, self.watches.mark())
     }
 
+    #[inline(always)]
     pub(super) fn record(
         &mut self,
         kind: EventKind,

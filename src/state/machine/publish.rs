@@ -23,6 +23,7 @@ pub(crate) struct Submission<'a> {
 }
 
 impl<'a> Submission<'a> {
+    #[inline]
     pub fn publish(envelope: &'a Envelope, delay: Option<Duration>) -> Self {
         let purpose = Purpose::Publish;
         Self {
@@ -66,6 +67,7 @@ impl State {
     }
 
     /// Checks all that can stop a submission, faults aside. Gives its queue, if that exists yet.
+    #[inline]
     pub(super) fn admit(
         &mut self,
         submission: Submission<'_>,
@@ -84,6 +86,7 @@ impl State {
     }
 
     /// Stores the message, and schedules it or dispatches it.
+    #[inline]
     pub(super) fn accept(&mut self, queue: QueueId, submission: Submission<'_>) -> MessageId {
         let Submission {
             envelope,

@@ -18,6 +18,7 @@ impl State {
 
     /// Moves to `now`, stopping at each deadline on the way as if a perfect timer had fired there.
     /// So the outcome does not depend on when somebody looks.
+    #[inline]
     pub fn advance_to(&mut self, now: Duration) {
         debug_assert!(now >= self.now, "the clock went back");
         while let Some(deadline) = self.next_deadline().filter(|&deadline| deadline <= now) {

@@ -39,6 +39,11 @@ pub(crate) struct Survey {
 }
 
 impl State {
+    /// Whether the call may have left a wake-up or a trace.
+    pub fn has_news(&self) -> bool {
+        !self.wakeups.is_empty() || !self.watches.is_empty() || self.journal.is_tracing()
+    }
+
     /// The streams and waits that now have something to do.
     pub fn take_wakeups(&mut self) -> Vec<Wakeup> {
         if !self.watches.is_empty() {
