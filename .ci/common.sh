@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# What the scripts here share. Each runs from the repository's root.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# The examples that are crates of their own share the library's build.
+export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$PWD/target}"
+# Both only slow a cold build down.
+export CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=false
+export TOOLS="${XDG_CACHE_HOME:-$HOME/.cache}/membroker-ci"
+
+step() {
+    echo "+ $*"
+    "$@"
+}
+
+# Runs the named scripts in turn, and says how long each took.
+run_jobs() {
+    local job start
+    for job in "$@"; do
+        start=$SECONDS
+        bash ".ci/$job"
+        echo "== $job passed in $((SECONDS - start)) s"
+    done
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+install_packages() {
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
+}
+
+install_rabbitmq() {
+    if ! [ -x "${RABBITMQ_BIN:-/usr/lib/rabbitmq/bin}/rabbitmq-server" ] || ! command -v openssl >/dev/null; then
+        install_packages rabbitmq-server openssl
+    fi
+}
