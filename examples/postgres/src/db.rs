@@ -2,7 +2,7 @@
 //!
 //! Every name starts with `db/`, so the explorer takes them all down together.
 
-use deadpool_postgres::{Object, Pool, Transaction};
+use deadpool_postgres::{GenericClient, Object, Pool, Transaction};
 use membroker::explore::{EffectError, try_effect};
 use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
@@ -30,12 +30,7 @@ impl Connection {
 
     /// A statement that is a transaction of its own.
     pub async fn query(&self, name: &str, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
-        let query = async {
-            self.0
-                .query(&self.0.prepare_cached(sql).await?, params)
-                .await
-        };
-        try_effect(name, query).await
+        query(&self.0, name, sql, params).await
     }
 }
 
@@ -44,12 +39,7 @@ pub struct Tx<'a>(Transaction<'a>);
 
 impl Tx<'_> {
     pub async fn query(&self, name: &str, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
-        let query = async {
-            self.0
-                .query(&self.0.prepare_cached(sql).await?, params)
-                .await
-        };
-        try_effect(name, query).await
+        query(&self.0, name, sql, params).await
     }
 
     /// For a statement that ends in `returning`: whether it touched a row.
@@ -60,4 +50,14 @@ impl Tx<'_> {
     pub async fn commit(self) -> Result<()> {
         try_effect("db/commit", self.0.commit()).await
     }
+}
+
+async fn query(
+    on: &impl GenericClient,
+    name: &str,
+    sql: &str,
+    params: Params<'_>,
+) -> Result<Vec<Row>> {
+    let query = async { on.query(&on.prepare_cached(sql).await?, params).await };
+    try_effect(name, query).await
 }

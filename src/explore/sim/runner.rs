@@ -3,13 +3,12 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Duration;
 
 use futures_timer::Delay;
 
 use super::effect::claim_thread;
 use super::outcome::{Failure, Outcome};
-use super::real_io::Pace;
+use super::rules::Rules;
 use super::run::Run;
 use super::simulation::Simulation;
 use super::task_group::{Ending, TaskGroup};
@@ -25,17 +24,6 @@ pub(in crate::explore) trait Scenario:
 }
 
 impl<S: AsyncFnMut(Run) -> Result<(), Box<dyn Error>>> Scenario for S {}
-
-/// How one run is made and judged.
-#[derive(Clone, Copy)]
-pub(in crate::explore) struct Rules {
-    pub is_thorough: bool,
-    /// How long nothing must happen for `finish` to return.
-    pub quiet: Duration,
-    /// `Some` if the effects are real I/O.
-    pub pace: Option<Pace>,
-    pub is_traced: bool,
-}
 
 /// Runs one scenario again and again.
 pub(in crate::explore) struct Runner<S> {

@@ -13,8 +13,7 @@ use lapin::types::FieldTable;
 
 use super::inbox::Inbox;
 use crate::locking::lock;
-use crate::rabbitmq::client::Client;
-use crate::rabbitmq::known_queues::QueueInUse;
+use crate::rabbitmq::known_queues::{KnownQueues, QueueInUse};
 use crate::rabbitmq::rounds::Rounds;
 use crate::rabbitmq::topology::QueueType;
 use crate::rabbitmq::transport::connection::Connection;
@@ -48,12 +47,13 @@ fn uses_transactions(config: &QueueConfig) -> bool {
 impl ConsumerChannel {
     /// `connection` must have a channel reserved.
     pub async fn open(
-        client: &Client,
+        queues: &KnownQueues,
+        consumers: &Consumers,
         connection: Arc<Connection>,
         config: QueueConfig,
     ) -> Result<Arc<Self>> {
         let channel = connection.open_channel().await?;
-        let queue = client.queues.get(&config.name);
+        let queue = queues.get(&config.name);
         set_prefetch(&connection, &channel, &config).await?;
         if uses_transactions(&config) {
             connection.ask(channel.tx_select()).await?;
@@ -63,7 +63,7 @@ impl ConsumerChannel {
         let consumer = connection.ask(consume).await;
         let consumer = consumer.map_err(|error| unknown_if_missing(error, &config.name))?;
         let opened = Arc::new(Self {
-            queue_type: client.queues.type_of(&config),
+            queue_type: queues.type_of(&config),
             inbox: Mutex::new(Inbox::new(consumer)),
             round_trips: Rounds::default(),
             commits: AtomicUsize::new(0),
@@ -73,7 +73,7 @@ impl ConsumerChannel {
             queue,
             channel,
         });
-        client.consumers.add(&opened);
+        consumers.add(&opened);
         Ok(opened)
     }
 

@@ -24,7 +24,8 @@ pub(crate) async fn start(client: &Arc<Client>, config: &QueueConfig) -> Result<
     let connection = client.pool.reserve_channel(Role::Consuming).await?;
     let (client, config) = (Arc::clone(client), config.clone());
     run_to_end(async move {
-        let channel = ConsumerChannel::open(&client, connection, config).await?;
+        let (queues, consumers) = (&client.queues, &client.consumers);
+        let channel = ConsumerChannel::open(queues, consumers, connection, config).await?;
         let open = Open {
             subscription: Subscription::new(client, channel),
             cancelled: None,
