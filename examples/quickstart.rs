@@ -1,6 +1,6 @@
 //! A webhook sender: a success, a retry with backoff, a rate limit, and a dead letter.
 //!
-//! Run it with `cargo run --example quickstart`. The clock is manual, so the delays take no time.
+//! Run it with `cargo run --example quickstart`. The clock is paused, so the delays take no time.
 //! To watch the broker's events live, add `--features tracing` and set `RUST_LOG=membroker=debug`.
 
 use std::error::Error;
@@ -36,10 +36,10 @@ async fn send_webhooks(backend: impl Backend) -> membroker::Result<()> {
     worker.run(handler).await
 }
 
-#[tokio::main(flavor = "current_thread")]
+#[tokio::main(flavor = "current_thread", start_paused = true)]
 async fn main() -> Result<(), Box<dyn Error>> {
     tracing_subscriber::fmt::init();
-    let backend = MemoryBackend::builder().strict().manual_clock().build();
+    let backend = MemoryBackend::builder().strict().build();
     let webhooks = Producer::new(backend.clone(), queue()).await?;
     let worker = tokio::spawn(send_webhooks(backend.clone()));
 
@@ -76,7 +76,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn no_mishap_loses_a_webhook() -> Result<(), Box<dyn Error>> {
     let scenario = async |run: membroker::explore::Run| {
         Producer::new(run.backend().clone(), queue())

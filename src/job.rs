@@ -18,7 +18,7 @@ const PAYLOAD_SHOWN: usize = 1_000;
 /// several kinds of job on one queue, implement this for an enum.
 ///
 /// ```
-/// use membroker::{Job, MemoryBackend, QueueConfig, Worker, runtime};
+/// use membroker::{Backend, Job, MemoryBackend, QueueConfig, Worker, runtime};
 ///
 /// #[derive(serde::Serialize, serde::Deserialize)]
 /// struct Welcome {
@@ -31,8 +31,9 @@ const PAYLOAD_SHOWN: usize = 1_000;
 ///     }
 /// }
 ///
-/// # futures::executor::block_on(async {
-/// let backend = MemoryBackend::new();
+/// # futures::executor::block_on(runtime::paused(async {
+/// let backend = MemoryBackend::builder().strict().build();
+/// backend.declare(&[Welcome::queue()]).await?;
 /// let worker = Worker::new(backend.clone(), Welcome::queue());
 /// runtime::spawn(worker.run(Welcome::handler(async |welcome, _envelope| {
 ///     println!("welcome, user {}", welcome.user);
@@ -42,7 +43,7 @@ const PAYLOAD_SHOWN: usize = 1_000;
 /// Welcome { user: 7 }.enqueue(&backend).await?;
 /// backend.wait_idle().await?;
 /// assert_eq!(backend.stats("emails").succeeded, 1);
-/// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+/// # Ok::<(), Box<dyn std::error::Error>>(()) })).unwrap();
 /// ```
 pub trait Job: Serialize + DeserializeOwned + Send + Sync + 'static {
     /// The queue that these jobs go to.

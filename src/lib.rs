@@ -1,52 +1,40 @@
 //! An in-memory job-queue broker for tests and local development, on any async executor.
 //!
-//! Write a [`Worker`], or your own loop, against [`Backend`], and test it on [`MemoryBackend`]. A test
-//! needs no sleep and no container, and a wait that cannot end says why. Then let
-//! [`explore`] look for the crash that breaks it, and run the same code on RabbitMQ.
+//! Write a [`Worker`] against [`Backend`], and test it on a strict [`MemoryBackend`] with a paused
+//! clock. The test needs no sleep and no container, and a wait that cannot end says why. Then let
+//! [`explore`] look for the crash that breaks the worker, and run the same code on RabbitMQ.
 //!
 //! ```
 //! use std::time::Duration;
-//! use membroker::{MemoryBackend, Producer, QueueConfig, Worker};
+//! use membroker::{MemoryBackend, Producer, QueueConfig, Worker, runtime};
 //!
-//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let backend = MemoryBackend::builder().strict().manual_clock().build();
-//! let queue = QueueConfig::new("emails");
-//! let emails = Producer::new(backend.clone(), queue.clone()).await?;
-//! let worker = Worker::new(backend.clone(), queue).backoff(|_| Duration::from_secs(3600));
-//! tokio::spawn(worker.run(async |job| if job.attempt == 1 { Err("busy")? } else { Ok(()) }));
+//! // On tokio, `#[tokio::test(start_paused = true)]` pauses the clock just as well.
+//! futures::executor::block_on(runtime::paused(async {
+//!     let backend = MemoryBackend::builder().strict().build();
+//!     let queue = QueueConfig::new("emails");
+//!     Producer::new(backend.clone(), queue.clone()).await?.enqueue("welcome").await?;
+//!     let worker = Worker::new(backend.clone(), queue).backoff(|_| Duration::from_secs(3600));
+//!     runtime::spawn(worker.run(async |job| if job.attempt == 1 { Err("busy")? } else { Ok(()) }));
 //!
-//! emails.enqueue("welcome").await?;
-//! backend.wait_drained().await?;
-//! assert_eq!(backend.succeeded("emails")[0].attempt, 2);
-//! assert_eq!(backend.elapsed(), Duration::from_secs(3600));
-//! # Ok(()) }
+//!     backend.wait_drained().await?;
+//!     assert_eq!(backend.succeeded("emails")[0].attempt, 2);
+//!     assert_eq!(backend.elapsed(), Duration::from_secs(3600));
+//!     Ok::<_, Box<dyn std::error::Error>>(())
+//! }))
+//! # .unwrap();
 //! ```
 //!
 //! | To | Read | See |
 //! |---|---|---|
 //! | Send jobs, and check what happened | [`guide::testing`] | [`Producer`], [`Envelope`], [`stats`](MemoryBackend::stats), [`Stuck`] |
-//! | Skip delays | [`guide::runtimes`] | [`runtime::paused`], [`manual_clock`](MemoryBackendBuilder::manual_clock) |
-//! | Make the broker fail | [`guide::faults`] | [`Fault`], [`Connection`], [`outage`](MemoryBackend::outage) |
 //! | Search for the failure that matters | [`guide::exploring`] | [`explore::Explorer`] |
-//! | Watch the queues while you develop | [`guide::local_development`] | [`history_limit`](MemoryBackendBuilder::history_limit) |
 //! | Run in production | [`guide::workers`], [`guide::rabbitmq`] | [`Worker`], [`Admin`] |
+//! | Watch the queues while you develop | [`guide::local_development`] | [`history_limit`](MemoryBackendBuilder::history_limit) |
+//! | Make one chosen call fail | [`guide::faults`] | [`Fault`], [`Connection`], [`outage`](MemoryBackend::outage) |
+//! | Use another executor or clock | [`guide::runtimes`] | [`runtime`] |
 //! | Write a backend | [`guide::contract`], [`guide::conformance`] | [`Backend`], [`Delivery`] |
 //!
-//! # Features
-//!
-//! | Feature | Adds |
-//! |---|---|
-//! | `tokio` (default) | Time and tasks on tokio, so that `pause` and `advance` work |
-//! | `async-std` | Time and tasks on async-std |
-//! | `json` | Typed jobs with the `Job` trait, and `Envelope::json` and `Envelope::decode` |
-//! | `dashboard` | `MemoryBackend::dashboard`: a live page that shows the queues |
-//! | `serde` | `Serialize` and `Deserialize` for [`Envelope`] and [`QueueConfig`] |
-//! | `tracing` | Each history event as a `DEBUG` event with the target `membroker`, and a [`Worker`]'s failures |
-//! | `conformance` | The `conformance` module: the contract as tests, for any backend |
-//! | `rabbitmq` | `RabbitMqBackend` |
-//! | `tls` | `amqps://` for it, through rustls |
-//!
-//! With none of them, time and tasks use threads: see [`runtime`].
+#![doc = include_str!("../docs/features.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod admin;

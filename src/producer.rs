@@ -16,7 +16,7 @@ use crate::{Backend, Envelope, QueueConfig, Result};
 /// use membroker::{MemoryBackend, Producer, QueueConfig};
 ///
 /// # futures::executor::block_on(async {
-/// let backend = MemoryBackend::new();
+/// let backend = MemoryBackend::builder().strict().build();
 /// let emails = Producer::new(backend.clone(), QueueConfig::new("emails")).await?;
 /// let id = emails.enqueue("welcome").await?;
 /// assert_eq!(backend.peek("emails")[0].id, id);

@@ -6,15 +6,7 @@ use super::{Case, Harness, Outcome};
 ///
 /// It takes the attributes that make an `async fn` a test, then an expression for a fresh
 /// [`Harness`](crate::conformance::Harness). The expression is evaluated in each test, and may
-/// `.await`. Options follow, in any order:
-///
-/// | Option | Effect |
-/// |---|---|
-/// | `with_cuts` | Runs the cases that cut the connection, which are otherwise marked `#[ignore]` |
-/// | `with_second_client` | Adds the cases that need `Harness::second_client` |
-/// | `with_admin` | Adds the cases that need `Harness::admin` |
-/// | `pull_based` | Leaves out the cases that need eager dispatch |
-/// | `skip = [name, ...]` | Marks these cases `#[ignore]` |
+/// `.await`. [Options](crate::guide::conformance#options) follow, in any order.
 ///
 /// A case that is run on a harness that lacks what it needs fails: a skip never shows as a pass.
 ///

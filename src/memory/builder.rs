@@ -9,7 +9,7 @@ use crate::state::Settings;
 /// Settings for a [`MemoryBackend`].
 ///
 /// ```
-/// let backend = membroker::MemoryBackend::builder().strict().manual_clock().build();
+/// let backend = membroker::MemoryBackend::builder().strict().build();
 /// ```
 #[derive(Clone, Debug)]
 #[must_use = "a builder does nothing until `build` is called"]
@@ -41,24 +41,18 @@ impl MemoryBackendBuilder {
         self
     }
 
-    /// Stops the clock. Only [`advance`](MemoryBackend::advance) and
-    /// [`wait_drained`](MemoryBackend::wait_drained) move it, so hours of backoff take no time on
-    /// any executor, and the same calls always give the same history.
+    /// Stops the clock, so that only [`advance`](MemoryBackend::advance) and
+    /// [`wait_drained`](MemoryBackend::wait_drained) move it. This is
+    /// [an alternative to a paused clock](crate::guide::runtimes#a-manual-clock).
     pub fn manual_clock(mut self) -> Self {
         self.timing = Timing::Manual;
         self
     }
 
-    /// Refuses what RabbitMQ refuses, and behaves as it does where the default is lenient.
+    /// Makes the backend refuse what RabbitMQ refuses, and put back a delivery that is dropped
+    /// unsettled. Use it unless you have a reason not to.
     ///
-    /// - An undeclared queue gives [`UnknownQueue`](crate::Error::UnknownQueue), and inspecting or
-    ///   waiting on one panics.
-    /// - A delivery that is dropped unsettled is put back.
-    /// - A priority above the queue's `max_priority` sorts as that maximum.
-    /// - Declaring a queue again with another `max_priority` or `replicated`, a replicated queue
-    ///   with priorities, or a delay of over 365 days, gives [`Invalid`](crate::Error::Invalid).
-    /// - After `close`, `consume` and `ack` give [`ShutDown`](crate::Error::ShutDown), and the
-    ///   message is put back.
+    /// [The testing guide](crate::guide::testing#the-lenient-default) lists each thing that it changes.
     pub fn strict(mut self) -> Self {
         self.settings.strict = true;
         self.requeue_on_drop()

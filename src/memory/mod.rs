@@ -58,7 +58,8 @@ use crate::state::{ClientId, Mark, Snapshot};
 /// use membroker::{Backend, Envelope, MemoryBackend, QueueConfig};
 ///
 /// # futures::executor::block_on(async {
-/// let backend = MemoryBackend::new();
+/// let backend = MemoryBackend::builder().strict().build();
+/// backend.declare(&[QueueConfig::new("emails")]).await?;
 /// backend.publish(&Envelope::new("emails", "welcome"), None).await?;
 /// assert_eq!(backend.pending("emails"), 1);
 ///
@@ -75,8 +76,8 @@ pub struct MemoryBackend {
 }
 
 impl MemoryBackend {
-    /// An empty backend with the default settings. It needs no runtime, and starts no task or
-    /// thread.
+    /// An empty backend with the [lenient default](crate::guide::testing#the-lenient-default)
+    /// settings. It needs no runtime, and starts no task or thread.
     pub fn new() -> Self {
         Self::builder().build()
     }

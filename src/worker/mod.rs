@@ -41,7 +41,8 @@ use crate::{Backend, Envelope, JobError, QueueConfig, Result};
 /// }
 ///
 /// # futures::executor::block_on(runtime::paused(async {
-/// let (backend, queue) = (MemoryBackend::new(), QueueConfig::new("emails"));
+/// let backend = MemoryBackend::builder().strict().build();
+/// let queue = QueueConfig::new("emails");
 /// Producer::new(backend.clone(), queue.clone()).await?.enqueue("ada").await?;
 /// runtime::spawn(Worker::new(backend.clone(), queue).run(send));
 ///

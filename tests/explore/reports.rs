@@ -141,7 +141,7 @@ async fn the_hint_to_pause_tokio_is_for_its_timers_and_not_for_real_io() {
 }
 
 #[test]
-fn the_diagram_in_the_readme_is_a_real_one() {
+fn the_diagram_in_the_readme_and_the_report_in_the_guide_are_real_ones() {
     let found = check(Explorer::thorough(), async |run| {
         let db = set_up(&run, &["orders"]).await?;
         let theirs = db.clone();
@@ -159,9 +159,10 @@ fn the_diagram_in_the_readme_is_a_real_one() {
             count => Err(format!("The card was charged {count} times.").into()),
         }
     });
-    let diagram = found.unwrap_err().diagram();
-    assert!(
-        include_str!("../../README.md").contains(&diagram),
-        "{diagram}"
-    );
+    let found = found.unwrap_err();
+    let (diagram, readme) = (found.diagram(), include_str!("../../README.md"));
+    assert!(readme.contains(&diagram), "{diagram}");
+    let report = without_ids(&found).replace("________", "5c1f09ae");
+    let guide = include_str!("../../docs/exploring.md");
+    assert!(guide.contains(&report), "{report}");
 }
