@@ -149,13 +149,6 @@ impl Envelope {
 
     /// All but the queue's name.
     pub(crate) fn validate_contents(&self, delivered: &BTreeMap<String, String>) -> Result<()> {
-        if self.payload.len() <= MAX_PAYLOAD_BYTES && self.headers.is_empty() {
-            return Ok(());
-        }
-        self.validate_sizes(delivered)
-    }
-
-    fn validate_sizes(&self, delivered: &BTreeMap<String, String>) -> Result<()> {
         if self.payload.len() > MAX_PAYLOAD_BYTES {
             return Err(Error::Invalid(format!(
                 "the payload is {} bytes long; the limit is {MAX_PAYLOAD_BYTES} bytes (16 MiB)",

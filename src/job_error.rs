@@ -59,7 +59,7 @@ impl JobError {
     }
 
     /// This job must wait: bring it back after `delay`, without spending an attempt. It comes back
-    /// at priority 255, ahead of even urgent new jobs. The delay is capped at 365 days.
+    /// at priority 255, which sorts as the queue's highest. The delay is capped at 365 days.
     pub fn defer(delay: Duration) -> Self {
         let cause = format!("deferred for {}", Span(delay));
         Self::new(JobErrorKind::Deferred(delay), cause)

@@ -34,7 +34,8 @@ impl MemoryBackend {
     /// use membroker::{Backend, Envelope, MemoryBackend, QueueConfig, Worker};
     ///
     /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    /// let backend = MemoryBackend::new();
+    /// let backend = MemoryBackend::builder().strict().build();
+    /// backend.declare(&[QueueConfig::new("emails")]).await?;
     /// let worker = Worker::new(backend.clone(), QueueConfig::new("emails"));
     /// tokio::spawn(worker.run(async |_job| Ok(())));
     ///

@@ -313,7 +313,7 @@ fn not_due(queue: &QueueSnapshot, time: Time) -> Option<Cause> {
             "A manual clock moves on `advance`, and in `wait_drained` once workers are idle."
         }
         Time::Real => {
-            "To skip the delay, use `manual_clock`, paused tokio, `runtime::paused`, or `advance`."
+            "To skip the delay, pause tokio, use `runtime::paused`, or use `manual_clock` or `advance`."
         }
         Time::Paused => {
             "The clock jumps only when every task waits, and to the nearest timer. Is a task always \
