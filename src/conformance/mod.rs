@@ -1,31 +1,7 @@
 //! The contract of [`Backend`], as tests that any implementation can run.
 //!
 //! Implement [`Harness`], and [`tests!`] gives one test for each [`Case`]. The cases need no
-//! particular executor.
-//!
-//! ```
-//! use std::time::Duration;
-//! use membroker::conformance::Harness;
-//! use membroker::{Backend, Envelope, MemoryBackend, Result, async_trait};
-//!
-//! struct Mine(MemoryBackend);
-//!
-//! #[async_trait]
-//! impl Harness for Mine {
-//!     fn backend(&self) -> &dyn Backend {
-//!         &self.0
-//!     }
-//!     async fn pass_time(&self, duration: Duration) {
-//!         self.0.advance(duration);
-//!     }
-//!     async fn dead_letters(&self, queue: &str) -> Result<Vec<(Envelope, String)>> {
-//!         Ok(self.0.dead_letters(queue))
-//!     }
-//! }
-//!
-//! membroker::conformance::tests!(#[tokio::test] Mine(MemoryBackend::new()));
-//! # fn main() {}
-//! ```
+//! particular executor. [The guide](crate::guide::conformance) has a whole harness, and the options.
 
 mod calls;
 mod cases;

@@ -86,7 +86,7 @@ impl Needle {
             || self.position_in(job.payload).is_some()
     }
 
-    fn quick_test(&self) -> impl FnMut(Glance<'_>) -> bool + use<> {
+    fn quick_test(&self) -> impl FnMut(Glance<'_>) -> bool + Clone + use<> {
         let mut needle = self.clone();
         move |job| job.payload.len() > SEARCHED_UNDER_LOCK || needle.matches(job)
     }

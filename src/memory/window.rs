@@ -10,7 +10,7 @@ use super::MemoryBackend;
 use super::shared::Shared;
 use crate::Event;
 use crate::runtime::ambient::Reading;
-use crate::state::{Glance, Placed, QueueSummary, Section, Summary};
+use crate::state::{Due, Glance, Placed, QueueSummary, Section, Summary};
 
 /// A scan looks at this many messages each time it has the lock: a fraction of a millisecond.
 const STRETCH: usize = 8_192;
@@ -66,16 +66,21 @@ impl Window<'_> {
     pub fn messages(
         self,
         queues: &[QueueSummary],
-        mut wanted: impl FnMut(Glance<'_>) -> bool,
+        wanted: impl FnMut(Glance<'_>) -> bool + Clone,
     ) -> impl Iterator<Item = Placed> {
         let lists = (queues.iter()).flat_map(|queue| Section::ALL.map(|section| (queue, section)));
-        lists
-            .flat_map(|(queue, section)| {
-                stretches(0..queue.len(section)).map(move |stretch| (queue, section, stretch))
+        lists.flat_map(move |(queue, section)| {
+            let (mut wanted, mut bookmark) = (wanted.clone(), Due::default());
+            stretches(0..queue.len(section)).flat_map(move |stretch| {
+                let (state, name) = (&self.shared.lock().state, &queue.name);
+                match section {
+                    Section::Scheduled => {
+                        state.sift_scheduled(name, &mut bookmark, stretch.len(), &mut wanted)
+                    }
+                    _ => state.sift(name, section, stretch, &mut wanted),
+                }
             })
-            .flat_map(move |(queue, section, stretch)| {
-                (self.shared.lock().state).sift(&queue.name, section, stretch, &mut wanted)
-            })
+        })
     }
 }
 

@@ -44,6 +44,8 @@ pub(crate) use self::machine::{
 #[cfg(feature = "dashboard")]
 pub(crate) use self::machine::{Place, Placed, QueueSummary, Section, Summary};
 pub use self::stats::{QueueStats, Scheduled};
+#[cfg(feature = "dashboard")]
+pub(crate) use self::timers::Due;
 pub(crate) use self::timers::Purpose;
 pub(crate) use self::wakeups::{Signal, Wakeup};
 pub(crate) use self::watches::{Goal, Scope, Target};

@@ -3,6 +3,7 @@
 //! A heap would be quicker, but the dashboard pages through a queue's delays in order.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Unbounded};
 use std::time::Duration;
 
 use slotmap::SecondaryMap;
@@ -21,8 +22,8 @@ pub(crate) enum Purpose {
 }
 
 /// Sorts by deadline, then in call order.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Due {
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Due {
     deadline: Duration,
     serial: u64,
 }
@@ -31,13 +32,13 @@ struct Due {
 pub(super) struct Waiting {
     pub message: MessageId,
     pub purpose: Purpose,
-    deadline: Duration,
+    pub due: Due,
 }
 
 impl Waiting {
     /// `None` if its delay never ends.
     pub fn deadline(&self) -> Option<Duration> {
-        Some(self.deadline).filter(|&deadline| deadline != NEVER)
+        Some(self.due.deadline).filter(|&deadline| deadline != NEVER)
     }
 }
 
@@ -130,7 +131,7 @@ impl Timers {
         let waiting = Waiting {
             message,
             purpose,
-            deadline: due.deadline,
+            due,
         };
         self.change(queue, |timers| {
             timers.deferrals += usize::from(purpose == Purpose::Deferral);
@@ -184,6 +185,12 @@ impl Timers {
 
     /// Soonest first.
     pub fn of_queue(&self, queue: QueueId) -> impl Iterator<Item = &Waiting> {
-        (self.queues.get(queue).into_iter()).flat_map(|timers| timers.waiting.values())
+        self.after(queue, Due::default())
+    }
+
+    pub fn after(&self, queue: QueueId, due: Due) -> impl Iterator<Item = &Waiting> + use<'_> {
+        (self.queues.get(queue).into_iter())
+            .flat_map(move |timers| timers.waiting.range((Excluded(due), Unbounded)))
+            .map(|(_, waiting)| waiting)
     }
 }

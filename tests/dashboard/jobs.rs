@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::executor::block_on;
-use membroker::{Envelope, MemoryBackend, Uuid};
+use membroker::{Backend, Envelope, MemoryBackend, Uuid};
 
 use crate::client::{Answer, Rig};
 
@@ -125,6 +125,24 @@ fn a_job_is_found_anywhere_in_a_long_queue_whatever_the_history_keeps() {
             rig.get(&format!("/job?id={id}"))
                 .says_in_order(&[&format!("pending {place}")]);
         }
+    }
+}
+
+#[test]
+fn a_scheduled_job_is_found_once_on_either_side_of_a_break_in_the_scan() {
+    let rig = Rig::on(
+        MemoryBackend::builder()
+            .manual_clock()
+            .history_limit(0)
+            .build(),
+    );
+    let jobs = Vec::from_iter((0..9_000).map(|_| Envelope::new("q", "")));
+    for job in &jobs {
+        block_on(rig.backend.publish(job, Some(Duration::from_secs(60)))).unwrap();
+    }
+    for number in [0, 8_191, 8_192, 8_999] {
+        let page = rig.get(&format!("/job?id={}", jobs[number].id));
+        assert_eq!(page.body.matches("Delayed, due in").count(), 1, "{number}");
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::core::State;
 use crate::state::ids::{MessageId, QueueId};
 use crate::state::journal::Glance;
-use crate::state::timers::{Purpose, Waiting};
+use crate::state::timers::{Due, Purpose, Waiting};
 use crate::{Envelope, Event, QueueConfig, QueueStats};
 
 /// The counts of the whole broker, at one instant.
@@ -144,6 +144,25 @@ impl State {
             .map_or_else(Vec::new, |id| self.pick(id, section, stretch, wanted))
     }
 
+    /// The wanted ones among the `count` scheduled messages after `bookmark`, which moves past them.
+    /// A scan by position would walk the list from its start for each stretch.
+    pub fn sift_scheduled(
+        &self,
+        queue: &str,
+        bookmark: &mut Due,
+        count: usize,
+        mut wanted: impl FnMut(Glance<'_>) -> bool,
+    ) -> Vec<Placed> {
+        let Some(queue) = self.queues.find(queue) else {
+            return Vec::new();
+        };
+        (self.timers.after(queue, *bookmark).take(count))
+            .inspect(|waiting| *bookmark = waiting.due)
+            .filter(|waiting| wanted(self.journal.glance(waiting.message)))
+            .map(|waiting| self.scheduled(waiting))
+            .collect()
+    }
+
     fn pick(
         &self,
         queue: QueueId,
@@ -163,10 +182,7 @@ impl State {
                 .collect(),
             Section::Scheduled => (self.timers.of_queue(queue).skip(start).take(count))
                 .filter(|waiting| wanted(waiting.message))
-                .map(|waiting| {
-                    let (due, purpose) = (waiting.deadline(), waiting.purpose);
-                    self.placed(waiting.message, Place::Scheduled { due, purpose })
-                })
+                .map(|waiting| self.scheduled(waiting))
                 .collect(),
             Section::Dead => (self.journal.dead_messages(queue).skip(start).take(count))
                 .filter(|&(message, _)| wanted(message))
@@ -184,6 +200,11 @@ impl State {
             .map(|message| self.placed(message, Place::Succeeded))
             .collect(),
         }
+    }
+
+    fn scheduled(&self, waiting: &Waiting) -> Placed {
+        let (due, purpose) = (waiting.deadline(), waiting.purpose);
+        self.placed(waiting.message, Place::Scheduled { due, purpose })
     }
 
     fn placed(&self, message: MessageId, place: Place) -> Placed {
