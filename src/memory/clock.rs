@@ -5,11 +5,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use event_listener::EventListener;
-
 use crate::runtime::Runtime;
 use crate::runtime::ambient::{Reading, RuntimeId};
-use crate::state::{Signal, Wakeup};
+use crate::state::{Listener, Signal, Wakeup};
 
 /// The runtime that the clock follows. A timer task belongs to one of these, and ends with it.
 pub(super) struct Followed {
@@ -29,7 +27,7 @@ struct Timer {
     /// When to wake, counted from the runtime's origin.
     alarm: Option<Duration>,
     /// `Some` while the task listens for a change of the alarm.
-    signal: Option<Signal>,
+    signal: Option<Arc<Signal>>,
 }
 
 /// What is left of a runtime that the clock has left.
@@ -48,7 +46,7 @@ pub(super) enum TimerWork {
 pub(super) struct TimerOrder {
     pub alarm: Option<Instant>,
     /// Notified when this order no longer holds.
-    pub changed: EventListener,
+    pub changed: Listener,
 }
 
 /// `now` is `base` plus the time that the followed runtime has run since its origin.
@@ -163,7 +161,7 @@ impl Clock {
         let origin = self.followed.as_ref().map(|followed| followed.origin);
         TimerOrder {
             alarm: (origin.zip(self.timer.alarm)).and_then(|(from, alarm)| from.checked_add(alarm)),
-            changed: self.timer.signal.insert(Signal::new()).listen(),
+            changed: self.timer.signal.insert(Arc::default()).listen(),
         }
     }
 

@@ -8,7 +8,7 @@ use super::budget::Budget;
 use super::clock::{Clock, Followed, TimerOrder, TimerWork};
 use super::timer::{self, Waking};
 use super::timing::{Locator, Timing};
-use super::trace::{Trace, Tracing};
+use super::trace::Tracing;
 use crate::runtime::ambient::{Reading, RuntimeId, is_paused};
 use crate::state::{Settings, State};
 use crate::sync::{Mutex, MutexGuard};
@@ -36,7 +36,9 @@ pub(super) struct Core {
 
 impl Core {
     fn release_due(&mut self, tracing: Tracing) {
-        tracing.begin(&mut self.state);
+        if tracing.is_wanted {
+            self.state.begin_trace();
+        }
         self.state.advance_to(self.clock.now());
     }
 
@@ -190,10 +192,10 @@ impl Shared {
         let timer_work = core.clock.set_alarm(core.state.next_deadline());
         let former = core.clock.take_former();
         let wakeups = core.state.take_wakeups();
-        let trace = Trace::take(&mut core.state);
+        let trace = core.state.end_trace();
         drop(guard);
 
-        trace.emit();
+        Tracing::emit(&trace);
         for wakeup in wakeups {
             wakeup.wake();
         }

@@ -7,7 +7,7 @@
 //! [`State`] is in `machine`. It joins the parts beside it, none of which calls another.
 //!
 //! The few `#[inline]`s here and in `memory` lie on the path of every message. Without them the
-//! backlog benchmark takes about a tenth longer, and passes its limit of 1.8 times the floor.
+//! backlog benchmark takes about a tenth longer, and goes over its limit of 1.8 times the floor.
 
 mod backlog;
 mod comebacks;
@@ -47,5 +47,5 @@ pub use self::stats::{QueueStats, Scheduled};
 #[cfg(feature = "dashboard")]
 pub(crate) use self::timers::Due;
 pub(crate) use self::timers::Purpose;
-pub(crate) use self::wakeups::{Signal, Wakeup};
+pub(crate) use self::wakeups::{Listener, Signal, Wakeup};
 pub(crate) use self::watches::{Goal, Scope, Target};

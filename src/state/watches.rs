@@ -6,13 +6,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use event_listener::EventListener;
 use slotmap::SlotMap;
 
 use super::comebacks::Comebacks;
 use super::ids::{Mark, WatchId};
 use super::queues::{Progress, Shift};
-use super::wakeups::{Signal, Wakeup};
+use super::wakeups::{Listener, Signal, Wakeup};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Goal {
@@ -78,7 +77,7 @@ slotmap::new_key_type! {
 struct Group {
     target: Arc<Target>,
     members: usize,
-    asleep: BTreeMap<WatchId, Signal>,
+    asleep: BTreeMap<WatchId, Arc<Signal>>,
     /// How many of its named queues have each `Progress`.
     queues: [usize; 3],
 }
@@ -226,8 +225,8 @@ impl Watches {
     }
 
     /// The listener is notified when a change concerns the wait.
-    pub fn sleep(&mut self, id: WatchId, outlook: Outlook) -> EventListener {
-        let (group, signal) = (self.watches[id].group, Signal::new());
+    pub fn sleep(&mut self, id: WatchId, outlook: Outlook) -> Listener {
+        let (group, signal) = (self.watches[id].group, Arc::<Signal>::default());
         let listener = signal.listen();
         self.groups[group].asleep.insert(id, signal);
         self.list_for_jump(group, outlook);

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
 use membroker::runtime::{Portable, Runtime};
-use membroker::{Backend, Delivery, DeliveryStream, MemoryBackend};
+use membroker::{Admin, Backend, Delivery, DeliveryStream, MemoryBackend};
 
 use crate::support::*;
 
@@ -205,6 +205,36 @@ fn a_wait_is_woken_by_changes_and_not_by_inspection() {
     assert_eq!(wakes.load(SeqCst), 0);
     block_on(publish(&backend, &["a"]));
     assert_eq!(wakes.load(SeqCst), 1);
+}
+
+/// As an executor that has shut down does.
+#[test]
+fn a_waker_may_drop_the_timer_task_or_a_wait_and_may_then_panic() {
+    for panics in [false, true] {
+        let timer = Collector::default();
+        let backend = MemoryBackend::builder().runtime(timer.clone()).build();
+        block_on(publish_after(&backend, "late", DAY));
+        timer.spawn(backend.wait_drained().map(drop).boxed());
+        for mut task in std::mem::take(&mut *timer.0.lock().unwrap()) {
+            let owner = Collector::default();
+            let dropper = owner.clone();
+            let waker = Waker::from(Arc::new(OnWake(move || {
+                dropper.0.lock().unwrap().clear();
+                assert!(!panics, "a faulty waker");
+            })));
+            assert!(
+                task.poll_unpin(&mut Context::from_waker(&waker))
+                    .is_pending()
+            );
+            owner.spawn(task);
+        }
+
+        block_on(backend.delete_queue("q")).unwrap();
+        // Only the fallback's timer can wake this.
+        let mut stream = block_on(consume(&backend, 1));
+        block_on(publish_after(&backend, "soon", MILLI));
+        assert_eq!(block_on(next(&mut stream)).envelope().payload, "soon");
+    }
 }
 
 #[test]

@@ -174,12 +174,10 @@ impl Journal {
         self.untraced.is_some()
     }
 
-    #[cfg(feature = "tracing")]
     pub fn begin_trace(&mut self) {
         self.untraced.get_or_insert_default();
     }
 
-    #[cfg(feature = "tracing")]
     pub fn end_trace(&mut self) -> Vec<Event> {
         self.untraced.take().unwrap_or_default()
     }

@@ -116,12 +116,10 @@ impl State {
     }
 
     /// Keeps a copy of each event until [`Self::end_trace`].
-    #[cfg(feature = "tracing")]
     pub fn begin_trace(&mut self) {
         self.journal.begin_trace();
     }
 
-    #[cfg(feature = "tracing")]
     pub fn end_trace(&mut self) -> Vec<crate::Event> {
         self.journal.end_trace()
     }

@@ -3,14 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use event_listener::EventListener;
-
 use super::core::{HandlerPanic, State};
 use crate::Envelope;
 use crate::state::comebacks::{Comebacks, Tallies};
 use crate::state::ids::{Mark, WatchId};
 use crate::state::queues::Progress;
-use crate::state::wakeups::Wakeup;
+use crate::state::wakeups::{Listener, Wakeup};
 use crate::state::watches::{Outlook, Target, Verdict};
 
 /// What a wait finds when it looks.
@@ -21,7 +19,7 @@ pub(crate) enum Look {
     /// It should move the manual clock by this much.
     Jump(Duration),
     /// It should sleep until this says that a change concerns it.
-    Sleep(EventListener),
+    Sleep(Listener),
 }
 
 /// How the work on a wait's queues stands.
