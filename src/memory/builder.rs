@@ -75,10 +75,7 @@ impl MemoryBackendBuilder {
 
     /// How long, in real time, a wait lasts without progress before it gives
     /// [`Stuck`](crate::Stuck). The default is 10 seconds.
-    ///
-    /// There is progress when fewer jobs are left on the wait's queues than at any earlier moment
-    /// of the wait. There is also progress when a job that was there from the start reaches a new
-    /// attempt, up to its 100th.
+    /// [The guide](crate::guide::testing#why-is-my-test-stuck) says what counts as progress.
     pub fn wait_timeout(mut self, timeout: Duration) -> Self {
         self.wait_timeout = timeout;
         self

@@ -20,10 +20,8 @@ use crate::yielding::yield_now;
 
 /// # Waits
 ///
-/// No wait can hang. Each gives [`Stuck`] once its queues have made no progress for the
-/// [`wait_timeout`](super::MemoryBackendBuilder::wait_timeout) of real time. It gives up sooner on
-/// a job of those queues that has been retried, deferred or put back 10,000 times while it waited,
-/// or put back 100 times by a panic.
+/// No wait can hang. Each [gives up](crate::guide::testing#why-is-my-test-stuck) with [`Stuck`] once
+/// its queues stop making progress.
 ///
 /// A wait knows only of messages that the backend has accepted, so publish before you wait.
 /// Waits are cancel safe.

@@ -21,8 +21,8 @@ impl Queued {
 }
 
 /// The messages of one rank.
+#[derive(Default)]
 struct Level {
-    rank: u8,
     /// By arrival. All of these were taken from the front of `fresh`, so they precede all of it.
     returned: BTreeMap<u64, Queued>,
     fresh: VecDeque<Queued>,
@@ -30,9 +30,8 @@ struct Level {
 
 #[derive(Default)]
 pub(super) struct Backlog {
-    /// By ascending rank. Only the last can be empty: it is kept while it is the only one, so that
-    /// a queue which hovers around empty does not allocate for every message.
-    levels: Vec<Level>,
+    /// By rank. None is empty.
+    levels: BTreeMap<u8, Level>,
     arrivals: u64,
     len: usize,
 }
@@ -65,37 +64,21 @@ impl Backlog {
     }
 
     fn make_room(&mut self, rank: u8) -> &mut Level {
-        if let (0, [empty]) = (self.len, &mut self.levels[..]) {
-            empty.rank = rank;
-        }
         self.len += 1;
-        let found = self.levels.binary_search_by_key(&rank, |level| level.rank);
-        let index = found.unwrap_or_else(|index| {
-            let (returned, fresh) = Default::default();
-            self.levels.insert(
-                index,
-                Level {
-                    rank,
-                    returned,
-                    fresh,
-                },
-            );
-            index
-        });
-        &mut self.levels[index]
+        self.levels.entry(rank).or_default()
     }
 
     pub fn pop(&mut self) -> Option<Queued> {
-        let level = self.levels.last_mut()?;
-        let queued = if level.returned.is_empty() {
-            level.fresh.pop_front()?
-        } else {
-            level.returned.pop_first()?.1
+        let mut highest = self.levels.last_entry()?;
+        let Level { returned, fresh } = highest.get_mut();
+        let queued = match returned.pop_first() {
+            Some((_, queued)) => queued,
+            None => fresh.pop_front()?,
         };
-        self.len -= 1;
-        if level.returned.is_empty() && level.fresh.is_empty() && self.len > 0 {
-            self.levels.pop();
+        if returned.is_empty() && fresh.is_empty() {
+            highest.remove();
         }
+        self.len -= 1;
         Some(queued)
     }
 
@@ -105,7 +88,7 @@ impl Backlog {
 
     /// This jumps to `position`, where a `skip` after the `map` would walk there.
     pub fn iter_from(&self, position: usize) -> impl Iterator<Item = MessageId> {
-        (self.levels.iter().rev())
+        (self.levels.values().rev())
             .flat_map(|level| level.returned.values().chain(&level.fresh))
             .skip(position)
             .map(|queued| queued.message)
