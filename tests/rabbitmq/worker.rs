@@ -74,7 +74,7 @@ async fn a_job_that_aborts_its_process_is_the_only_dead_letter() {
     let [(job, reason)] = <[_; 1]>::try_from(dead.unwrap()).unwrap();
     println!("after {aborts} aborts: {reason}");
     assert_eq!((job.id, job.attempt), (jobs[4].id, 1));
-    assert!((2..10).contains(&aborts));
+    assert!((2..=6).contains(&aborts), "{aborts} aborts");
 }
 
 struct RabbitMq {

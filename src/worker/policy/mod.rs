@@ -11,7 +11,7 @@ mod steps;
 mod subscription;
 mod verdicts;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Instant;
 
 pub(super) use self::interruptions::uncounted;
@@ -92,6 +92,8 @@ struct Errand {
 struct Settling {
     all: usize,
     outcomes: usize,
+    /// The jobs that are being replaced by a copy, which can arrive before its original is acked.
+    copied: BTreeSet<Uuid>,
     /// When one last began or ended.
     moved: Option<Instant>,
 }
@@ -227,6 +229,7 @@ impl<'a> Policy<'a> {
 
     pub fn settled(&mut self, Ticket { id, purpose }: Ticket, result: Result<()>, now: Instant) {
         self.settling.all -= 1;
+        self.settling.copied.remove(&id);
         self.settling.outcomes -= usize::from(purpose.records_an_outcome());
         self.settling.moved = Some(now);
         let Err(error) = result else {
@@ -308,6 +311,9 @@ impl<'a> Policy<'a> {
         self.settling.outcomes += usize::from(purpose.records_an_outcome());
         self.settling.moved = Some(now);
         let id = held.delivery.envelope().id;
+        if matches!(verdict, Verdict::Retry(..) | Verdict::Defer(..)) {
+            self.settling.copied.insert(id);
+        }
         Settlement {
             delivery: held.delivery,
             verdict,

@@ -8,7 +8,7 @@
 use std::time::{Duration, Instant};
 
 use super::subscription::Subscription;
-use super::{Errand, Policy, Purpose, Running, Settlement, Verdict};
+use super::{Errand, Held, Policy, Purpose, Running, Settlement, Verdict};
 use crate::{Error, Result};
 
 /// Brokers time a consumer out by its oldest job, started or not.
@@ -197,6 +197,8 @@ impl Policy<'_> {
             // A job whose settle is still on its way would be interrupted with it.
             true if self.settling.all > 0 => return None,
             true => self.suspects.pop_front()?,
+            // If it killed the process now, both it and its original would come back.
+            false if self.is_ahead_of_its_original(self.waiting.front()?) => return None,
             false => self.waiting.pop_front()?,
         };
         if is_alone {
@@ -207,6 +209,10 @@ impl Policy<'_> {
             started: self.pace.start(now),
             is_alone,
         })
+    }
+
+    fn is_ahead_of_its_original(&self, job: &Held) -> bool {
+        self.settling.copied.contains(&job.delivery.envelope().id)
     }
 
     fn finish_letting_go(&mut self, since: Instant, now: Instant) -> Step {

@@ -6,8 +6,11 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::poll_fn;
-use membroker::{Backend, Envelope, EventKind, MemoryBackend, QueueConfig, Worker, runtime};
+use membroker::{
+    Backend, Connection, Envelope, EventKind, MemoryBackend, QueueConfig, Worker, runtime,
+};
 
+use super::quirky::{Quirk, Quirky};
 use super::{drain, in_paused, reasons, worker};
 use crate::support::*;
 
@@ -20,8 +23,12 @@ struct Death {
 }
 
 /// Restarts the worker until nothing is left, and gives the number of deaths.
-async fn supervise(backend: &MemoryBackend, death: Death) -> usize {
-    for deaths in 0.. {
+async fn supervise<B: Backend>(
+    backend: &MemoryBackend,
+    death: Death,
+    wrap: impl Fn(Connection) -> B,
+) -> usize {
+    for deaths in 0..100 {
         let (connection, is_dying) = (backend.connect(), Cell::new(false));
         let handler = async |job: Envelope| {
             assert_eq!((job.attempt, job.deferrals, job.headers.len()), (1, 0, 0));
@@ -35,7 +42,8 @@ async fn supervise(backend: &MemoryBackend, death: Death) -> usize {
             is_dying.set(true);
             std::future::pending().await
         };
-        let worker = Worker::new(connection.clone(), QueueConfig::new("q").with_prefetch(8));
+        let queue = QueueConfig::new("q").with_prefetch(8);
+        let worker = Worker::new(wrap(connection.clone()), queue);
         let mut life = Box::pin(drain(backend, worker, &handler));
         poll_fn(|cx| match life.poll_unpin(cx) {
             Poll::Pending if !is_dying.get() => Poll::Pending,
@@ -48,7 +56,7 @@ async fn supervise(backend: &MemoryBackend, death: Death) -> usize {
         runtime::sleep(death.blocks).await;
         connection.close().await.unwrap();
     }
-    unreachable!("the range has no end")
+    panic!("the worker keeps dying")
 }
 
 #[test]
@@ -63,7 +71,7 @@ fn a_job_that_kills_its_process_is_the_only_dead_letter_wherever_it_stands_and_h
                 let mut jobs = vec!["slow"; 20];
                 jobs.insert(place, "poison");
                 publish(&backend, &jobs).await;
-                let deaths = supervise(&backend, death).await;
+                let deaths = supervise(&backend, death, |connection| connection).await;
 
                 let reason = "poison: interrupted 6 times in a row: it may be killing its process, \
                     or outlasting the broker's ack time-out";
@@ -73,6 +81,37 @@ fn a_job_that_kills_its_process_is_the_only_dead_letter_wherever_it_stands_and_h
             });
         }
     }
+}
+
+#[test]
+fn a_poison_job_does_not_multiply_when_its_copy_arrives_before_its_original_is_acked() {
+    in_paused(async |backend| {
+        publish(&backend, &["poison"]).await;
+        let (awaits, blocks) = (Duration::ZERO, Duration::ZERO);
+        let quirk = Quirk::AcksAfterCopy(Duration::from_millis(10));
+        let wrap = |connection| Quirky { connection, quirk };
+        let deaths = supervise(&backend, Death { awaits, blocks }, wrap).await;
+        assert_eq!((deaths, reasons(&backend).len()), (6, 1));
+    });
+}
+
+#[test]
+fn a_retry_with_no_delay_starts_only_once_the_attempt_before_it_is_acked() {
+    in_paused(async |backend| {
+        publish(&backend, &["a"]).await;
+        let late = Quirky {
+            connection: backend.connect(),
+            quirk: Quirk::AcksAfterCopy(SECOND),
+        };
+        let worker = Worker::new(late, QueueConfig::new("q")).backoff(|_| Duration::ZERO);
+        let in_flight = Cell::new(None);
+        let handler = async |job: Envelope| {
+            in_flight.set(Some(backend.stats("q").in_flight));
+            if job.attempt == 1 { Err("no")? } else { Ok(()) }
+        };
+        drain(&backend, worker, handler).await;
+        assert_eq!((in_flight.get(), backend.elapsed()), (Some(1), SECOND));
+    });
 }
 
 #[test]

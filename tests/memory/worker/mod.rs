@@ -5,6 +5,7 @@ mod interruptions;
 mod lifecycle;
 mod outcomes;
 mod pacing;
+mod quirky;
 mod recovery;
 
 use membroker::{Envelope, EventKind, JobError, MemoryBackend, QueueConfig, Worker, runtime};

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use membroker::{Backend, Envelope, JobError, QueueConfig, Worker, runtime};
 
+use super::quirky::{Quirk, Quirky};
 use super::{drain, in_paused, reasons, retry_delays, worker};
 use crate::support::*;
 
@@ -91,66 +92,15 @@ fn a_huge_reason_is_cut_and_full_headers_do_not_stop_a_retry() {
     });
 }
 
-/// Its deliveries cannot be retried, like those of a broker with a smaller limit than the job.
-mod picky {
-    use std::time::Duration;
-
-    use futures::TryStreamExt;
-    use membroker::*;
-
-    pub struct Picky<T>(pub T);
-
-    #[async_trait]
-    impl Backend for Picky<MemoryBackend> {
-        async fn declare(&self, queues: &[QueueConfig]) -> Result<()> {
-            self.0.declare(queues).await
-        }
-        async fn publish(&self, _: &Envelope, _: Option<Duration>) -> Result<()> {
-            unreachable!("a worker only settles")
-        }
-        async fn defer(&self, _: &Envelope, _: Duration) -> Result<()> {
-            unreachable!("a worker only settles")
-        }
-        async fn consume(&self, queue: &QueueConfig) -> Result<DeliveryStream> {
-            let jobs = self.0.consume(queue).await?;
-            Ok(Box::pin(jobs.map_ok(|job| Box::new(Picky(job)) as _)))
-        }
-        async fn close(&self) -> Result<()> {
-            unreachable!("a worker leaves its backend open")
-        }
-    }
-
-    #[async_trait]
-    impl Delivery for Picky<Box<dyn Delivery>> {
-        fn envelope(&self) -> &Envelope {
-            self.0.envelope()
-        }
-        fn redelivered(&self) -> bool {
-            self.0.redelivered()
-        }
-        async fn ack(self: Box<Self>) -> Result<()> {
-            self.0.ack().await
-        }
-        async fn retry(self: Box<Self>, _: Envelope, _: Duration) -> Result<()> {
-            Err(Error::Invalid("too large".into()))
-        }
-        async fn defer(self: Box<Self>, next: Envelope, delay: Duration) -> Result<()> {
-            self.retry(next, delay).await
-        }
-        async fn dead_letter(self: Box<Self>, reason: &str) -> Result<()> {
-            self.0.dead_letter(reason).await
-        }
-        async fn requeue(self: Box<Self>) -> Result<()> {
-            self.0.requeue().await
-        }
-    }
-}
-
 #[test]
 fn a_job_that_the_broker_will_not_take_back_is_dead_lettered_instead_of_looping() {
     in_paused(async |backend| {
         publish(&backend, &["a"]).await;
-        let worker = Worker::new(picky::Picky(backend.clone()), QueueConfig::new("q"));
+        let picky = Quirky {
+            connection: backend.connect(),
+            quirk: Quirk::RefusesCopies,
+        };
+        let worker = Worker::new(picky, QueueConfig::new("q"));
         drain(&backend, worker, async |_| Err("no".into())).await;
         assert_mentions(
             &reasons(&backend)[0],

@@ -1,0 +1,84 @@
+//! A backend whose retries go as they can on a real broker.
+
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use membroker::*;
+
+#[derive(Clone, Copy)]
+pub enum Quirk {
+    /// As a broker does whose limit is smaller than the job.
+    RefusesCopies,
+    /// As on RabbitMQ, a copy can be delivered before its original is acked.
+    AcksAfterCopy(Duration),
+}
+
+pub struct Quirky {
+    pub connection: Connection,
+    pub quirk: Quirk,
+}
+
+struct QuirkyDelivery {
+    inner: Box<dyn Delivery>,
+    connection: Connection,
+    quirk: Quirk,
+}
+
+#[async_trait]
+impl Backend for Quirky {
+    async fn declare(&self, queues: &[QueueConfig]) -> Result<()> {
+        self.connection.declare(queues).await
+    }
+    async fn publish(&self, _: &Envelope, _: Option<Duration>) -> Result<()> {
+        unreachable!("a worker only settles")
+    }
+    async fn defer(&self, _: &Envelope, _: Duration) -> Result<()> {
+        unreachable!("a worker only settles")
+    }
+    async fn consume(&self, queue: &QueueConfig) -> Result<DeliveryStream> {
+        let jobs = self.connection.consume(queue).await?;
+        let (connection, quirk) = (self.connection.clone(), self.quirk);
+        Ok(Box::pin(jobs.map_ok(move |inner| {
+            Box::new(QuirkyDelivery {
+                inner,
+                connection: connection.clone(),
+                quirk,
+            }) as _
+        })))
+    }
+    async fn close(&self) -> Result<()> {
+        unreachable!("a worker leaves its backend open")
+    }
+}
+
+#[async_trait]
+impl Delivery for QuirkyDelivery {
+    fn envelope(&self) -> &Envelope {
+        self.inner.envelope()
+    }
+    fn redelivered(&self) -> bool {
+        self.inner.redelivered()
+    }
+    async fn ack(self: Box<Self>) -> Result<()> {
+        self.inner.ack().await
+    }
+    async fn retry(self: Box<Self>, next: Envelope, delay: Duration) -> Result<()> {
+        match self.quirk {
+            Quirk::RefusesCopies => Err(Error::Invalid("too large".into())),
+            Quirk::AcksAfterCopy(lag) => {
+                self.connection.publish(&next, Some(delay)).await?;
+                runtime::sleep(lag).await;
+                self.inner.ack().await
+            }
+        }
+    }
+    async fn defer(self: Box<Self>, next: Envelope, delay: Duration) -> Result<()> {
+        self.retry(next, delay).await
+    }
+    async fn dead_letter(self: Box<Self>, reason: &str) -> Result<()> {
+        self.inner.dead_letter(reason).await
+    }
+    async fn requeue(self: Box<Self>) -> Result<()> {
+        self.inner.requeue().await
+    }
+}
