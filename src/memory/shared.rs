@@ -88,9 +88,9 @@ impl Shared {
 
     /// For what neither depends on the time nor wakes anyone.
     pub fn lock(&self) -> MutexGuard<'_, Core> {
-        self.core
-            .try_lock()
-            .unwrap_or_else(|_| self.lock_contended())
+        // The error of a poisoned lock holds the guard, so it must go before the second try.
+        let guard = self.core.try_lock().ok();
+        guard.unwrap_or_else(|| self.lock_contended())
     }
 
     #[cold]

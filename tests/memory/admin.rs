@@ -105,3 +105,30 @@ async fn admin_calls_fail_as_other_calls_do() {
     client.close().await.unwrap();
     assert!(matches!(error(), Error::ShutDown));
 }
+
+/// A failed `debug_assert` is another such panic, and must fail its test rather than hang it.
+#[test]
+fn a_panic_under_the_lock_does_not_block_the_calls_after_it() {
+    struct PanicsOnDrop;
+    impl AsRef<[u8]> for PanicsOnDrop {
+        fn as_ref(&self) -> &[u8] {
+            b"a"
+        }
+    }
+    impl Drop for PanicsOnDrop {
+        fn drop(&mut self) {
+            panic!("a faulty payload");
+        }
+    }
+
+    let backend = MemoryBackend::builder().history_limit(0).build();
+    let mut faulty = Envelope::new("other", "");
+    faulty.payload = membroker::Bytes::from_owner(PanicsOnDrop);
+    block_on(backend.publish(&faulty, None)).unwrap();
+    drop(faulty);
+    let panic = panic_text(|| block_on(backend.purge("other")));
+    assert_eq!(panic, "a faulty payload");
+
+    block_on(publish(&backend, &["b"]));
+    assert_eq!(texts(backend.peek("q")), ["b"]);
+}
