@@ -21,7 +21,7 @@ jobs:
       matrix:
         # The jobs of `.ci/run`, and then those of `.ci/slow`.
         job: [lint, tests, rabbitmq, dashboard, postgres, apalis, semver,
-              fewer-features, oldest-rust, rabbitmq-nodes, rabbitmq-long]
+              long-searches, fewer-features, oldest-rust, rabbitmq-nodes, rabbitmq-long]
     steps:
       - uses: actions/checkout@v4
         with:

@@ -78,6 +78,7 @@ async fn five_stages(run: Run) -> Outcome {
 }
 
 #[test]
+#[ignore = "a long search, which .ci/long-searches runs"]
 fn a_pair_that_hits_one_job_of_ten_in_one_stage_of_five_is_found_early() {
     let mut runs = 0;
     let found = check(only_fails(), async |run| {
