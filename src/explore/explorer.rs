@@ -2,9 +2,11 @@ use std::error::Error;
 use std::time::Duration;
 
 use super::mishap::Mishap;
+use super::profile::Profile;
 use super::report::{Counterexample, Summary};
 use super::search::{self, Budget, Settings};
 use super::sim::Run;
+use super::world::World;
 use crate::queue::MAX_BROKER_DELAY;
 use crate::{MemoryBackend, MemoryBackendBuilder};
 
@@ -40,8 +42,8 @@ const REAL_IO: Defaults = Defaults {
 #[derive(Clone, Debug)]
 #[must_use = "an explorer does nothing until `check` is awaited"]
 pub struct Explorer {
-    is_thorough: bool,
-    is_real_io: bool,
+    profile: &'static Profile,
+    world: World,
     max_mishaps: usize,
     max_runs: Option<usize>,
     lasting: Option<Duration>,
@@ -64,7 +66,7 @@ impl Explorer {
     /// Later releases may make it stricter, so a test that passes today may then find a bug.
     pub fn thorough() -> Self {
         Self {
-            is_thorough: true,
+            profile: Profile::THOROUGH,
             ..Self::new()
         }
     }
@@ -74,8 +76,8 @@ impl Explorer {
     /// no run.
     pub fn new() -> Self {
         Self {
-            is_thorough: false,
-            is_real_io: false,
+            profile: Profile::GENTLE,
+            world: World::InMemory,
             max_mishaps: 2,
             max_runs: None,
             lasting: None,
@@ -111,7 +113,7 @@ impl Explorer {
     ///
     /// Tokio must not be paused. [The guide](crate::guide::exploring#a-real-database) has the rest.
     pub fn real_io(mut self) -> Self {
-        self.is_real_io = true;
+        self.world = World::RealIo;
         self
     }
 
@@ -167,15 +169,19 @@ impl Explorer {
         self,
         scenario: impl AsyncFnMut(Run) -> Result<(), Box<dyn Error>>,
     ) -> Result<Summary, Counterexample> {
-        let defaults = if self.is_real_io { REAL_IO } else { IN_MEMORY };
+        let defaults = if self.world.is_real() {
+            REAL_IO
+        } else {
+            IN_MEMORY
+        };
         let strict = || {
             MemoryBackend::builder()
                 .strict()
                 .wait_timeout(defaults.wait_timeout)
         };
         let settings = Settings {
-            is_thorough: self.is_thorough,
-            is_real_io: self.is_real_io,
+            profile: self.profile,
+            world: self.world,
             max_mishaps: self.max_mishaps,
             budget: self.max_runs.map_or(defaults.budget, Budget::InAll),
             lasting: self.lasting.unwrap_or(defaults.lasting),

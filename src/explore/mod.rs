@@ -24,12 +24,19 @@
 //! ```
 
 // `search` chooses the schedules, `sim` runs one, and `report` tells what came of it.
+mod action;
+mod description;
 mod explorer;
 mod mishap;
+mod profile;
 mod report;
+mod scene;
 mod schedule;
 mod search;
 mod sim;
+mod site;
+mod trace;
+mod world;
 
 pub use self::explorer::Explorer;
 pub use self::mishap::Mishap;

@@ -4,11 +4,16 @@
 //! A lasting mishap is followed by its length, as in `slow-45m`.
 //! In a name, each byte of a character that a shell or this format could misread is written `%xx`.
 
-use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::time::Duration;
 
-use super::mishap::{Action, Mishap};
+use super::action::Action;
+use super::description::{Effect, Strike};
+use super::mishap::Mishap;
+use super::profile::Tier;
+use super::scene::Scene;
+use super::site::{SiteId, Sites};
+use super::world::World;
 use crate::queue::MAX_BROKER_DELAY;
 use crate::text::excerpt;
 
@@ -23,58 +28,6 @@ const UNITS: [(&str, Duration); 5] = [
     ("ms", Duration::from_millis(1)),
     ("ns", Duration::from_nanos(1)),
 ];
-
-/// A place in a process's code, as far as the explorer can tell places apart.
-pub(super) struct Site {
-    pub process: String,
-    pub action: Action,
-    /// The queue, or the name of the step or the dependency.
-    pub subject: String,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct SiteId(u32);
-
-impl SiteId {
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
-
-/// Every site of a search, so that its schedules need no text.
-#[derive(Default)]
-pub(super) struct Sites {
-    sites: Vec<Site>,
-    /// By process, then by subject.
-    ids: BTreeMap<String, BTreeMap<String, Vec<SiteId>>>,
-}
-
-impl Sites {
-    pub fn id(&mut self, process: &str, action: Action, subject: &str) -> SiteId {
-        let known = self.ids.get(process).and_then(|ids| ids.get(subject));
-        if let Some(&id) = known
-            .into_iter()
-            .flatten()
-            .find(|&&id| self.get(id).action == action)
-        {
-            return id;
-        }
-        let id = SiteId(self.sites.len() as u32);
-        let (process, subject) = (process.to_owned(), subject.to_owned());
-        let of_process = self.ids.entry(process.clone()).or_default();
-        of_process.entry(subject.clone()).or_default().push(id);
-        self.sites.push(Site {
-            process,
-            action,
-            subject,
-        });
-        id
-    }
-
-    pub fn get(&self, id: SiteId) -> &Site {
-        &self.sites[id.index()]
-    }
-}
 
 /// The `count`th time that a site is reached in a run, from 1 and across restarts.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -91,6 +44,30 @@ pub(super) struct Planned {
     pub length: Duration,
 }
 
+impl Planned {
+    pub fn tier(&self, sites: &Sites) -> Tier {
+        self.strike(sites).tier
+    }
+
+    pub fn effect(&self, sites: &Sites) -> Effect {
+        self.strike(sites).effect
+    }
+
+    fn strike(&self, sites: &Sites) -> &'static Strike {
+        let strike = self.mishap.strike(sites.get(self.point.site).action);
+        strike.expect("a mishap is planned only where it can strike")
+    }
+
+    pub fn scene<'a>(&self, sites: &'a Sites, world: World) -> Scene<'a> {
+        Scene {
+            site: sites.get(self.point.site),
+            count: self.point.count,
+            length: self.length,
+            world,
+        }
+    }
+}
+
 pub(super) fn format(schedule: &[Planned], sites: &Sites) -> String {
     if schedule.is_empty() {
         return EMPTY.to_owned();
@@ -103,10 +80,7 @@ pub(super) fn format(schedule: &[Planned], sites: &Sites) -> String {
             planned.point.count,
             planned.mishap.name(),
         );
-        let length = planned
-            .mishap
-            .has_any_length()
-            .then(|| format_length(planned.length));
+        let length = (planned.mishap.any_length()).map(|_| format_length(planned.length));
         format!(
             "{process}:{action}:{subject}:{count}:{mishap}{}",
             length.unwrap_or_default()
@@ -159,15 +133,18 @@ fn parse_entry(entry: &str, lasting: Duration, sites: &mut Sites) -> Result<Plan
     let [process, action, subject, count, mishap] = Vec::from_iter(entry.split(':'))[..] else {
         return Err("there should be five parts: process:action:subject:count:mishap".to_owned());
     };
-    let action = choose("action", action, &Action::ALL, Action::name)?;
+    let action = choose("action", action, Action::ALL, Action::name)?;
     let (mishap, length) = match mishap.rsplit_once('-') {
         Some((name, rest)) if rest.starts_with(|c: char| c.is_ascii_digit()) => (name, Some(rest)),
         _ => (mishap, None),
     };
-    let mishap = choose("mishap", mishap, action.mishaps(), Mishap::name)?;
+    let possible = Vec::from_iter(Mishap::at(action).map(|(mishap, _)| mishap));
+    let mishap = choose("mishap", mishap, &possible, Mishap::name)?;
     let length = match length {
         None => mishap.usual_length(lasting),
-        Some(_) if !mishap.has_any_length() => return Err("this mishap takes no length".into()),
+        Some(_) if mishap.any_length().is_none() => {
+            return Err("this mishap takes no length".into());
+        }
         Some(text) => parse_length(text)
             .ok_or("the length should be like 90s, 45m or 2h, and at most 365 days")?,
     };

@@ -3,12 +3,13 @@
 use super::diagram::diagram;
 use super::hints::hints;
 use super::outline::outline;
-use super::sentences::{self, Threshold};
+use super::threshold::Threshold;
 use super::timeline::timeline;
 use super::{Counterexample, REPLAY_VARIABLE};
 use crate::explore::mishap::QUIET;
-use crate::explore::schedule::{self, LONG_QUIET, Planned, Sites};
+use crate::explore::schedule::{self, LONG_QUIET, Planned};
 use crate::explore::sim::{Clues, Failure, Outcome, Rules};
+use crate::explore::site::Sites;
 use crate::queue::QueueName;
 use crate::text::{counted, excerpt, quoted};
 
@@ -124,11 +125,8 @@ impl<'a> Case<'a> {
     }
 
     fn never_reached(&self, missed: &Planned) -> String {
-        let process = QueueName(&self.sites.get(missed.point.site).process);
-        format!(
-            "{process} never reached {}",
-            sentences::place(missed, self.sites)
-        )
+        let scene = missed.scene(self.sites, self.rules.world);
+        format!("{} never reached {}", scene.process(), scene.place())
     }
 
     fn replay_text(&self) -> String {
@@ -143,14 +141,15 @@ impl<'a> Case<'a> {
 
     fn list(&self, thresholds: &[Option<Threshold>]) -> String {
         let item = |(index, planned): (usize, &Planned)| {
-            let mut lines = vec![format!("{}.", sentences::fact(planned, self.sites))];
-            lines.extend(
-                sentences::meaning(planned, self.sites, self.rules)
-                    .into_iter()
-                    .map(str::to_owned),
-            );
-            let threshold = thresholds.get(index).copied().flatten();
-            lines.extend(threshold.map(|it| sentences::threshold(planned, self.sites, it)));
+            let scene = planned.scene(self.sites, self.rules.world);
+            let description = planned.mishap.description();
+            let mut lines = vec![format!("{}.", (description.fact)(&scene))];
+            lines.extend((description.meaning)(&scene).into_iter().map(str::to_owned));
+            if let (Some(Some(threshold)), Some(length)) =
+                (thresholds.get(index), planned.mishap.any_length())
+            {
+                lines.push(threshold.sentence(&(length.threshold)(&scene)));
+            }
             format!("\n  {}. {}", index + 1, lines.join("\n     "))
         };
         self.schedule.iter().enumerate().map(item).collect()
@@ -176,7 +175,7 @@ impl<'a> Case<'a> {
             }
             Failure::ProcessPanicked { name, message } => {
                 let (name, message) = (QueueName(name), quoted(message));
-                match self.rules.is_thorough {
+                match self.rules.profile.fails_on_any_panic {
                     true => format!("{name} panicked, or one of its tasks did.{message}"),
                     false => format!("{name} panicked. {UNSUPERVISED}.{message}"),
                 }

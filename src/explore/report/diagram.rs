@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::outline::Item;
-use super::trace::{Actor, Entry, Remark, verb};
+use crate::explore::trace::{Actor, Entry, Remark, verb};
 use crate::text::{Span, counted, excerpt};
 use crate::{Envelope, Event, EventKind, Uuid};
 

@@ -3,6 +3,7 @@
 use crate::explore::mishap::Mishap;
 use crate::explore::schedule::Planned;
 use crate::explore::sim::{Clues, Rules};
+use crate::explore::world::World;
 use crate::queue::QueueName as Name;
 use crate::runtime::ambient::{is_paused_tokio, is_tokio};
 use crate::text::quoted;
@@ -22,7 +23,7 @@ const FOREIGN_SLEEP: &str = "A handler timed out, though no mishap had made it l
 
 pub(super) fn hints(clues: &Clues, schedule: &[Planned], rules: Rules) -> String {
     let mut hints = Vec::new();
-    if rules.pace.is_some() {
+    if rules.world == World::RealIo {
         hints.extend(clues.unreturned_effects.iter().map(|name| {
             format!(
                 "The effect {} never returned. Its query may be endless or waiting for a lock, or \

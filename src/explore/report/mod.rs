@@ -4,17 +4,15 @@ mod case;
 mod diagram;
 mod hints;
 mod outline;
-pub(super) mod sentences;
 mod summary;
+mod threshold;
 mod timeline;
-mod trace;
 
 use std::fmt;
 
 pub(super) use self::case::Case;
-pub(super) use self::sentences::Threshold;
 pub use self::summary::Summary;
-pub(super) use self::trace::{LOST_ACK, Remark, Trace};
+pub(super) use self::threshold::Threshold;
 use super::mishap::Mishap;
 
 pub(super) const REPLAY_VARIABLE: &str = "MEMBROKER_REPLAY";

@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
-use super::trace::Entry;
+use crate::explore::trace::Entry;
 
 /// The most items that can repeat as one block.
 const LONGEST_BLOCK: usize = 16;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::outline::Item;
-use super::trace::{Actor, Entry, Remark, verb};
 use crate::Event;
+use crate::explore::trace::{Actor, Entry, Remark, verb};
 use crate::memory::{Row, render_rows};
 use crate::queue::QueueName as Name;
 use crate::runtime::job::JobMark;

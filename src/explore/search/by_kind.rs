@@ -10,7 +10,8 @@ use std::sync::Arc;
 use super::order::{Branch, Candidate, Order};
 use super::sample::{Sample, take_evenly};
 use crate::explore::mishap::Mishap;
-use crate::explore::schedule::{Planned, SiteId};
+use crate::explore::schedule::Planned;
+use crate::explore::site::SiteId;
 
 /// However high `max_mishaps` is, a level gets at least one such part of the runs that are left.
 const MOST_SHARES: usize = 4;

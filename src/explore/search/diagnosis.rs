@@ -50,7 +50,7 @@ impl<S: Scenario> Judge<S> {
             }
         }
         let mut thresholds = Vec::new();
-        if self.rules.is_thorough {
+        if self.rules.profile.shrinks {
             let mut smaller = schedule.clone();
             if origin == Origin::Search {
                 self.drop_needless_mishaps(&mut smaller, failure_of(&outcome))
@@ -116,9 +116,7 @@ impl<S: Scenario> Judge<S> {
         failure: &Failure,
     ) -> Option<Threshold> {
         let Planned { mishap, length, .. } = schedule[index];
-        if !mishap.has_any_length() {
-            return None;
-        }
+        mishap.any_length()?;
         let mut fails_at = async |length| {
             schedule[index].length = length;
             self.fails_alike(schedule, failure).await

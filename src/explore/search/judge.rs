@@ -19,10 +19,6 @@ impl<S: Scenario> Judge<S> {
         Case::new(schedule, &self.runner.sites, self.rules)
     }
 
-    pub fn is_real_io(&self) -> bool {
-        self.rules.pace.is_some()
-    }
-
     /// From now on `finish` waits for code that is slow to act.
     pub fn lengthen_quiet(&mut self) {
         self.rules.quiet = self.lasting + QUIET;
@@ -31,7 +27,7 @@ impl<S: Scenario> Judge<S> {
     /// A run whose verdict stands, with its trace.
     pub async fn run_carefully(&mut self, schedule: &[Planned]) -> Outcome {
         let rules = Rules {
-            pace: self.rules.pace.map(|_| Pace::CAREFUL),
+            pace: Pace::CAREFUL,
             is_traced: true,
             ..self.rules
         };
@@ -41,7 +37,7 @@ impl<S: Scenario> Judge<S> {
     /// Real timing varies, so only a careful run can fail or stray. The first is always careful, as
     /// it opens the connections.
     pub async fn run(&mut self, schedule: &[Planned]) -> Outcome {
-        if !self.is_real_io() {
+        if !self.rules.world.is_real() {
             return self.runner.run(schedule, self.rules).await;
         }
         if !schedule.is_empty() {
@@ -56,15 +52,16 @@ impl<S: Scenario> Judge<S> {
     /// Tries a run that fails after `finish` again, in case the code was only slow to act.
     pub async fn try_schedule(&mut self, schedule: &[Planned]) -> Result<Outcome, Counterexample> {
         let outcome = self.run(schedule).await;
-        let may_be_slow =
-            outcome.has_finished && self.rules.is_thorough && self.rules.quiet == QUIET;
+        let may_be_slow = outcome.has_finished
+            && self.rules.profile.waits_for_slow_code
+            && self.rules.quiet == QUIET;
         let Some(failure) = outcome.failure.as_ref().filter(|_| may_be_slow) else {
             return Ok(outcome);
         };
         let hasty = self.rules;
         self.lengthen_quiet();
         let patient = self.run(schedule).await;
-        if patient.failure.is_none() && !self.is_real_io() {
+        if patient.failure.is_none() && !self.rules.world.is_real() {
             // Otherwise a failure that comes and goes would be put down to the quiet.
             if self.runner.run(schedule, hasty).await.failure.is_none() {
                 return Err(self.case(schedule).did_not_repeat(failure, &outcome.clues));

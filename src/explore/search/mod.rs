@@ -15,10 +15,13 @@ use self::diagnosis::Origin;
 use self::judge::Judge;
 use self::notices::{ProgressLines, notice};
 use self::order::{Branch, ByLevel, Candidate, Order};
-use super::mishap::{Action, Mishap, QUIET};
+use super::action::Action;
+use super::mishap::{Mishap, QUIET};
+use super::profile::{Priority, Profile, Tier};
 use super::report::{Counterexample, REPLAY_VARIABLE, Summary};
 use super::schedule::{self, LONG_QUIET, Planned};
 use super::sim::{Offer, Outcome, Pace, Rules, Runner, Scenario};
+use super::world::World;
 use crate::MemoryBackendBuilder;
 use crate::runtime::ambient::is_paused_tokio;
 use crate::text::excerpt;
@@ -33,8 +36,8 @@ pub(super) enum Budget {
 
 /// An explorer's settings, with the defaults filled in.
 pub(super) struct Settings {
-    pub is_thorough: bool,
-    pub is_real_io: bool,
+    pub profile: &'static Profile,
+    pub world: World,
     pub max_mishaps: usize,
     pub budget: Budget,
     pub lasting: Duration,
@@ -53,16 +56,17 @@ pub(super) async fn check(
     settings: Settings,
     scenario: impl Scenario,
 ) -> Result<Summary, Counterexample> {
-    if settings.is_real_io && is_paused_tokio() {
+    if settings.world == World::RealIo && is_paused_tokio() {
         return Err(Counterexample::real_io_on_paused_tokio());
     }
     let replay = settings.replay.clone().or_else(replay_from_variable);
     let judge = Judge {
         runner: Runner::new(scenario, settings.backend.clone()),
         rules: Rules {
-            is_thorough: settings.is_thorough,
+            profile: settings.profile,
+            world: settings.world,
             quiet: QUIET,
-            pace: settings.is_real_io.then_some(Pace::QUICK),
+            pace: Pace::QUICK,
             is_traced: false,
         },
         lasting: settings.lasting,
@@ -99,7 +103,8 @@ impl<S: Scenario> Search<S> {
         if self.settings.max_mishaps == 0 {
             return Ok(());
         }
-        if self.settings.is_thorough {
+        let profile = self.settings.profile;
+        if profile.priority == Priority::LikelyFirst {
             // A mishap in a job's own steps explains a bug better than one that only shifts timing.
             let sites = &self.judge.runner.sites;
             let is_arrival = |offer: &Offer| sites.get(offer.point.site).action == Action::Receive;
@@ -108,16 +113,16 @@ impl<S: Scenario> Search<S> {
                 .sort_by_key(|offer| !offer.has_a_job || is_arrival(offer));
         }
         let singles = self.candidates(&first);
-        if singles.is_empty() && self.settings.is_thorough {
+        if singles.is_empty() && profile.insists_on_a_mishap {
             return Err(self.judge.case(&[]).no_mishaps());
         }
         let max_runs = match self.settings.budget {
             Budget::InAll(runs) => runs,
             Budget::BeyondSingles(more) => 1 + singles.len() + more,
         };
-        let mut order: Box<dyn Order> = match self.settings.is_thorough {
-            true => Box::new(ByKind::new(max_runs - 1, self.settings.max_mishaps)),
-            false => Box::new(ByLevel::new(max_runs - 1)),
+        let mut order: Box<dyn Order> = match profile.priority {
+            Priority::LikelyFirst => Box::new(ByKind::new(max_runs - 1, self.settings.max_mishaps)),
+            Priority::AsReached => Box::new(ByLevel::new(max_runs - 1)),
         };
         order.offer(&Arc::default(), &singles);
 
@@ -147,7 +152,7 @@ impl<S: Scenario> Search<S> {
         self.summary.runs += 1;
         self.summary.skipped_repeats |= outcome.skipped_repeats;
         match outcome.unreached.first() {
-            Some(missed) if !self.settings.is_real_io => {
+            Some(missed) if !self.settings.world.is_real() => {
                 return Err(self.judge.case(schedule).strayed(missed, &outcome.clues));
             }
             Some(_) => self.summary.count_stray(),
@@ -161,9 +166,7 @@ impl<S: Scenario> Search<S> {
 
     fn candidates(&self, outcome: &Outcome) -> Vec<Candidate> {
         let Settings {
-            is_thorough,
-            without,
-            ..
+            profile, without, ..
         } = &self.settings;
         let mut candidates = Vec::new();
         for offer in &outcome.offers {
@@ -174,10 +177,9 @@ impl<S: Scenario> Search<S> {
                 ..
             } = *offer;
             let action = self.judge.runner.sites.get(point.site).action;
-            for &mishap in action.mishaps() {
-                let is_wanted =
-                    (*is_thorough || !mishap.is_thorough()) && !without.contains(&mishap);
-                if is_wanted && exposure.allows(action, mishap) {
+            for (mishap, strike) in Mishap::at(action) {
+                let is_wanted = strike.tier <= profile.mishaps && !without.contains(&mishap);
+                if is_wanted && strike.effect.is_possible(exposure) {
                     candidates.push(Candidate {
                         point,
                         mishap,
@@ -207,9 +209,11 @@ impl<S: Scenario> Search<S> {
             &mut judge.runner.sites,
         );
         let schedule = parsed.map_err(|problem| Counterexample::malformed(text, &problem))?;
-        judge.rules.is_thorough |= schedule.iter().any(|it| it.mishap.is_thorough());
+        let is_thorough = |planned: &Planned| planned.tier(&judge.runner.sites) == Tier::Thorough;
+        if mishaps.is_some() || schedule.iter().any(is_thorough) {
+            judge.rules.profile = Profile::THOROUGH;
+        }
         if mishaps.is_some() {
-            judge.rules.is_thorough = true;
             judge.lengthen_quiet();
         }
         let outcome = judge.try_schedule(&schedule).await?;

@@ -3,8 +3,10 @@
 use std::time::{Duration, Instant};
 
 use crate::Envelope;
-use crate::explore::mishap::{Action, Mishap, dependency_of};
-use crate::explore::schedule::SiteId;
+use crate::explore::action::Action;
+use crate::explore::description::Dooms;
+use crate::explore::mishap::Mishap;
+use crate::explore::site::SiteId;
 
 /// A site that is reached this often at one instant is in a loop with no pause.
 const SPIN: u32 = 1_000;
@@ -16,6 +18,14 @@ struct Condition {
     mishap: Mishap,
     /// The subject of the point at which it began.
     subject: String,
+}
+
+impl Condition {
+    fn dooms(&self) -> Dooms {
+        self.mishap
+            .any_length()
+            .map_or(Dooms::Nothing, |it| it.dooms)
+    }
 }
 
 /// A job whose ack the broker has lost.
@@ -58,20 +68,14 @@ impl Conditions {
         self.in_force.iter().any(|each| each.mishap == mishap)
     }
 
-    /// The mishap that makes this call fail.
-    pub fn dooming(&self, action: Action, subject: &str) -> Option<Mishap> {
-        if self.in_force.is_empty() {
-            return None;
-        }
-        let is_down = |each: &Condition| {
-            each.mishap == Mishap::Down && dependency_of(&each.subject) == dependency_of(subject)
-        };
-        match action {
-            Action::Receive | Action::Step => None,
-            Action::Fails => self.in_force.iter().any(is_down).then_some(Mishap::Down),
-            _ if self.has(Mishap::Outage) => Some(Mishap::Outage),
-            _ => (action.stores() && self.has(Mishap::Blocked)).then_some(Mishap::Blocked),
-        }
+    /// What makes this call fail: the widest, if there are several.
+    pub fn dooming(&self, action: Action, subject: &str) -> Option<Dooms> {
+        let covers = |each: &&Condition| each.dooms().covers(&each.subject, action, subject);
+        self.in_force
+            .iter()
+            .filter(covers)
+            .map(Condition::dooms)
+            .min()
     }
 
     /// How long this visit must take, so that the clock can reach the end of the mishaps.

@@ -8,10 +8,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::{FutureExt, Stream};
 
-use super::instance::{Injection, Instance, Setback};
+use super::instance::{Injection, Instance};
 use super::outcome::Failure;
-use crate::explore::mishap::Action;
-use crate::explore::report::LOST_ACK;
+use super::setback::Setback;
+use crate::explore::action::Action;
 use crate::locking::lock;
 use crate::memory::{MemoryDelivery, MemoryStream};
 use crate::state::{Purpose, Settle, Submission};
@@ -117,16 +117,23 @@ impl ProcessDelivery {
 
 /// The job waits as a delayed copy, which frees its slot and does not count as a success.
 fn lose_ack(instance: &Instance, delivery: &mut MemoryDelivery, delay: Duration) -> Result<()> {
-    let job = delivery.envelope().clone();
-    delivery.note_failure(&LOST_ACK.into());
-    let copy = Submission::after(&job, delay, Purpose::Retry);
+    let (job, backend) = (delivery.envelope().clone(), &instance.simulation.backend);
+    // For the history, which a scenario can read.
+    delivery.note_failure(&"but the ack is lost".into());
+    let (copy, before) = (
+        Submission::after(&job, delay, Purpose::Retry),
+        backend.total_events(),
+    );
     delivery.settle_now(Settle::Replace(copy), None)?;
-    let due = instance.simulation.backend.elapsed_so_far() + delay;
-    instance
-        .simulation
-        .record()
-        .conditions
-        .expect_echo(job, due);
+    let (due, events) = (
+        backend.elapsed_so_far() + delay,
+        before..backend.total_events(),
+    );
+    let record = &mut *instance.simulation.record();
+    record.conditions.expect_echo(job, due);
+    if let Some(trace) = &mut record.trace {
+        trace.note_lost_ack(events);
+    }
     Ok(())
 }
 
@@ -157,7 +164,7 @@ impl Delivery for ProcessDelivery {
         } = &*self.instance;
         match error.kind() {
             JobErrorKind::TimedOut => simulation.record().clues.a_handler_timed_out = true,
-            JobErrorKind::Panicked if simulation.rules.is_thorough => {
+            JobErrorKind::Panicked if simulation.rules.profile.fails_on_any_panic => {
                 let job = Some(self.envelope().into());
                 self.instance.tell(job, || "catches a panic".to_owned());
                 let (name, message) = (Arc::clone(name), error.to_string());

@@ -11,7 +11,8 @@ use super::outcome::Failure;
 use super::simulation::Simulation;
 use super::task_group::GroupHandle;
 use crate::BoxedError;
-use crate::explore::mishap::{Exposure, dependency_of};
+use crate::explore::action::{Exposure, dependency_of};
+use crate::explore::mishap::Mishap;
 use crate::queue::QueueName as Name;
 use crate::runtime::{self, job};
 use crate::text::excerpt;
@@ -87,7 +88,11 @@ where
 {
     let outcome = perform(name, |owner| async move {
         let instance = owner.as_ref().and_then(|owner| owner.instance.as_ref());
-        let lost = match instance.map(|instance| instance.ask(name, Exposure::Answered)) {
+        let exposure = Exposure {
+            is_wrapped: true,
+            ..Exposure::default()
+        };
+        let lost = match instance.map(|instance| instance.ask(name, exposure)) {
             None | Some(Answer::Works) => None,
             Some(Answer::IsLost(struck)) => Some(struck),
             Some(Answer::Fails) => return Err(Cause::Refused),
@@ -175,12 +180,17 @@ struct Owner {
 
 impl Owner {
     fn find(effect: &str) -> Option<Self> {
-        let owner = GroupHandle::with_current(|group| {
-            Some(Self {
-                simulation: group.simulation.upgrade()?,
-                instance: group.instance.upgrade(),
-            })
-        });
+        let owner =
+            GroupHandle::current_owner().and_then(|owner| match owner.downcast::<Instance>() {
+                Ok(instance) => Some(Self {
+                    simulation: Arc::clone(&instance.simulation),
+                    instance: Some(instance),
+                }),
+                Err(owner) => Some(Self {
+                    simulation: owner.downcast().ok()?,
+                    instance: None,
+                }),
+            });
         if owner.is_none() {
             let run = RUN.try_with(|run| run.borrow().upgrade()).ok()??;
             run.fail(Failure::UnownedEffect(effect.to_owned()));
@@ -224,7 +234,9 @@ async fn perform<F: Future>(name: &str, act: impl FnOnce(Option<Owner>) -> F) ->
             }
             instance.end_step(name).await;
         }
-        let output = (turn.run(simulation, name, marked_as_real(act(Some(owner.clone()))))).await;
+        let is_any_slow = || simulation.record().conditions.has(Mishap::Slow);
+        let effect = marked_as_real(act(Some(owner.clone())));
+        let output = turn.run(name, is_any_slow, effect).await;
         // Those of a poller go on whether or not the run is stuck.
         if instance.as_ref().is_none_or(|it| it.has_a_job()) {
             simulation.progress.count_effect();

@@ -1,24 +1,26 @@
 //! One life of a process, and what each mishap does to it.
 
 use std::future::{pending, poll_fn};
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures::FutureExt;
 
+use super::setback::Setback;
 use super::simulation::{Fate, Simulation, Struck, Visit};
 use super::stopping::StopSignal;
 use super::task_group::GroupHandle;
-use crate::explore::mishap::{Action, Exposure, Mishap, dependency_of};
-use crate::explore::report::Remark;
+use crate::explore::action::{Action, Exposure, dependency_of};
+use crate::explore::description::{Dooms, Effect, OnCall, OnDependency, OnPause};
+use crate::explore::trace::Remark;
 use crate::locking::lock;
 use crate::queue::QueueName as Name;
+use crate::runtime::Sleep;
 use crate::runtime::group::Group;
 use crate::runtime::job::{self, JobMark};
-use crate::runtime::{Lifted, Sleep};
 use crate::state::Mode;
 use crate::text::excerpt;
 use crate::yielding::yield_now;
@@ -27,35 +29,18 @@ use crate::{Connection, Error, Result, Uuid};
 /// A loop of steps must leave the rest of the run its turns, as a loop of calls does.
 const STEPS_PER_YIELD: u32 = 128;
 
-/// The time that a mishap costs. It passes even inside a `hold`, where a sleep would never end.
-pub(super) struct Setback {
-    sleep: Sleep,
-    _holds: Lifted,
-}
-
-impl Setback {
-    pub fn new(length: Duration) -> Self {
-        Self {
-            sleep: Sleep::new(length),
-            _holds: Lifted::enclosing_holds(),
-        }
-    }
-}
-
-impl Future for Setback {
-    type Output = ();
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        self.sleep.poll_unpin(cx)
-    }
-}
-
 /// What the broker is to do wrong in one call.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Injection {
     pub fault: Option<Mode>,
     /// For an ack: the job is to come again after this long.
     pub echo_after: Option<Duration>,
+}
+
+/// What is lost once a call has taken effect.
+enum Loss {
+    Process,
+    Connection,
 }
 
 /// How a dependency answers.
@@ -83,10 +68,10 @@ impl Instance {
     pub fn new(name: &Arc<str>, simulation: &Arc<Simulation>) -> Arc<Self> {
         let connection = simulation.backend.connect();
         simulation.record().connections.push(connection.clone());
-        Arc::new_cyclic(|this| Self {
+        Arc::new_cyclic(|this: &Weak<Self>| Self {
             name: Arc::clone(name),
             simulation: Arc::clone(simulation),
-            tasks: GroupHandle::of_process(Arc::downgrade(simulation), this.clone()),
+            tasks: simulation.root.beside(this.clone()),
             connection,
             stop_signal: StopSignal::default(),
             jobs_in_hand: Mutex::default(),
@@ -143,17 +128,13 @@ impl Instance {
 
     fn reach(&self, visit: Visit<'_>) -> Fate {
         // Outside a `Worker`, a process with one job in hand is most likely working on that.
-        let job = visit.job.map(|job| job.id).or_else(|| {
-            match self
-                .simulation
-                .rules
-                .is_thorough
-                .then(|| lock(&self.jobs_in_hand))?[..]
-            {
+        let job = visit
+            .job
+            .map(|job| job.id)
+            .or_else(|| match lock(&self.jobs_in_hand)[..] {
                 [only] => Some(only),
                 _ => None,
-            }
-        });
+            });
         self.simulation.reach(&self.name, visit, job)
     }
 
@@ -186,9 +167,9 @@ impl Instance {
         subject: &str,
         job: Option<JobMark>,
     ) -> Option<Setback> {
-        let exposure = match self.stop_signal.is_awaited() {
-            true => Exposure::Stoppable,
-            false => Exposure::Usual,
+        let exposure = Exposure {
+            is_stoppable: self.stop_signal.is_awaited(),
+            ..Exposure::default()
         };
         let fate = self.reach(Visit {
             action,
@@ -199,15 +180,18 @@ impl Instance {
         let Some(struck) = fate.struck else {
             return fate.spin_time.map(Setback::new);
         };
-        let planned = self.simulation.begin(struck);
-        match planned.mishap {
-            Mishap::CrashBefore => self.crash(),
-            Mishap::Deploy => self.deploy(planned.length),
-            Mishap::Cut => {
+        let Effect::OnPause(effect) = struck.effect else {
+            unreachable!("a pause has only its own mishaps");
+        };
+        let length = self.simulation.begin(struck);
+        match effect {
+            OnPause::Crash => self.crash(),
+            OnPause::AskToStop => self.deploy(length),
+            OnPause::CutAndDelay => {
                 self.connection.cut();
-                return Some(Setback::new(planned.length));
+                return Some(Setback::new(length));
             }
-            _ => return Some(Setback::new(planned.length)),
+            OnPause::Delay => return Some(Setback::new(length)),
         }
         None
     }
@@ -229,24 +213,29 @@ impl Instance {
     pub fn ask(&self, subject: &str, exposure: Exposure) -> Answer {
         let job = job::current();
         let fate = self.reach(Visit {
-            action: Action::Fails,
+            action: Action::Dependency,
             subject,
             exposure,
             job,
         });
-        match fate.struck {
-            Some(struck) if struck.planned.mishap == Mishap::Unconfirmed => Answer::IsLost(struck),
-            Some(struck) => match self.simulation.begin(struck).mishap {
-                Mishap::Down => Answer::IsDown,
-                _ => Answer::Fails,
-            },
-            None if fate.doom.is_some() => {
-                let dependency = Name(dependency_of(subject));
-                self.tell(job, || format!("finds {dependency} still down"));
-                Answer::IsDown
+        let Some(struck) = fate.struck else {
+            if fate.doom.is_none() {
+                return Answer::Works;
             }
-            None => Answer::Works,
-        }
+            let dependency = Name(dependency_of(subject));
+            self.tell(job, || format!("finds {dependency} still down"));
+            return Answer::IsDown;
+        };
+        let answer = match struck.effect {
+            Effect::OnDependency(OnDependency::LoseAnswer) => return Answer::IsLost(struck),
+            Effect::OnDependency(OnDependency::GoDown) => Answer::IsDown,
+            Effect::OnDependency(OnDependency::Fail) => Answer::Fails,
+            Effect::OnCall(..) | Effect::OnPause(_) => {
+                unreachable!("a dependency has only its own mishaps")
+            }
+        };
+        self.simulation.begin(struck);
+        answer
     }
 
     /// A call to the broker, or a settle.
@@ -259,60 +248,72 @@ impl Instance {
     ) -> Result<T> {
         self.if_alive().await;
         let Fate {
-            mut struck,
-            doom,
+            struck,
+            mut doom,
             spin_time,
         } = match self.is_closed.load(Relaxed) {
             true => Fate::default(),
             false => self.reach(Visit {
                 action,
                 subject,
-                exposure: Exposure::Usual,
+                exposure: Exposure::default(),
                 job,
             }),
         };
         if let Some(length) = spin_time.filter(|_| doom.is_some()) {
             Setback::new(length).await;
         }
-        let afterwards = struck.take_if(|struck| {
-            matches!(struck.planned.mishap, Mishap::CrashAfter | Mishap::CutAfter)
-        });
-        let planned = struck.map(|struck| self.simulation.begin(struck));
-        let mut injection = Injection::default();
-        match planned.map(|planned| planned.mishap).or(doom) {
-            Some(Mishap::Refused | Mishap::Blocked) => injection.fault = Some(Mode::NoEffect),
-            Some(Mishap::Unconfirmed) => injection.fault = Some(Mode::AfterEffect),
-            Some(Mishap::HalfDone) => injection.fault = Some(Mode::BeforeAck),
-            Some(Mishap::Echo) => injection.echo_after = planned.map(|planned| planned.length),
-            Some(Mishap::Cut) => {
-                self.connection.cut();
-                return Err(Error::Disconnected);
-            }
-            Some(Mishap::Outage) => {
-                if planned.is_some() {
+        let (mut injection, mut afterwards) = (Injection::default(), None);
+        if let Some(struck) = struck {
+            let Effect::OnCall(_, effect) = struck.effect else {
+                unreachable!("a call has only its own mishaps");
+            };
+            let begin = |struck| self.simulation.begin(struck);
+            match effect {
+                OnCall::CrashAfterwards => afterwards = Some((struck, Loss::Process)),
+                OnCall::CutAfterwards => afterwards = Some((struck, Loss::Connection)),
+                OnCall::LoseAck => injection.echo_after = Some(begin(struck)),
+                OnCall::Fault(mode) => {
+                    begin(struck);
+                    injection.fault = Some(mode);
+                }
+                OnCall::Cut => {
+                    begin(struck);
+                    self.connection.cut();
+                    return Err(Error::Disconnected);
+                }
+                OnCall::CutEveryone => {
+                    begin(struck);
                     // Not the backend's own outage, which would reach the test's handle too.
                     let connections = self.simulation.record().connections.clone();
                     connections.iter().for_each(Connection::cut);
+                    self.tell_failure(job, action.name(), &Error::Disconnected);
+                    return Err(Error::Disconnected);
                 }
-                self.tell_failure(job, action.name(), &Error::Disconnected);
-                return Err(Error::Disconnected);
+                OnCall::Crash => {
+                    begin(struck);
+                    self.crash();
+                    self.if_alive().await;
+                    pending().await
+                }
             }
-            Some(Mishap::CrashBefore) => {
-                self.crash();
-                self.if_alive().await;
-                pending().await
-            }
-            _ => {}
+            doom = doom.filter(|_| afterwards.is_some());
+        }
+        if doom == Some(Dooms::EveryCall) {
+            self.tell_failure(job, action.name(), &Error::Disconnected);
+            return Err(Error::Disconnected);
+        } else if doom.is_some() {
+            injection.fault = Some(Mode::NoEffect);
         }
         let mut call = pin!(make(injection));
         let mut outcome = poll_fn(|cx| self.attribute(|| call.as_mut().poll(cx))).await;
-        match afterwards.map(|struck| self.simulation.begin(struck).mishap) {
-            Some(Mishap::CrashAfter) => self.crash(),
-            Some(_) => {
-                self.connection.cut();
-                outcome = Err(Error::Disconnected);
+        if let Some((struck, loss)) = afterwards {
+            self.simulation.begin(struck);
+            match loss {
+                Loss::Process => self.crash(),
+                Loss::Connection => self.connection.cut(),
             }
-            None => {}
+            outcome = Err(Error::Disconnected);
         }
         self.if_alive().await;
         if let (Err(error), None) = (&outcome, injection.fault) {

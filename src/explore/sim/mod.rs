@@ -16,6 +16,7 @@ mod real_io;
 mod rules;
 mod run;
 mod runner;
+mod setback;
 mod simulation;
 mod stopping;
 mod supervisor;

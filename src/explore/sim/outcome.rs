@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use crate::Stuck;
-use crate::explore::mishap::Exposure;
-use crate::explore::report::Trace;
+use crate::explore::action::Exposure;
 use crate::explore::schedule::{Planned, Point};
+use crate::explore::trace::Trace;
 
 /// Why a run failed.
 pub(in crate::explore) enum Failure {

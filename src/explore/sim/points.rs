@@ -4,8 +4,9 @@ use std::time::Instant;
 
 use super::outcome::Offer;
 use crate::Uuid;
-use crate::explore::mishap::Exposure;
-use crate::explore::schedule::{Planned, Point, SiteId};
+use crate::explore::action::Exposure;
+use crate::explore::schedule::{Planned, Point};
+use crate::explore::site::SiteId;
 
 /// A poller's first few rounds stand for all the rest.
 const ROUNDS_OFFERED: u32 = 3;

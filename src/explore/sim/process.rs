@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::delivery::ProcessStream;
 use super::instance::{Answer, Injection, Instance};
-use crate::explore::mishap::{Action, Exposure};
+use crate::explore::action::{Action, Exposure};
 use crate::memory::Calls;
 use crate::runtime::job;
 use crate::state::{Purpose, Submission};
@@ -49,7 +49,7 @@ impl Process {
         if self.0.tasks.is_stopped() {
             return false;
         }
-        match self.0.ask(name, Exposure::Usual) {
+        match self.0.ask(name, Exposure::default()) {
             Answer::Works => false,
             Answer::Fails | Answer::IsDown => true,
             Answer::IsLost(struck) => {

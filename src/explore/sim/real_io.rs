@@ -15,9 +15,8 @@ use std::time::Duration;
 use futures::future::{Either, select};
 use futures_timer::Delay;
 
-use super::instance::Setback;
-use super::simulation::Simulation;
-use crate::explore::mishap::{Mishap, SETBACK};
+use super::setback::Setback;
+use crate::explore::mishap::SETBACK;
 use crate::locking::lock;
 use crate::runtime;
 
@@ -122,9 +121,14 @@ impl RealIo {
 }
 
 impl Turn<'_> {
-    /// The caller holds the clock.
-    pub async fn run<F: Future>(self, simulation: &Simulation, name: &str, effect: F) -> F::Output {
-        let output = match select(pin!(effect), pin!(self.give_way(simulation, name))).await {
+    /// The caller holds the clock. `is_any_slow` says whether a process is held up for a long time.
+    pub async fn run<F: Future>(
+        self,
+        name: &str,
+        is_any_slow: impl Fn() -> bool,
+        effect: F,
+    ) -> F::Output {
+        let output = match select(pin!(effect), pin!(self.give_way(name, is_any_slow))).await {
             Either::Left((output, _)) => output,
             Either::Right((never, _)) => match never {},
         };
@@ -133,7 +137,7 @@ impl Turn<'_> {
     }
 
     /// Once the effect is overdue, lets others go on, and then lets their setbacks end.
-    async fn give_way(&self, simulation: &Simulation, name: &str) -> Infallible {
+    async fn give_way(&self, name: &str, is_any_slow: impl Fn() -> bool) -> Infallible {
         let RealIo { pace, line } = self.io;
         Delay::new(pace.patience).await;
         lock(line).overdue.insert(self.ticket, name.to_owned());
@@ -143,8 +147,7 @@ impl Turn<'_> {
             let tickets = lock(line).tickets;
             Setback::new(SETBACK).await;
             // The lock is probably with the slow process, and only another effect could free it.
-            let is_another_slow = simulation.record().conditions.has(Mishap::Slow);
-            if !is_another_slow {
+            if !is_any_slow() {
                 Delay::new(pace.per_second).await;
             } else if lock(line).tickets != tickets {
                 Delay::new(pace.moment).await;

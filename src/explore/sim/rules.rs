@@ -1,14 +1,17 @@
 use std::time::Duration;
 
 use super::real_io::Pace;
+use crate::explore::profile::Profile;
+use crate::explore::world::World;
 
 /// How one run is made and judged.
 #[derive(Clone, Copy)]
 pub(in crate::explore) struct Rules {
-    pub is_thorough: bool,
+    pub profile: &'static Profile,
+    pub world: World,
     /// How long nothing must happen for `finish` to return.
     pub quiet: Duration,
-    /// `Some` if the effects are real I/O.
-    pub pace: Option<Pace>,
+    /// For effects that are real I/O.
+    pub pace: Pace,
     pub is_traced: bool,
 }

@@ -146,7 +146,7 @@ impl Run {
             let (before, until, now) = (activity(), mishaps_end(), runtime::now());
             let ends = until.map_or(now, |until| until.max(now)) + rules.quiet;
             quiets += 1;
-            if rules.is_thorough && quiets <= HOPEFUL_QUIETS {
+            if rules.profile.waits_for_slow_code && quiets <= HOPEFUL_QUIETS {
                 progress.expect_to_wait_until(ends);
             }
             runtime::sleep(ends - now).await;

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
@@ -15,9 +15,13 @@ use super::progress::Progress;
 use super::real_io::RealIo;
 use super::rules::Rules;
 use super::task_group::GroupHandle;
-use crate::explore::mishap::{Action, Exposure, Mishap};
-use crate::explore::report::{Remark, Trace, sentences};
-use crate::explore::schedule::{Planned, Sites};
+use crate::explore::action::{Action, Exposure};
+use crate::explore::description::{Dooms, Effect};
+use crate::explore::mishap::Mishap;
+use crate::explore::schedule::Planned;
+use crate::explore::site::Sites;
+use crate::explore::trace::{Remark, Trace};
+use crate::explore::world::World;
 use crate::locking::lock;
 use crate::runtime::group::Group;
 use crate::runtime::job::JobMark;
@@ -36,15 +40,16 @@ pub(super) struct Visit<'a> {
 #[derive(Default)]
 pub(super) struct Fate {
     pub struck: Option<Struck>,
-    /// The lasting mishap that makes the call fail.
-    pub doom: Option<Mishap>,
+    /// What a lasting mishap does that makes the call fail.
+    pub doom: Option<Dooms>,
     /// How long the visit must take, as the process is spinning.
     pub spin_time: Option<Duration>,
 }
 
 /// A planned mishap whose point has been reached.
 pub(super) struct Struck {
-    pub planned: Planned,
+    pub effect: Effect,
+    planned: Planned,
     number: usize,
     remark: Option<Remark>,
 }
@@ -57,7 +62,7 @@ pub(super) struct Record {
     pub clues: Clues,
     pub has_finished: bool,
     failure: Option<Failure>,
-    trace: Option<Trace>,
+    pub trace: Option<Trace>,
     /// Those of every process so far, for an outage to cut.
     pub connections: Vec<Connection>,
     /// What crashed processes leave. Its destructors wait until the run is over.
@@ -81,11 +86,11 @@ pub(super) struct Simulation {
 
 impl Simulation {
     pub fn new(backend: MemoryBackend, rules: Rules, sites: Sites, plan: &[Planned]) -> Arc<Self> {
-        Arc::new_cyclic(|this| Self {
+        Arc::new_cyclic(|this: &Weak<Self>| Self {
             backend,
             rules,
             root: GroupHandle::new(this.clone()),
-            real_io: rules.pace.map(RealIo::new),
+            real_io: (rules.world == World::RealIo).then(|| RealIo::new(rules.pace)),
             progress: Progress::default(),
             record: Mutex::new(Record {
                 sites,
@@ -108,8 +113,11 @@ impl Simulation {
         }
         let site = record.sites.id(process, visit.action, visit.subject);
         let doom = record.conditions.dooming(visit.action, visit.subject);
-        let exposure = doom.map_or(visit.exposure, |_| Exposure::Doomed);
-        let moment = self.rules.is_thorough.then(|| Moment {
+        let exposure = Exposure {
+            is_doomed: doom.is_some(),
+            ..visit.exposure
+        };
+        let moment = self.rules.profile.cuts_off_repeats.then(|| Moment {
             now: runtime::now(),
             news: match record.conditions.has(Mishap::Down) || doom.is_some() {
                 true => News::FailingJob(job),
@@ -123,9 +131,11 @@ impl Simulation {
         let struck = record.points.reach(site, exposure, job, moment);
         let struck = struck.map(|planned| {
             let number = record.points.mishaps;
-            let fact = || sentences::fact(&planned, &record.sites);
+            let scene = planned.scene(&record.sites, self.rules.world);
+            let fact = || (planned.mishap.description().fact)(&scene);
             let remark = || Remark::mishap(number, process, fact(), visit.job);
             Struck {
+                effect: planned.effect(&record.sites),
                 planned,
                 number,
                 remark: self.rules.is_traced.then(remark),
@@ -140,11 +150,13 @@ impl Simulation {
     }
 
     /// Puts a mishap in the timeline as it takes effect, and in force for as long as it lasts.
-    pub fn begin(self: &Arc<Self>, struck: Struck) -> Planned {
+    /// Gives its length.
+    pub fn begin(self: &Arc<Self>, struck: Struck) -> Duration {
         let Struck {
             planned,
             number,
             remark,
+            ..
         } = struck;
         let record = &mut *self.record();
         if let (Some(trace), Some(remark)) = (&mut record.trace, remark) {
@@ -158,7 +170,9 @@ impl Simulation {
             let subject = &record.sites.get(planned.point.site).subject;
             (record.conditions).begin(number, planned.mishap, subject, ends);
             self.progress.expect_to_wait_until(ends);
-            let (this, ending) = (Arc::clone(self), sentences::ending(planned.mishap, subject));
+            let ending = planned.mishap.any_length().and_then(|length| length.ending);
+            let ending = ending.map(|say| say(&planned.scene(&record.sites, self.rules.world)));
+            let this = Arc::clone(self);
             self.root.spawn(Box::pin(async move {
                 over.await;
                 this.record().conditions.end(number);
@@ -167,7 +181,7 @@ impl Simulation {
                 }
             }));
         }
-        planned
+        planned.length
     }
 
     /// Only a run that is to be reported pays for its remarks.
@@ -245,6 +259,7 @@ impl Simulation {
         if let Some(real_io) = &self.real_io {
             record.clues.unreturned_effects = real_io.unreturned();
         }
+        record.clues.used_a_hold = self.root.has_held();
         let points = std::mem::take(&mut record.points);
         Outcome {
             failure: record.failure.take(),

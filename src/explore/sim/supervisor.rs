@@ -13,7 +13,7 @@ use super::simulation::{Simulation, drop_quietly};
 use super::task_group::{Ending, TaskGroup};
 use crate::BoxedError;
 use crate::explore::mishap::SETBACK;
-use crate::explore::report::Remark;
+use crate::explore::trace::Remark;
 use crate::runtime::{group, sleep};
 use crate::text::{excerpt, panic_message};
 
@@ -41,7 +41,9 @@ where
         let is_deployed = instance.0.stop_signal.is_sent();
         drop(instance);
         match ending {
-            Ending::Panicked(message) if is_unsupervised || simulation.rules.is_thorough => {
+            Ending::Panicked(message)
+                if is_unsupervised || simulation.rules.profile.fails_on_any_panic =>
+            {
                 return Err(Failure::ProcessPanicked { name, message });
             }
             _ if is_deployed => {}

@@ -13,19 +13,17 @@ use futures::stream::FuturesUnordered;
 use futures::task::AtomicWaker;
 use futures::{FutureExt, StreamExt};
 
-use super::instance::Instance;
-use super::simulation::Simulation;
 use crate::locking::lock;
 use crate::runtime::Hold;
 use crate::runtime::group::{self, Group};
 use crate::text::panic_message;
 
 /// The side of a [`TaskGroup`] that its own tasks can reach.
-#[derive(Default)]
 pub(super) struct GroupHandle {
-    pub simulation: Weak<Simulation>,
-    /// Empty for the scenario's own group.
-    pub instance: Weak<Instance>,
+    /// Whose tasks they are.
+    owner: Weak<dyn Any + Send + Sync>,
+    /// Shared by all the groups of a run.
+    has_held: Arc<AtomicBool>,
     is_stopped: AtomicBool,
     waker: AtomicWaker,
     lists: Mutex<Lists>,
@@ -38,21 +36,38 @@ struct Lists {
 }
 
 impl GroupHandle {
-    pub fn new(simulation: Weak<Simulation>) -> Arc<Self> {
-        Self::of_process(simulation, Weak::new())
+    /// The first group of a run.
+    pub fn new(owner: Weak<dyn Any + Send + Sync>) -> Arc<Self> {
+        Self::with(owner, Arc::default())
     }
 
-    pub fn of_process(simulation: Weak<Simulation>, instance: Weak<Instance>) -> Arc<Self> {
+    /// Another group of the same run.
+    pub fn beside(&self, owner: Weak<dyn Any + Send + Sync>) -> Arc<Self> {
+        Self::with(owner, Arc::clone(&self.has_held))
+    }
+
+    fn with(owner: Weak<dyn Any + Send + Sync>, has_held: Arc<AtomicBool>) -> Arc<Self> {
         Arc::new(Self {
-            simulation,
-            instance,
-            ..Self::default()
+            owner,
+            has_held,
+            is_stopped: AtomicBool::new(false),
+            waker: AtomicWaker::new(),
+            lists: Mutex::default(),
         })
     }
 
-    /// Reads the group whose task is being polled.
-    pub fn with_current<T>(read: impl FnOnce(&Self) -> Option<T>) -> Option<T> {
-        read(group::current()?.as_any().downcast_ref()?)
+    /// The owner of the task that is being polled.
+    pub fn current_owner() -> Option<Arc<dyn Any + Send + Sync>> {
+        group::current()?
+            .as_any()
+            .downcast_ref::<Self>()?
+            .owner
+            .upgrade()
+    }
+
+    /// Whether any task of the run has used a `hold`.
+    pub fn has_held(&self) -> bool {
+        self.has_held.load(SeqCst)
     }
 
     pub fn wake(&self) {
@@ -88,9 +103,7 @@ impl Group for GroupHandle {
         if self.is_stopped() {
             return hold.lift();
         }
-        if let Some(simulation) = self.simulation.upgrade() {
-            simulation.record().clues.used_a_hold = true;
-        }
+        self.has_held.store(true, SeqCst);
         let holds = &mut self.lock().holds;
         holds.retain(|hold| hold.strong_count() > 0);
         holds.push(Arc::downgrade(hold));

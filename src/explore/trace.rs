@@ -1,7 +1,7 @@
 //! The record of a run that is to be reported: the backend's events, with who caused each, and
 //! remarks on what the backend cannot see.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,8 +9,6 @@ use std::time::Duration;
 use crate::runtime::job::JobMark;
 use crate::{Event, EventKind, MemoryBackend};
 
-/// The reason of the event that stands for an ack which the broker has lost.
-pub(in crate::explore) const LOST_ACK: &str = "but the ack is lost";
 /// A run that loops until it is given up on has millions of points, and its start explains it. A
 /// poller makes some tens of thousands while it waits out a lasting mishap.
 const POINTS_AFTER_LAST_MISHAP: usize = 60_000;
@@ -18,13 +16,13 @@ const POINTS_AT_ONE_INSTANT: usize = 2_000;
 
 /// Something that the backend cannot see.
 #[derive(Clone)]
-pub(in crate::explore) struct Remark {
-    pub(super) process: Option<Arc<str>>,
+pub(super) struct Remark {
+    pub process: Option<Arc<str>>,
     /// A whole sentence for a mishap. Otherwise it follows the process's name.
-    pub(super) text: String,
-    pub(super) job: Option<JobMark>,
+    pub text: String,
+    pub job: Option<JobMark>,
     /// Its number, if it is a mishap.
-    pub(super) mishap: Option<usize>,
+    pub mishap: Option<usize>,
 }
 
 impl Remark {
@@ -96,7 +94,6 @@ pub(super) fn verb(event: &Event) -> &'static str {
     match event.kind {
         EventKind::Delivered => "received",
         EventKind::Succeeded => "acked",
-        EventKind::Retried if event.reason.as_deref() == Some(LOST_ACK) => "acked",
         EventKind::Released => "came due",
         EventKind::Faulted => "got an error",
         EventKind::Requeued => "put back",
@@ -117,10 +114,12 @@ struct Events {
 }
 
 #[derive(Default)]
-pub(in crate::explore) struct Trace {
+pub(super) struct Trace {
     remarks: Vec<Placed>,
     /// By the event's number.
     causes: BTreeMap<usize, Arc<str>>,
+    /// The numbers of the retries that stand for an ack which the broker has lost.
+    lost_acks: BTreeSet<usize>,
     points_after_last_mishap: usize,
     now: Duration,
     points_now: usize,
@@ -145,6 +144,11 @@ impl Trace {
         }
     }
 
+    /// The retry among these events stands for an ack which the broker has lost.
+    pub fn note_lost_ack(&mut self, events: Range<usize>) {
+        self.lost_acks.extend(events);
+    }
+
     /// Counts a point that comes after the last mishap.
     pub fn count_point(&mut self, backend: &MemoryBackend) {
         self.points_after_last_mishap += 1;
@@ -163,26 +167,24 @@ impl Trace {
     pub fn end(&mut self, backend: &MemoryBackend) {
         self.events.get_or_insert_with(|| {
             let mut list = backend.history_so_far();
-            for event in &mut list {
-                // The mishap's own line says these more plainly.
+            let first = backend.total_events() - list.len();
+            for (number, event) in (first..).zip(&mut list) {
+                // The mishap's own line says this more plainly.
                 event.reason.take_if(|_| event.kind == EventKind::Faulted);
-                event
-                    .delay
-                    .take_if(|_| event.reason.as_deref() == Some(LOST_ACK));
+                if event.kind == EventKind::Retried && self.lost_acks.contains(&number) {
+                    (event.kind, event.delay) = (EventKind::Succeeded, None);
+                }
             }
-            Events {
-                first: backend.total_events() - list.len(),
-                list,
-            }
+            Events { first, list }
         });
     }
 
-    pub(super) fn events(&self) -> &[Event] {
+    pub fn events(&self) -> &[Event] {
         self.events.as_ref().map_or(&[], |events| &events.list)
     }
 
     /// In the order in which they happened.
-    pub(super) fn entries(&self) -> Vec<Entry<'_>> {
+    pub fn entries(&self) -> Vec<Entry<'_>> {
         let first = self.events.as_ref().map_or(0, |events| events.first);
         let (mut entries, mut remarks) = (Vec::new(), self.remarks.iter().peekable());
         for (number, event) in (first..).zip(self.events().iter().map(Some).chain([None])) {

@@ -1,0 +1,97 @@
+//! What a process is doing at a point, and what it is open to there.
+
+/// What a process is doing at a point.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Action {
+    Declare,
+    Publish,
+    /// `Backend::defer`.
+    PublishDeferred,
+    Consume,
+    Receive,
+    Ack,
+    Retry,
+    Defer,
+    DeadLetter,
+    Requeue,
+    Step,
+    /// A call to a dependency of the user's.
+    Dependency,
+}
+
+impl Action {
+    pub const ALL: &[Self] = &[
+        Self::Declare,
+        Self::Publish,
+        Self::PublishDeferred,
+        Self::Consume,
+        Self::Receive,
+        Self::Ack,
+        Self::Retry,
+        Self::Defer,
+        Self::DeadLetter,
+        Self::Requeue,
+        Self::Step,
+        Self::Dependency,
+    ];
+
+    /// Its name in a schedule.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Declare => "declare",
+            Self::Publish => "publish",
+            Self::PublishDeferred => "publish-deferred",
+            Self::Consume => "consume",
+            Self::Receive => "receive",
+            Self::Ack => "ack",
+            Self::Retry => "retry",
+            Self::Defer => "defer",
+            Self::DeadLetter => "dead-letter",
+            Self::Requeue => "requeue",
+            Self::Step => "step",
+            Self::Dependency => "call",
+        }
+    }
+
+    /// Whether it is a call to the broker, or a settle.
+    pub fn is_call(self) -> bool {
+        matches!(self, Self::Declare | Self::Consume) || self.moves_a_job()
+    }
+
+    pub fn moves_a_job(self) -> bool {
+        self.stores() || self.is_settle()
+    }
+
+    pub fn stores(self) -> bool {
+        matches!(self, Self::Publish | Self::PublishDeferred) || self.stores_and_acks()
+    }
+
+    pub fn stores_and_acks(self) -> bool {
+        matches!(self, Self::Retry | Self::Defer | Self::DeadLetter)
+    }
+
+    pub fn is_settle(self) -> bool {
+        matches!(self, Self::Ack | Self::Requeue) || self.stores_and_acks()
+    }
+
+    /// Whether the process can be held up here, before it goes on.
+    pub fn is_pause(self) -> bool {
+        matches!(self, Self::Receive | Self::Step)
+    }
+}
+
+/// What decides which of its action's mishaps can happen at one point.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Exposure {
+    /// The process listens for a deploy.
+    pub is_stoppable: bool,
+    /// The explorer sees the end of the work, and not only its start.
+    pub is_wrapped: bool,
+    /// A lasting mishap makes the call fail anyway.
+    pub is_doomed: bool,
+}
+
+/// `db` for `db/save`.
+pub(super) fn dependency_of(name: &str) -> &str {
+    name.split_once('/').map_or(name, |(first, _)| first)
+}

@@ -1,0 +1,120 @@
+//! The mishaps that every search has. Each is over within a second.
+
+use super::terms::{Description, Effect, Length, OnCall, OnDependency, OnPause, Strike};
+use crate::explore::action::Action;
+use crate::state::Mode;
+
+const TAKEN_BACK: &str =
+    "A job with no ack is delivered again. The broker cannot know how much of its work was done.";
+
+pub(super) static CRASH_BEFORE: Description = Description {
+    name: "crash-before",
+    length: Length::Brief,
+    strikes: &[
+        Strike::gentle(Effect::OnCall(Action::is_call, OnCall::Crash)),
+        Strike::gentle(Effect::OnPause(OnPause::Crash)),
+    ],
+    fact: |it| format!("{} crashed {}", it.process(), it.before_place()),
+    meaning: |it| vec![it.restart(), TAKEN_BACK],
+};
+
+pub(super) static CRASH_AFTER: Description = Description {
+    name: "crash-after",
+    length: Length::Brief,
+    strikes: &[Strike::gentle(Effect::OnCall(
+        Action::is_call,
+        OnCall::CrashAfterwards,
+    ))],
+    fact: |it| format!("{} crashed just after {}", it.process(), it.place()),
+    meaning: |it| match it.action() {
+        Action::Ack => vec![
+            it.restart(),
+            "An ack tells the broker to forget the job, so it does not come again.",
+        ],
+        _ => vec![it.restart(), TAKEN_BACK],
+    },
+};
+
+pub(super) static STALL: Description = Description {
+    name: "stall",
+    length: Length::Brief,
+    strikes: &[Strike::gentle(Effect::OnPause(OnPause::Delay))],
+    fact: |it| format!("{} stalled for 1s {}", it.process(), it.before_place()),
+    meaning: |_| vec!["Meanwhile other workers and jobs could overtake it."],
+};
+
+pub(super) static CUT: Description = Description {
+    name: "cut",
+    length: Length::Brief,
+    strikes: &[
+        Strike::gentle(Effect::OnCall(Action::is_call, OnCall::Cut)),
+        Strike::gentle(Effect::OnPause(OnPause::CutAndDelay)),
+    ],
+    fact: |it| format!("{} lost its connection {}", it.process(), it.before_place()),
+    meaning: |it| match it.action().is_call() {
+        true => vec![
+            "The call failed, and each of its streams gave one error and ended. It can `consume` again.",
+            TAKEN_BACK,
+        ],
+        false => vec![
+            "It went on 1s later, unaware that the broker had taken its jobs back to deliver again.",
+            "It cannot ack them now, but its other calls reconnect by themselves.",
+        ],
+    },
+};
+
+pub(super) static REFUSED: Description = Description {
+    name: "refused",
+    length: Length::Brief,
+    strikes: &[Strike::gentle(Effect::OnCall(
+        Action::is_call,
+        OnCall::Fault(Mode::NoEffect),
+    ))],
+    fact: |it| format!("{}, which the broker refused", it.got_an_error()),
+    meaning: |it| match it.action().is_settle() {
+        true => vec!["So the job went back in its queue.", TAKEN_BACK],
+        false => vec!["The call had no effect, and its error is the only sign of that."],
+    },
+};
+
+pub(super) static FAILS: Description = Description {
+    name: "fails",
+    length: Length::Brief,
+    strikes: &[Strike::gentle(Effect::OnDependency(OnDependency::Fail))],
+    fact: |it| format!("{} saw {} fail", it.process(), it.place()),
+    meaning: |_| vec!["That one call failed, and had no effect."],
+};
+
+pub(super) static UNCONFIRMED: Description = Description {
+    name: "unconfirmed",
+    length: Length::Brief,
+    strikes: &[
+        Strike::gentle(Effect::OnCall(
+            Action::is_call,
+            OnCall::Fault(Mode::AfterEffect),
+        )),
+        Strike::gentle(Effect::OnDependency(OnDependency::LoseAnswer)),
+    ],
+    fact: |it| format!("{}, though it had worked", it.got_an_error()),
+    meaning: |it| match it.action().is_call() {
+        true => vec![
+            "The broker's answer was lost, so the caller cannot know that the call took effect.",
+        ],
+        false => {
+            vec!["The call worked and its answer was lost, so the caller cannot know that it did."]
+        }
+    },
+};
+
+pub(super) static HALF_DONE: Description = Description {
+    name: "half-done",
+    length: Length::Brief,
+    strikes: &[Strike::gentle(Effect::OnCall(
+        Action::stores_and_acks,
+        OnCall::Fault(Mode::BeforeAck),
+    ))],
+    fact: |it| format!("{}, which was half done", it.got_an_error()),
+    meaning: |_| {
+        vec!["The copy was stored, but the original went back in its queue: the job exists twice."]
+    },
+};

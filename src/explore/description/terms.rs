@@ -1,0 +1,133 @@
+//! The terms in which a mishap is described.
+
+use std::time::Duration;
+
+use crate::explore::action::{Action, Exposure, dependency_of};
+use crate::explore::profile::Tier;
+use crate::explore::scene::Scene;
+use crate::state::Mode;
+
+pub(in crate::explore) struct Description {
+    /// Its name in a schedule.
+    pub name: &'static str,
+    pub length: Length,
+    pub strikes: &'static [Strike],
+    /// What happened, for a reader who has never heard of at-least-once delivery.
+    pub fact: fn(&Scene<'_>) -> String,
+    /// What follows from it.
+    pub meaning: fn(&Scene<'_>) -> Vec<&'static str>,
+}
+
+/// What a mishap does at one kind of point, and which searches try it there.
+pub(in crate::explore) struct Strike {
+    pub tier: Tier,
+    pub effect: Effect,
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::explore) enum Effect {
+    /// At those calls to the broker that the function picks.
+    OnCall(fn(Action) -> bool, OnCall),
+    OnPause(OnPause),
+    OnDependency(OnDependency),
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::explore) enum OnCall {
+    Crash,
+    CrashAfterwards,
+    Cut,
+    CutAfterwards,
+    CutEveryone,
+    Fault(Mode),
+    LoseAck,
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::explore) enum OnPause {
+    Crash,
+    Delay,
+    CutAndDelay,
+    AskToStop,
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::explore) enum OnDependency {
+    Fail,
+    LoseAnswer,
+    GoDown,
+}
+
+pub(in crate::explore) enum Length {
+    /// It takes a second at most, so `finish` need not wait it out.
+    Brief,
+    Fixed(Duration),
+    /// A schedule says how long.
+    Any(AnyLength),
+}
+
+pub(in crate::explore) struct AnyLength {
+    /// In a search. `None` stands for its `lasting`.
+    pub usual: Option<Duration>,
+    pub dooms: Dooms,
+    /// Completes "The scenario fails if ... longer than".
+    pub threshold: fn(&Scene<'_>) -> String,
+    /// The timeline's line for its end, where no other line shows that.
+    pub ending: Option<fn(&Scene<'_>) -> String>,
+}
+
+/// What is bound to fail while a mishap lasts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::explore) enum Dooms {
+    EveryCall,
+    CallsThatStore,
+    ItsDependency,
+    Nothing,
+}
+
+impl Dooms {
+    /// `origin` is the subject of the point at which the mishap struck.
+    pub fn covers(self, origin: &str, action: Action, subject: &str) -> bool {
+        match self {
+            Self::EveryCall => action.is_call(),
+            Self::CallsThatStore => action.stores(),
+            Self::ItsDependency => {
+                action == Action::Dependency && dependency_of(origin) == dependency_of(subject)
+            }
+            Self::Nothing => false,
+        }
+    }
+}
+
+impl Effect {
+    pub fn applies_to(self, action: Action) -> bool {
+        match self {
+            Self::OnCall(picks, _) => picks(action),
+            Self::OnPause(_) => action.is_pause(),
+            Self::OnDependency(_) => action == Action::Dependency,
+        }
+    }
+
+    pub fn is_possible(self, exposure: Exposure) -> bool {
+        match self {
+            Self::OnCall(_, OnCall::Crash) | Self::OnPause(OnPause::Crash) => true,
+            _ if exposure.is_doomed => false,
+            Self::OnPause(OnPause::AskToStop) => exposure.is_stoppable,
+            Self::OnDependency(OnDependency::LoseAnswer) => exposure.is_wrapped,
+            _ => true,
+        }
+    }
+}
+
+impl Strike {
+    /// Only for those that `Explorer::new()` was released with.
+    pub(super) const fn gentle(effect: Effect) -> Self {
+        let tier = Tier::Gentle;
+        Self { tier, effect }
+    }
+
+    pub(super) const fn thorough(effect: Effect) -> Self {
+        let tier = Tier::Thorough;
+        Self { tier, effect }
+    }
+}

@@ -1,0 +1,74 @@
+//! The places in a scenario at which mishaps can strike.
+
+use std::collections::BTreeMap;
+
+use super::action::Action;
+use crate::queue::QueueName as Name;
+
+/// A place in a process's code, as far as the explorer can tell places apart.
+pub(super) struct Site {
+    pub process: String,
+    pub action: Action,
+    /// The queue, or the name of the step or the dependency.
+    pub subject: String,
+}
+
+impl Site {
+    /// ``ack on `orders` ``.
+    pub fn what(&self) -> String {
+        let subject = Name(&self.subject);
+        match self.action {
+            Action::Declare => format!("declare of {subject}"),
+            Action::Publish => format!("publish to {subject}"),
+            Action::PublishDeferred => format!("deferred publish to {subject}"),
+            Action::Receive => format!("job from {subject}"),
+            Action::Step => format!("step {subject}"),
+            Action::Dependency => format!("call to {subject}"),
+            action => format!("{} on {subject}", action.name()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct SiteId(u32);
+
+impl SiteId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Every site of a search, so that its schedules need no text.
+#[derive(Default)]
+pub(super) struct Sites {
+    sites: Vec<Site>,
+    /// By process, then by subject.
+    ids: BTreeMap<String, BTreeMap<String, Vec<SiteId>>>,
+}
+
+impl Sites {
+    pub fn id(&mut self, process: &str, action: Action, subject: &str) -> SiteId {
+        let known = self.ids.get(process).and_then(|ids| ids.get(subject));
+        if let Some(&id) = known
+            .into_iter()
+            .flatten()
+            .find(|&&id| self.get(id).action == action)
+        {
+            return id;
+        }
+        let id = SiteId(self.sites.len() as u32);
+        let (process, subject) = (process.to_owned(), subject.to_owned());
+        let of_process = self.ids.entry(process.clone()).or_default();
+        of_process.entry(subject.clone()).or_default().push(id);
+        self.sites.push(Site {
+            process,
+            action,
+            subject,
+        });
+        id
+    }
+
+    pub fn get(&self, id: SiteId) -> &Site {
+        &self.sites[id.index()]
+    }
+}
