@@ -3,6 +3,8 @@
 /// What a process is doing at a point.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Action {
+    /// The first start of a process.
+    Start,
     Declare,
     Publish,
     /// `Backend::defer`.
@@ -33,11 +35,13 @@ impl Action {
         Self::Requeue,
         Self::Step,
         Self::Dependency,
+        Self::Start,
     ];
 
     /// Its name in a schedule.
     pub fn name(self) -> &'static str {
         match self {
+            Self::Start => "start",
             Self::Declare => "declare",
             Self::Publish => "publish",
             Self::PublishDeferred => "publish-deferred",
@@ -89,6 +93,20 @@ pub(super) struct Exposure {
     pub is_wrapped: bool,
     /// A lasting mishap makes the call fail anyway.
     pub is_doomed: bool,
+    /// The process is of the kind that production has replicas of.
+    pub is_a_service: bool,
+    /// It has a consumer with a prefetch above 1.
+    pub has_spare_slots: bool,
+}
+
+impl Exposure {
+    pub const WRAPPED: Self = Self {
+        is_stoppable: false,
+        is_wrapped: true,
+        is_doomed: false,
+        is_a_service: false,
+        has_spare_slots: false,
+    };
 }
 
 /// `db` for `db/save`.

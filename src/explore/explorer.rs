@@ -26,7 +26,7 @@ const IN_MEMORY: Defaults = Defaults {
 
 /// Each run costs real queries, and so does each tick of a poller.
 const REAL_IO: Defaults = Defaults {
-    budget: Budget::BeyondSingles(500),
+    budget: Budget::BeyondSingles(1_000),
     lasting: Duration::from_secs(120),
     wait_timeout: Duration::from_secs(30),
 };
@@ -47,6 +47,7 @@ pub struct Explorer {
     max_mishaps: usize,
     max_runs: Option<usize>,
     lasting: Option<Duration>,
+    only: Option<Vec<Mishap>>,
     without: Vec<Mishap>,
     replay: Option<String>,
     backend: Option<MemoryBackendBuilder>,
@@ -59,8 +60,8 @@ impl Default for Explorer {
 }
 
 impl Explorer {
-    /// A search with every [`Mishap`], those that last too: slow calls, outages, deploys and late
-    /// duplicates. It tries up to 2 mishaps in a run, and 10,000 runs.
+    /// A search with every [`Mishap`], those that last too: slow calls, outages, deploys, late
+    /// duplicates and a second replica. It tries up to 2 mishaps in a run, and 10,000 runs.
     ///
     /// Any panic fails it, also in a supervised process or a [`Worker`](crate::Worker)'s handler.
     /// Later releases may make it stricter, so a test that passes today may then find a bug.
@@ -71,9 +72,9 @@ impl Explorer {
         }
     }
 
-    /// A gentler search than [`thorough`](Self::thorough), whose verdicts stay the same from release
-    /// to release. Each setback lasts a second or one call, and a panic that the code survives fails
-    /// no run.
+    /// A gentler search than [`thorough`](Self::thorough), whose mishaps and their order stay the
+    /// same from release to release. Each setback lasts a second or one call, and a panic that the
+    /// code survives fails no run.
     pub fn new() -> Self {
         Self {
             profile: Profile::GENTLE,
@@ -81,6 +82,7 @@ impl Explorer {
             max_mishaps: 2,
             max_runs: None,
             lasting: None,
+            only: None,
             without: Vec::new(),
             replay: None,
             backend: None,
@@ -108,7 +110,7 @@ impl Explorer {
     /// [`effect`](super::effect()) or [`try_effect`](super::try_effect), in the scenario's own code too.
     ///
     /// Effects then hold the clock and take turns, and a crash rolls the process's transactions
-    /// back. Unless they are set, the search tries every single mishap and 500 runs more,
+    /// back. Unless they are set, the search tries every single mishap and 1,000 runs more,
     /// [`lasting`](Self::lasting) is 2 minutes, and a run is stuck after 30 s without progress.
     ///
     /// Tokio must not be paused. [The guide](crate::guide::exploring#a-real-database) has the rest.
@@ -139,6 +141,19 @@ impl Explorer {
     /// Leaves out one kind of mishap. Call it again for another.
     pub fn without(mut self, mishap: Mishap) -> Self {
         self.without.push(mishap);
+        self
+    }
+
+    /// Tries only these kinds of mishap, of those that the search has. [`without`](Self::without)
+    /// still applies. The search fails if none of them can happen.
+    ///
+    /// ```
+    /// use membroker::explore::{Explorer, Mishap};
+    ///
+    /// let races = Explorer::thorough().only([Mishap::Stall, Mishap::Slow]).max_mishaps(3);
+    /// ```
+    pub fn only(mut self, mishaps: impl IntoIterator<Item = Mishap>) -> Self {
+        self.only = Some(Vec::from_iter(mishaps));
         self
     }
 
@@ -185,6 +200,7 @@ impl Explorer {
             max_mishaps: self.max_mishaps,
             budget: self.max_runs.map_or(defaults.budget, Budget::InAll),
             lasting: self.lasting.unwrap_or(defaults.lasting),
+            only: self.only,
             without: self.without,
             replay: self.replay,
             backend: self.backend.unwrap_or_else(strict),

@@ -28,7 +28,8 @@ pub enum Mishap {
     Cut,
     /// The process dies before the call, the step or the job's arrival. It starts again 1 s later.
     CrashBefore,
-    /// The process dies once the call has taken effect. It starts again 1 s later.
+    /// The process dies once the call has taken effect. It starts again 1 s later. In a thorough
+    /// search it can also die just after an [`effect`](super::effect()).
     CrashAfter,
     /// A step, or a job's arrival, is 1 s late.
     Stall,
@@ -51,4 +52,11 @@ pub enum Mishap {
     /// [`Process::stopping`](super::Process::stopping) becomes ready, and 30 s later the process
     /// is killed if it still runs. It starts again however it ended.
     Deploy,
+    /// A second instance of a process runs beside the first from its start, as a replica does. It
+    /// is tried for a process that is [supervised](super::Run::supervise), or that calls
+    /// [`stopping`](super::Process::stopping). The twin of `shop` is called `shop-twin`.
+    Twin,
+    /// Other work fills all but one of the slots of a process's consumers, so their prefetch is 1
+    /// for the whole run. A prefetch of 0 is left alone.
+    Crowded,
 }

@@ -29,6 +29,8 @@ pub(super) struct Profile {
     pub cuts_off_repeats: bool,
     /// A run that fails after `finish` is tried again with a longer quiet.
     pub waits_for_slow_code: bool,
+    /// A supervisor waits longer and longer for a process that keeps failing.
+    pub backs_off: bool,
     /// A schedule that fails is made as small and as short as it can be.
     pub shrinks: bool,
 }
@@ -41,6 +43,7 @@ impl Profile {
         insists_on_a_mishap: false,
         cuts_off_repeats: false,
         waits_for_slow_code: false,
+        backs_off: false,
         shrinks: false,
     };
 
@@ -51,6 +54,7 @@ impl Profile {
         insists_on_a_mishap: true,
         cuts_off_repeats: true,
         waits_for_slow_code: true,
+        backs_off: true,
         shrinks: true,
     };
 }

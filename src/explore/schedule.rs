@@ -2,6 +2,7 @@
 //!
 //! The text is `none`, or mishaps joined by commas, each as `process:action:subject:count:mishap`.
 //! A lasting mishap is followed by its length, as in `slow-45m`.
+//! Then may come `,back-off` and `,long-quiet`, for the settings under which the run failed.
 //! In a name, each byte of a character that a shell or this format could misread is written `%xx`.
 
 use std::fmt::Write;
@@ -18,8 +19,8 @@ use crate::queue::MAX_BROKER_DELAY;
 use crate::text::excerpt;
 
 const EMPTY: &str = "none";
-/// Ends the text of a schedule that fails only if `finish` waits for a long quiet.
-pub(super) const LONG_QUIET: &str = ",long-quiet";
+const BACK_OFF: &str = ",back-off";
+const LONG_QUIET: &str = ",long-quiet";
 /// Longest first.
 const UNITS: [(&str, Duration); 5] = [
     ("h", Duration::from_secs(3_600)),
@@ -65,6 +66,33 @@ impl Planned {
             length: self.length,
             world,
         }
+    }
+}
+
+/// What the text of a schedule says beside its mishaps.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Marks {
+    /// A supervisor waited longer than a second.
+    pub backs_off: bool,
+    /// The run fails only if `finish` waits for a long quiet.
+    pub has_long_quiet: bool,
+}
+
+impl Marks {
+    /// Takes them off the end of `text`.
+    pub fn strip(text: &mut &str) -> Self {
+        *text = text.trim();
+        let mut strip = |mark| text.strip_suffix(mark).map(|rest| *text = rest).is_some();
+        Self {
+            has_long_quiet: strip(LONG_QUIET),
+            backs_off: strip(BACK_OFF),
+        }
+    }
+
+    pub fn text(self) -> String {
+        let back_off = if self.backs_off { BACK_OFF } else { "" };
+        let long_quiet = if self.has_long_quiet { LONG_QUIET } else { "" };
+        format!("{back_off}{long_quiet}")
     }
 }
 
@@ -123,6 +151,9 @@ pub(super) fn parse(
             .any(|earlier| earlier.point == planned.point)
         {
             return Err(about("the point has a mishap already".to_owned()));
+        }
+        if sites.get(planned.point.site).action == Action::Start && !schedule.is_empty() {
+            return Err(about("a mishap at a start must be the first".to_owned()));
         }
         schedule.push(planned);
     }

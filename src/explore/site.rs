@@ -11,6 +11,8 @@ pub(super) struct Site {
     pub action: Action,
     /// The queue, or the name of the step or the dependency.
     pub subject: String,
+    /// Some run has reached it while its process had no job, so it is no handler's.
+    pub is_reached_without_a_job: bool,
 }
 
 impl Site {
@@ -18,6 +20,7 @@ impl Site {
     pub fn what(&self) -> String {
         let subject = Name(&self.subject);
         match self.action {
+            Action::Start => "start".to_owned(),
             Action::Declare => format!("declare of {subject}"),
             Action::Publish => format!("publish to {subject}"),
             Action::PublishDeferred => format!("deferred publish to {subject}"),
@@ -29,12 +32,20 @@ impl Site {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct SiteId(u32);
 
 impl SiteId {
     pub fn index(self) -> usize {
         self.0 as usize
+    }
+
+    /// Its entry in a list that is by site, which grows as it must.
+    pub fn slot<T: Default>(self, list: &mut Vec<T>) -> &mut T {
+        if list.len() <= self.index() {
+            list.resize_with(self.index() + 1, T::default);
+        }
+        &mut list[self.index()]
     }
 }
 
@@ -64,8 +75,13 @@ impl Sites {
             process,
             action,
             subject,
+            is_reached_without_a_job: false,
         });
         id
+    }
+
+    pub fn get_mut(&mut self, id: SiteId) -> &mut Site {
+        &mut self.sites[id.index()]
     }
 
     pub fn get(&self, id: SiteId) -> &Site {

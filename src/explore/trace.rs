@@ -6,8 +6,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::queue::QueueName;
 use crate::runtime::job::JobMark;
-use crate::{Event, EventKind, MemoryBackend};
+use crate::{Event, EventKind, MemoryBackend, Uuid};
 
 /// A run that loops until it is given up on has millions of points, and its start explains it. A
 /// poller makes some tens of thousands while it waits out a lasting mishap.
@@ -23,6 +24,8 @@ pub(super) struct Remark {
     pub job: Option<JobMark>,
     /// Its number, if it is a mishap.
     pub mishap: Option<usize>,
+    /// The name of the step, if it tells of one.
+    step: Option<String>,
 }
 
 impl Remark {
@@ -32,6 +35,7 @@ impl Remark {
             text,
             job: None,
             mishap: None,
+            step: None,
         }
     }
 
@@ -40,6 +44,13 @@ impl Remark {
             process: Some(Arc::clone(process)),
             job,
             ..Self::general(text)
+        }
+    }
+
+    pub fn step(process: &Arc<str>, name: &str, job: Option<JobMark>) -> Self {
+        Self {
+            step: Some(name.to_owned()),
+            ..Self::about(process, format!("does step {}", QueueName(name)), job)
         }
     }
 
@@ -120,6 +131,8 @@ pub(super) struct Trace {
     causes: BTreeMap<usize, Arc<str>>,
     /// The numbers of the retries that stand for an ack which the broker has lost.
     lost_acks: BTreeSet<usize>,
+    /// The queues that `finish_on` has waited for.
+    pub awaited: Option<Vec<String>>,
     points_after_last_mishap: usize,
     now: Duration,
     points_now: usize,
@@ -135,6 +148,16 @@ impl Trace {
                 at: backend.elapsed_so_far(),
                 remark,
             });
+        }
+    }
+
+    /// Takes back the line for the step that the process has just made, since its call did not run.
+    pub fn retract_step(&mut self, process: &Arc<str>, name: &str) {
+        let is_that_step = |Placed { remark, .. }: &Placed| {
+            remark.process.as_ref() == Some(process) && remark.step.as_deref() == Some(name)
+        };
+        if self.events.is_none() && self.remarks.last().is_some_and(is_that_step) {
+            self.remarks.pop();
         }
     }
 
@@ -181,6 +204,25 @@ impl Trace {
 
     pub fn events(&self) -> &[Event] {
         self.events.as_ref().map_or(&[], |events| &events.list)
+    }
+
+    /// The jobs that no mishap struck, on the queues that `finish_on` did not wait for. They are
+    /// those of a recurring job, and one is like the next.
+    pub fn background_jobs(&self) -> BTreeSet<Uuid> {
+        let Some(awaited) = &self.awaited else {
+            return BTreeSet::new();
+        };
+        let jobs = self.events().iter().map(|event| &event.envelope);
+        let mut background = BTreeSet::from_iter(
+            jobs.filter(|job| !awaited.contains(&job.queue))
+                .map(|job| job.id),
+        );
+        for Placed { remark, .. } in &self.remarks {
+            if let Some(job) = remark.job.filter(|_| remark.mishap.is_some()) {
+                background.remove(&job.id);
+            }
+        }
+        background
     }
 
     /// In the order in which they happened.

@@ -1,8 +1,8 @@
 //! Time and tasks on any executor, and a paused clock for tests.
 //!
-//! [`now`], [`sleep`], [`timeout`] and [`spawn`] work in production and in tests. They follow the
-//! innermost of [`paused`] and a tokio runtime. Outside both they use async-std if that feature is
-//! on, and else [`Portable`].
+//! [`now`], [`system_time`], [`sleep`], [`timeout`] and [`spawn`] work in production and in tests.
+//! They follow the innermost of [`paused`] and a tokio runtime. Outside both they use async-std if
+//! that feature is on, and else [`Portable`].
 //!
 //! ```
 //! use std::time::Duration;
@@ -24,6 +24,7 @@ mod adapter;
 pub(crate) mod ambient;
 #[cfg(feature = "async-std")]
 mod async_std;
+mod calendar;
 pub(crate) mod group;
 pub(crate) mod job;
 mod paused;
@@ -37,6 +38,8 @@ pub use self::adapter::Runtime;
 #[cfg(feature = "async-std")]
 #[cfg_attr(docsrs, doc(cfg(feature = "async-std")))]
 pub use self::async_std::AsyncStd;
+pub(crate) use self::calendar::Calendar;
+pub use self::calendar::system_time;
 pub(crate) use self::paused::{Hold, Lifted};
 pub use self::paused::{hold, paused};
 pub use self::portable::Portable;

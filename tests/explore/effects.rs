@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use futures::FutureExt;
 use membroker::JobError;
-use membroker::explore::{Explorer, effect, try_effect};
+use membroker::explore::{Explorer, Mishap, effect, try_effect};
 
 use crate::support::*;
 use crate::thorough::call;
@@ -65,4 +65,50 @@ async fn an_effect_in_a_task_that_no_process_owns_fails_the_run_and_names_the_cu
     ];
     assert_mentions(found.await.unwrap_err(), &cure);
     assert!(tokio::spawn(call("db/save")).await.unwrap());
+}
+
+#[test]
+fn a_call_that_fails_without_running_has_one_line() {
+    let explorer = Explorer::new().replay("p:call:db/save:2:down-1s");
+    let found = check(explorer, async |run| {
+        let exit = run.spawn("p", |_| async {
+            let outcomes = [
+                call("db/save").await,
+                call("db/save").await,
+                call("db/save").await,
+            ];
+            Err(format!("{outcomes:?}"))
+        });
+        exit.await;
+        Ok(())
+    });
+    let text = found.unwrap_err().to_string();
+    assert_mentions(&text, &["[true, false, false]", "finds `db` still down"]);
+    assert_eq!(text.matches("does step").count(), 1, "{text}");
+}
+
+#[test]
+fn a_crash_just_after_an_effect_keeps_its_work_and_is_not_tried_after_a_plain_step() {
+    let explorer = Explorer::thorough()
+        .only([Mishap::CrashAfter])
+        .max_mishaps(1);
+    let mut seen = Vec::new();
+    let summary = check(explorer, async |run| {
+        let db = Db::default();
+        let theirs = db.clone();
+        let exit = run.spawn("p", move |process| {
+            let db = theirs.clone();
+            async move {
+                process.step("plain").await;
+                effect("write", async { db.note("write") }).await;
+                db.note("after");
+                Ok::<_, Infallible>(())
+            }
+        });
+        exit.await;
+        seen.push(["write", "after"].map(|it| db.count(it)));
+        Ok(())
+    });
+    summary.unwrap();
+    assert_eq!(seen, [[1, 1], [2, 1]]);
 }

@@ -4,36 +4,15 @@
 //! Run these with `--nocapture` to read the reports.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures::{FutureExt, StreamExt};
-use membroker::explore::{EffectError, Explorer, Mishap, Process, Run, try_effect};
+use membroker::explore::{Explorer, Mishap, Process, Run};
 use membroker::{Backend, Envelope, Error, JobError, QueueConfig, Worker, runtime};
 
+use crate::remote::Remote;
 use crate::support::Code::*;
 use crate::support::*;
-
-/// A service that outlives crashes. It knows nothing of any bug: each call is just a `try_effect`.
-struct Remote<T>(Arc<Mutex<T>>);
-
-impl<T> Clone for Remote<T> {
-    fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
-    }
-}
-
-impl<T> Remote<T> {
-    async fn call<R>(&self, name: &str, act: impl FnOnce(&mut T) -> R) -> Result<R, EffectError> {
-        let call = async { Ok::<_, Infallible>(act(&mut self.0.lock().unwrap())) };
-        try_effect(name, call).await
-    }
-
-    fn check(&self, is_right: impl FnOnce(&T) -> Result<(), String>) -> Outcome {
-        Ok(is_right(&self.0.lock().unwrap())?)
-    }
-}
 
 /// Declares `jobs`, publishes the payloads, and starts a process called `worker`.
 async fn start<T: Default + Send + 'static, F>(
@@ -44,7 +23,7 @@ async fn start<T: Default + Send + 'static, F>(
 where
     F: Future<Output = membroker::Result<()>> + Send + 'static,
 {
-    let (queue, remote) = (QueueConfig::new("jobs"), Remote(Arc::default()));
+    let (queue, remote) = (QueueConfig::new("jobs"), Remote::default());
     run.backend()
         .declare(&[queue.clone(), QueueConfig::new("out")])
         .await?;

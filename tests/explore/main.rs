@@ -3,10 +3,16 @@
 mod bugs;
 mod effects;
 mod lasting_bugs;
+mod loops;
 mod order;
 mod processes;
 mod real_io;
+mod released;
+mod remote;
+mod replica_bugs;
+mod replicas;
 mod reports;
+mod restarts;
 mod search;
 mod support;
 mod thorough;

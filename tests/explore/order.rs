@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::convert::Infallible;
 
 use membroker::explore::{Explorer, Mishap, Run, try_effect};
-use membroker::{Backend, Envelope, QueueConfig, Worker};
+use membroker::{Backend, Envelope, QueueConfig, Worker, runtime};
 
 use crate::search::schedules;
 use crate::support::*;
@@ -93,16 +93,6 @@ fn a_pair_that_hits_one_job_of_ten_in_one_stage_of_five_is_found_early() {
     assert!(runs < 2_000);
 }
 
-/// What a test of this binary writes to standard error, with the runner's capture on.
-fn standard_error_of(test: &str, replay: &str) -> String {
-    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
-    command
-        .args(["--exact", test])
-        .env_remove("RUST_TEST_NOCAPTURE");
-    let output = command.env("MEMBROKER_REPLAY", replay).output().unwrap();
-    String::from_utf8(output.stderr).unwrap()
-}
-
 #[test]
 fn a_sampled_pass_and_a_replay_variable_are_not_hidden_by_the_test_runner() {
     let test = "search::a_search_that_is_cut_short_samples_its_last_level_evenly_and_says_so";
@@ -128,5 +118,41 @@ fn a_length_in_a_schedule_is_checked() {
     ] {
         let explorer = Explorer::thorough().replay(&format!("p:call:p:1:{mishap}"));
         assert_mentions(check(explorer, async |_| Ok(())).unwrap_err(), &[problem]);
+    }
+}
+
+#[test]
+fn each_kind_of_race_comes_before_any_other_pair_with_up_to_half_of_the_runs() {
+    // Gives, for each run with two mishaps, whether both were stalls.
+    let pairs = |further_runs: usize| {
+        let explorer = Explorer::thorough().only([Mishap::Stall, Mishap::Fails]);
+        let mut are_races = Vec::new();
+        let summary = check(explorer.max_runs(1 + 12 + further_runs), async |run| {
+            let (db, start) = (Db::default(), runtime::now());
+            let theirs = db.clone();
+            let exit = run.spawn("p", move |_| {
+                let db = theirs.clone();
+                async move {
+                    for name in ["a", "b", "c", "d", "e", "f"] {
+                        if !crate::thorough::call(name).await {
+                            db.note("failure");
+                        }
+                    }
+                    Ok::<_, Infallible>(())
+                }
+            });
+            exit.await;
+            let stalls = (runtime::now() - start).as_secs() as usize;
+            are_races.extend((stalls + db.count("failure") == 2).then_some(stalls == 2));
+            Ok(())
+        });
+        assert_eq!(summary.unwrap().runs, 1 + 12 + further_runs);
+        are_races
+    };
+    for (runs, races) in [(40, 15), (20, 10)] {
+        assert_eq!(
+            pairs(runs),
+            Vec::from_iter((0..runs).map(|run| run < races))
+        );
     }
 }

@@ -145,7 +145,7 @@ fn a_point_that_is_missed_only_makes_the_search_not_exhaustive() {
     });
     assert_mentions(
         summary.unwrap(),
-        &["not exhaustive", "kept 4 runs from a planned point"],
+        &["not exhaustive", "kept 5 runs from a planned point"],
     );
 }
 
@@ -171,4 +171,24 @@ fn an_effect_that_never_returns_is_named_also_in_a_process_with_no_job() {
 fn on_paused_tokio_it_fails_with_the_cure() {
     let found = check_on_paused_tokio(explorer(), async |run| one_query(run, "query").await);
     assert_mentions(found.unwrap_err(), &["Remove `start_paused = true`"]);
+}
+
+#[cfg(feature = "tokio")]
+#[tokio::test(flavor = "multi_thread")]
+async fn workers_in_a_join_set_fail_at_once_with_the_cause_and_the_cure() {
+    let found = explorer().check(async |run| {
+        set_up(&run, &["q"]).await?;
+        run.spawn("shop", |process| async move {
+            let mut workers = tokio::task::JoinSet::new();
+            workers.spawn(Worker::new(process, QueueConfig::new("q")).run(async |_| Ok(())));
+            workers.join_next().await.unwrap().unwrap()
+        });
+        Ok(run.finish().await?)
+    });
+    let cure = [
+        "`shop` reads a queue in a task that no process owns",
+        "JoinSet",
+        "runtime::spawn",
+    ];
+    assert_mentions(found.await.unwrap_err(), &cure);
 }

@@ -166,3 +166,32 @@ fn the_diagram_in_the_readme_and_the_report_in_the_guide_are_real_ones() {
     let guide = include_str!("../../docs/exploring.md");
     assert!(guide.contains(&report), "{report}");
 }
+
+#[test]
+fn a_failed_assertion_is_printed_once_however_often_its_run_is_repeated() {
+    const NAME: &str =
+        "reports::a_failed_assertion_is_printed_once_however_often_its_run_is_repeated";
+    if std::env::var_os("IS_THE_CHILD").is_none() {
+        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = child
+            .args(["--exact", NAME, "--nocapture"])
+            .env("IS_THE_CHILD", "");
+        let printed = String::from_utf8(output.output().unwrap().stderr).unwrap();
+        let times = ["in a run", "after the search"].map(|it| printed.matches(it).count());
+        return assert_eq!(times, [1, 1], "{printed}");
+    }
+    let found = check(Explorer::thorough().only([Mishap::Slow]), async |run| {
+        let start = membroker::runtime::now();
+        let exit = run.spawn("p", |process| async move {
+            process.step("work").await;
+            Ok::<_, membroker::Error>(())
+        });
+        exit.await;
+        let took = membroker::runtime::now() - start;
+        run.finish().await?;
+        assert!(took < MINUTE, "in a run");
+        Ok(())
+    });
+    assert_mentions(found.unwrap_err(), &["longer than about 1m"]);
+    panic!("after the search");
+}

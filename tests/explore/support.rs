@@ -152,3 +152,13 @@ pub fn without_ids(report: &Counterexample) -> String {
     }
     text
 }
+
+/// What a test of this binary writes to standard error, with the runner's capture on.
+pub fn standard_error_of(test: &str, replay: &str) -> String {
+    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    command
+        .args(["--exact", test])
+        .env_remove("RUST_TEST_NOCAPTURE");
+    let output = command.env("MEMBROKER_REPLAY", replay).output().unwrap();
+    String::from_utf8(output.stderr).unwrap()
+}

@@ -166,7 +166,7 @@ fn a_poller_offers_three_rounds_and_is_never_stuck_however_long_it_ticks() {
     };
     let explorer = Explorer::thorough().max_mishaps(1);
     let summary = check_on_paused_tokio(explorer, scenario).unwrap();
-    assert_eq!((summary.runs, summary.exhaustive), (1 + 3 * (4 + 3), true));
+    assert_eq!((summary.runs, summary.exhaustive), (1 + 3 * (5 + 3), true));
     assert_mentions(summary, &["as a poller does, only the first three"]);
 
     let backend = membroker::MemoryBackend::builder().wait_timeout(SECOND / 5);

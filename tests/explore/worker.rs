@@ -104,3 +104,62 @@ fn a_worker_finishes_an_interrupted_job_before_a_block_ends() {
     });
     assert!(summary.unwrap().exhaustive && blocks > 0);
 }
+
+/// The first job is throttled once, the second can never work, and the third is ordinary.
+async fn paced_orders(run: Run) -> Outcome {
+    let db = set_up(&run, &["orders"]).await?;
+    for payload in ["broken", "ordinary"] {
+        run.backend()
+            .publish(&Envelope::new("orders", payload), None)
+            .await?;
+    }
+    let theirs = db.clone();
+    run.spawn("billing", move |process| {
+        let (db, for_hook, in_hook) = (theirs.clone(), theirs.clone(), process.clone());
+        let worker = Worker::new(process.clone(), QueueConfig::new("orders"))
+            .rate_limit(1, 2 * SECOND)
+            .grace(25 * SECOND)
+            .on_dead_letter(move |job, _| {
+                let (db, process) = (for_hook.clone(), in_hook.clone());
+                async move {
+                    db.write_once(&process, "alert", format!("alert {}", job.id))
+                        .await;
+                    Ok(())
+                }
+            });
+        worker.run_until(process.stopping(), move |job| {
+            let (db, process) = (db.clone(), process.clone());
+            async move {
+                if job.payload == "broken" {
+                    return Err(JobError::permanent("no such card"));
+                }
+                if db.insert("has been throttled") {
+                    return Err(JobError::throttled(30 * SECOND));
+                }
+                db.write_once(&process, "charge", job.id).await;
+                Ok(())
+            }
+        })
+    });
+    run.finish().await?;
+    let dead_letters = run.backend().dead_letters("orders");
+    assert!(
+        !dead_letters.is_empty() && dead_letters.iter().all(|(job, _)| job.payload == "broken")
+    );
+    assert_eq!(["charge", "alert"].map(|it| db.count(it)), [2, 1]);
+    Ok(())
+}
+
+#[test]
+fn a_worker_with_a_rate_limit_throttling_and_a_hook_passes_a_thorough_search() {
+    let explorer = Explorer::thorough().max_runs(twin_runs().max(1_000));
+    check(explorer, paced_orders).unwrap();
+}
+
+#[test]
+#[ignore = "a long search, which .ci/long-searches runs"]
+fn a_worker_with_a_rate_limit_throttling_and_a_hook_passes_every_pair() {
+    let summary = check(Explorer::thorough().max_runs(usize::MAX), paced_orders).unwrap();
+    println!("{summary}");
+    assert!(summary.exhaustive);
+}

@@ -21,10 +21,10 @@ pub(super) static CRASH_BEFORE: Description = Description {
 pub(super) static CRASH_AFTER: Description = Description {
     name: "crash-after",
     length: Length::Brief,
-    strikes: &[Strike::gentle(Effect::OnCall(
-        Action::is_call,
-        OnCall::CrashAfterwards,
-    ))],
+    strikes: &[
+        Strike::gentle(Effect::OnCall(Action::is_call, OnCall::CrashAfterwards)),
+        Strike::thorough(Effect::CrashAfterStep),
+    ],
     fact: |it| format!("{} crashed just after {}", it.process(), it.place()),
     meaning: |it| match it.action() {
         Action::Ack => vec![

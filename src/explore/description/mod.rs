@@ -10,7 +10,7 @@ mod thorough;
 use std::time::Duration;
 
 use self::terms::{AnyLength, Description, Length};
-pub(super) use self::terms::{Dooms, Effect, OnCall, OnDependency, OnPause, Strike};
+pub(super) use self::terms::{Dooms, Effect, OnCall, OnDependency, OnPause, OnStart, Strike};
 use super::action::Action;
 use super::mishap::{Mishap, SETBACK};
 
@@ -46,6 +46,8 @@ descriptions! {
     Blocked => thorough::BLOCKED,
     Echo => thorough::ECHO,
     Deploy => thorough::DEPLOY,
+    Twin => thorough::TWIN,
+    Crowded => thorough::CROWDED,
 }
 
 impl Mishap {

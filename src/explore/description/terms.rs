@@ -29,7 +29,10 @@ pub(in crate::explore) enum Effect {
     /// At those calls to the broker that the function picks.
     OnCall(fn(Action) -> bool, OnCall),
     OnPause(OnPause),
+    /// The process dies once the work of a step is done.
+    CrashAfterStep,
     OnDependency(OnDependency),
+    OnStart(OnStart),
 }
 
 #[derive(Clone, Copy)]
@@ -58,8 +61,14 @@ pub(in crate::explore) enum OnDependency {
     GoDown,
 }
 
+#[derive(Clone, Copy)]
+pub(in crate::explore) enum OnStart {
+    AddTwin,
+    TakeSlots,
+}
+
 pub(in crate::explore) enum Length {
-    /// It takes a second at most, so `finish` need not wait it out.
+    /// There is nothing for `finish` to wait out.
     Brief,
     Fixed(Duration),
     /// A schedule says how long.
@@ -104,7 +113,9 @@ impl Effect {
         match self {
             Self::OnCall(picks, _) => picks(action),
             Self::OnPause(_) => action.is_pause(),
+            Self::CrashAfterStep => action == Action::Step,
             Self::OnDependency(_) => action == Action::Dependency,
+            Self::OnStart(_) => action == Action::Start,
         }
     }
 
@@ -113,8 +124,12 @@ impl Effect {
             Self::OnCall(_, OnCall::Crash) | Self::OnPause(OnPause::Crash) => true,
             _ if exposure.is_doomed => false,
             Self::OnPause(OnPause::AskToStop) => exposure.is_stoppable,
-            Self::OnDependency(OnDependency::LoseAnswer) => exposure.is_wrapped,
-            _ => true,
+            Self::CrashAfterStep | Self::OnDependency(OnDependency::LoseAnswer) => {
+                exposure.is_wrapped
+            }
+            Self::OnStart(OnStart::AddTwin) => exposure.is_a_service,
+            Self::OnStart(OnStart::TakeSlots) => exposure.has_spare_slots,
+            Self::OnCall(..) | Self::OnPause(_) | Self::OnDependency(_) => true,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::terms::{
-    AnyLength, Description, Dooms, Effect, Length, OnCall, OnDependency, OnPause, Strike,
+    AnyLength, Description, Dooms, Effect, Length, OnCall, OnDependency, OnPause, OnStart, Strike,
 };
 use crate::explore::action::Action;
 use crate::state::Mode;
@@ -145,5 +145,35 @@ pub(super) static DEPLOY: Description = Description {
     },
     meaning: |_| {
         vec!["It was allowed 30s to stop by itself. Once it had ended, it was started again."]
+    },
+};
+
+pub(super) static TWIN: Description = Description {
+    name: "twin",
+    length: Length::Brief,
+    strikes: &[Strike::thorough(Effect::OnStart(OnStart::AddTwin))],
+    fact: |it| format!("a second instance of {} ran beside the first", it.process()),
+    meaning: |_| {
+        vec![
+            "It ran the same code from the same moment, as a replica does.",
+            "If production never has two, not even during a deploy, add `.without(Mishap::Twin)`.",
+        ]
+    },
+};
+
+pub(super) static CROWDED: Description = Description {
+    name: "crowded",
+    length: Length::Brief,
+    strikes: &[Strike::thorough(Effect::OnStart(OnStart::TakeSlots))],
+    fact: |it| {
+        format!(
+            "other work filled all but one of the slots of {}",
+            it.process()
+        )
+    },
+    meaning: |_| {
+        vec![
+            "So once one of its consumers has a job, every slot is taken, and the next job must wait.",
+        ]
     },
 };

@@ -7,7 +7,7 @@ use super::threshold::Threshold;
 use super::timeline::timeline;
 use super::{Counterexample, REPLAY_VARIABLE};
 use crate::explore::mishap::QUIET;
-use crate::explore::schedule::{self, LONG_QUIET, Planned};
+use crate::explore::schedule::{self, Marks, Planned};
 use crate::explore::sim::{Clues, Failure, Outcome, Rules};
 use crate::explore::site::Sites;
 use crate::queue::QueueName;
@@ -22,14 +22,17 @@ pub(in crate::explore) struct Case<'a> {
     schedule: &'a [Planned],
     sites: &'a Sites,
     rules: Rules,
+    clues: &'a Clues,
 }
 
 impl<'a> Case<'a> {
-    pub fn new(schedule: &'a [Planned], sites: &'a Sites, rules: Rules) -> Self {
+    /// `clues` are those of the run that is to be reported.
+    pub fn new(schedule: &'a [Planned], sites: &'a Sites, rules: Rules, clues: &'a Clues) -> Self {
         Self {
             schedule,
             sites,
             rules,
+            clues,
         }
     }
 
@@ -49,12 +52,12 @@ impl<'a> Case<'a> {
             ),
         };
         let trace = outcome.trace.as_ref().expect("a careful run has a trace");
-        let (outline, failure) = (outline(trace.entries()), self.describe(failure));
+        let (outline, failure) = (outline(trace), self.describe(failure));
         let text = self.replay_text();
         let report = self.report(&[
             &headline,
             &failure,
-            &hints(&outcome.clues, self.schedule, self.rules),
+            &hints(self.clues, self.schedule, self.rules),
             &timeline(&outline, trace.events()),
             &format!(
                 "To replay it, call `.replay(\"{text}\")` or set:\n  {REPLAY_VARIABLE}={text}"
@@ -67,23 +70,19 @@ impl<'a> Case<'a> {
         }
     }
 
-    pub fn did_not_repeat(&self, failure: &Failure, clues: &Clues) -> Counterexample {
+    pub fn did_not_repeat(&self, failure: &Failure) -> Counterexample {
         let evidence = "A run failed, but not when it was repeated.";
-        self.not_deterministic(evidence, &self.describe(failure), clues)
+        self.not_deterministic(evidence, &self.describe(failure))
     }
 
-    pub fn passed_before(&self, failure: &Failure, clues: &Clues) -> Counterexample {
+    pub fn passed_before(&self, failure: &Failure) -> Counterexample {
         let evidence = "A run passed, but failed when it was repeated.";
-        self.not_deterministic(evidence, &self.describe(failure), clues)
+        self.not_deterministic(evidence, &self.describe(failure))
     }
 
-    pub fn strayed(&self, missed: &Planned, clues: &Clues) -> Counterexample {
+    pub fn strayed(&self, missed: &Planned) -> Counterexample {
         let detail = format!("This time {}.", self.never_reached(missed));
-        self.not_deterministic(
-            "A run missed a point that an earlier one reached.",
-            &detail,
-            clues,
-        )
+        self.not_deterministic("A run missed a point that an earlier one reached.", &detail)
     }
 
     pub fn does_not_fit(&self, missed: &Planned, failure: Option<&Failure>) -> Counterexample {
@@ -105,12 +104,12 @@ impl<'a> Case<'a> {
     pub fn no_mishaps(&self) -> Counterexample {
         self.report(&[
             "No mishap can happen in this scenario, so a pass would prove nothing.",
-            "`without` has left out all that its points allow. To run it with no mishap, say \
+            "`without` or `only` has left out all that its points allow. To run it with no mishap, say \
              `max_mishaps(0)`.",
         ])
     }
 
-    fn not_deterministic(&self, evidence: &str, detail: &str, clues: &Clues) -> Counterexample {
+    fn not_deterministic(&self, evidence: &str, detail: &str) -> Counterexample {
         let mishaps = match self.schedule.len() {
             0 => "It had no mishap.".to_owned(),
             count => format!(
@@ -120,7 +119,7 @@ impl<'a> Case<'a> {
             ),
         };
         let headline = format!("The scenario is not deterministic. {evidence}");
-        let hints = hints(clues, self.schedule, self.rules);
+        let hints = hints(self.clues, self.schedule, self.rules);
         self.report(&[&headline, &mishaps, detail, &hints, HOW_TO_BE_DETERMINISTIC])
     }
 
@@ -130,13 +129,11 @@ impl<'a> Case<'a> {
     }
 
     fn replay_text(&self) -> String {
-        let mishaps = schedule::format(self.schedule, self.sites);
-        mishaps
-            + if self.rules.quiet == QUIET {
-                ""
-            } else {
-                LONG_QUIET
-            }
+        let marks = Marks {
+            backs_off: self.clues.has_backed_off,
+            has_long_quiet: self.rules.quiet != QUIET,
+        };
+        schedule::format(self.schedule, self.sites) + &marks.text()
     }
 
     fn list(&self, thresholds: &[Option<Threshold>]) -> String {
@@ -191,6 +188,13 @@ impl<'a> Case<'a> {
                 "the effect {} ran in a task that no process owns, so no mishap could reach it.\n  \
                  Start that task with `membroker::runtime::spawn`, and not with `tokio::spawn` or the \
                  like.",
+                QueueName(name)
+            ),
+            Failure::UnownedConsumer(name) => format!(
+                "{} reads a queue in a task that no process owns, such as one from `tokio::spawn` or a \
+                 `JoinSet`.\n  Under `real_io` that task follows the real clock, and no crash can stop \
+                 it.\n  Start it with `membroker::runtime::spawn`, or await the workers together with \
+                 `try_join!`.",
                 QueueName(name)
             ),
             Failure::Stuck(stuck) => format!("the run got stuck.\n{}", stuck.without_timeline()),

@@ -1,9 +1,11 @@
 //! Cuts a trace down to what a person will read: repeats are folded, and long stretches left out.
 
+use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
-use crate::explore::trace::Entry;
+use crate::Uuid;
+use crate::explore::trace::{Entry, Trace};
 
 /// The most items that can repeat as one block.
 const LONGEST_BLOCK: usize = 16;
@@ -41,20 +43,30 @@ impl Item<'_> {
         }
     }
 
-    /// The same for items that differ only in their times, attempts, delays and counts.
-    fn likeness(&self) -> u64 {
+    /// The same for items that differ only in their times, attempts, delays and counts, and in which
+    /// of the `background` jobs they concern.
+    fn likeness(&self, background: &BTreeSet<Uuid>) -> u64 {
+        let identity = |id: Uuid| Some(id).filter(|id| !background.contains(id));
         let mut hasher = DefaultHasher::new();
         match self {
             Self::Entry(Entry::Event(event, actor)) => {
                 let job = &event.envelope;
-                (actor, event.kind, &event.reason, &job.queue, job.id).hash(&mut hasher);
+                (
+                    actor,
+                    event.kind,
+                    &event.reason,
+                    &job.queue,
+                    identity(job.id),
+                )
+                    .hash(&mut hasher);
             }
             Self::Entry(Entry::Remark(_, remark)) => {
-                let job = remark.job.map(|job| job.id);
+                let job = remark.job.map(|job| identity(job.id));
                 (&remark.process, &remark.text, remark.mishap, job).hash(&mut hasher);
             }
             Self::Repeat { block, .. } => {
-                Vec::from_iter(block.iter().map(Self::likeness)).hash(&mut hasher);
+                Vec::from_iter(block.iter().map(|item| item.likeness(background)))
+                    .hash(&mut hasher);
             }
             Self::Gap(_) => {}
         }
@@ -62,14 +74,15 @@ impl Item<'_> {
     }
 }
 
-pub(super) fn outline(entries: Vec<Entry<'_>>) -> Vec<Item<'_>> {
-    let items = entries.into_iter().map(Item::Entry).collect();
+pub(super) fn outline(trace: &Trace) -> Vec<Item<'_>> {
+    let items = trace.entries().into_iter().map(Item::Entry).collect();
+    let background = trace.background_jobs();
     // Twice, since a poller's ticks lie between the retries of a job.
-    abridge(fold(fold(items)))
+    abridge(fold(fold(items, &background), &background))
 }
 
-fn fold(items: Vec<Item<'_>>) -> Vec<Item<'_>> {
-    let likenesses = Vec::from_iter(items.iter().map(Item::likeness));
+fn fold<'a>(items: Vec<Item<'a>>, background: &BTreeSet<Uuid>) -> Vec<Item<'a>> {
+    let likenesses = Vec::from_iter(items.iter().map(|item| item.likeness(background)));
     let (mut rest, mut items, mut folded) = (&likenesses[..], items.into_iter(), Vec::new());
     while !rest.is_empty() {
         let repeats = |length: usize| {

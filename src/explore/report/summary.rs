@@ -16,9 +16,8 @@ pub struct Summary {
     pub runs: usize,
     /// Whether those were all that have up to `max_mishaps`. It is false for a replay.
     ///
-    /// A thorough search counts only the first three idle rounds of a poller as places for a mishap,
-    /// and likewise for a job that is retried while its dependency is down.
-    /// That leaves this true, and the summary's text says when it has happened.
+    /// A thorough search counts only the first three idle rounds of a poller as places for a mishap.
+    /// That leaves this true, but the summary's text and a line on standard error tell of it.
     pub exhaustive: bool,
     pub(in crate::explore) skipped_repeats: bool,
     /// The runs with real I/O that never reached a planned point.

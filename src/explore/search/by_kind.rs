@@ -3,6 +3,9 @@
 //! Every single mishap comes first, and the deeper levels share the remaining runs. In a large
 //! scenario most schedules differ only in which job they hit, or hit two jobs that never meet. So a
 //! level starts with one schedule of each kind, where a kind is the sites and their mishaps.
+//!
+//! Races come before all other pairs. They are the commonest bug that takes two mishaps, and both
+//! are stalls: one to open the window, and one to keep the other side in it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -19,6 +22,10 @@ const MOST_SHARES: usize = 4;
 /// In the order in which they are tried.
 #[derive(Clone, Copy)]
 enum Rank {
+    /// The first of its kind with two stalls at the same time.
+    CloseRace,
+    /// Two stalls that would have one of the next three ranks.
+    Race,
     /// The first of its kind that hits one job, and hits it twice at one site.
     SameSite,
     /// The first of its kind that hits one job.
@@ -35,10 +42,26 @@ const RANKS: usize = Rank::Other as usize + 1;
 struct Seen {
     on_same_job: u32,
     at_all: u32,
+    has_had_a_close_race: bool,
 }
 
 impl Seen {
-    fn rank(&mut self, candidate: &Candidate, previous: Option<&Planned>) -> Rank {
+    fn rank(&mut self, candidate: &Candidate, earlier: &[Planned]) -> Rank {
+        let novelty = self.novelty(candidate, earlier.last());
+        let is_race =
+            matches!(earlier, [first] if [first.mishap, candidate.mishap] == [Mishap::Stall; 2]);
+        match novelty {
+            _ if !is_race => novelty,
+            _ if candidate.is_during_last_mishap && !self.has_had_a_close_race => {
+                self.has_had_a_close_race = true;
+                Rank::CloseRace
+            }
+            Rank::Other => Rank::Other,
+            _ => Rank::Race,
+        }
+    }
+
+    fn novelty(&mut self, candidate: &Candidate, previous: Option<&Planned>) -> Rank {
         let (bit, before) = (1 << candidate.mishap as u32, *self);
         self.at_all |= bit;
         if candidate.is_on_same_job && before.on_same_job & bit == 0 {
@@ -76,12 +99,22 @@ impl Level {
 
     /// Up to `share` schedules, best first. No more than `runs_left` can ever be wanted.
     fn take(&mut self, share: usize, runs_left: usize) -> Vec<Branch> {
-        let mut batch = Vec::new();
+        use Rank::*;
         for (offered, untried) in self.offered.iter_mut().zip(&mut self.untried) {
             self.has_lost_some |= !offered.is_whole();
             untried.extend(std::mem::replace(offered, Sample::new(runs_left)).into_items());
-            batch.extend(take_evenly(untried, share - batch.len()));
         }
+        let mut batch = Vec::new();
+        let mut fill_up_to = |size: usize, ranks: &[Rank]| {
+            for &rank in ranks {
+                batch.extend(take_evenly(
+                    &mut self.untried[rank as usize],
+                    size - batch.len(),
+                ));
+            }
+        };
+        fill_up_to(share.min(runs_left.div_ceil(2)), &[CloseRace, Race]);
+        fill_up_to(share, &[SameSite, SameJob, NewKind, CloseRace, Race, Other]);
         batch
     }
 }
@@ -116,11 +149,8 @@ impl Order for ByKind {
         let kind = earlier.iter().map(|it| (it.point.site, it.mishap));
         let seen = level.seen.entry(kind.collect()).or_default();
         for &last in candidates {
-            let site = last.point.site.index();
-            if seen.len() <= site {
-                seen.resize(site + 1, Seen::default());
-            }
-            level.offered[seen[site].rank(&last, earlier.last()) as usize].offer(|| Branch {
+            let rank = last.point.site.slot(seen).rank(&last, earlier);
+            level.offered[rank as usize].offer(|| Branch {
                 earlier: Arc::clone(earlier),
                 last,
             });

@@ -38,7 +38,9 @@ impl<S: Scenario> Judge<S> {
         if outcome.trace.is_none() {
             let again = self.run_carefully(&schedule).await;
             if !fails_as_planned(&again) {
-                return (self.case(&schedule)).did_not_repeat(failure_of(&outcome), &outcome.clues);
+                return self
+                    .case(&schedule, &outcome)
+                    .did_not_repeat(failure_of(&outcome));
             }
             outcome = again;
         }
@@ -46,7 +48,7 @@ impl<S: Scenario> Judge<S> {
             // It must pass still, or the last mishap is not to blame.
             let before = self.run(passed).await;
             if let Some(failure) = &before.failure {
-                return self.case(passed).passed_before(failure, &before.clues);
+                return self.case(passed, &before).passed_before(failure);
             }
         }
         let mut thresholds = Vec::new();
@@ -71,7 +73,7 @@ impl<S: Scenario> Judge<S> {
                 None => {}
             }
         }
-        (self.case(&schedule)).failed(failure_of(&outcome), &outcome, &thresholds)
+        (self.case(&schedule, &outcome)).failed(failure_of(&outcome), &outcome, &thresholds)
     }
 
     /// A failing run of `schedule` with the short quiet if that is enough, or else a new one with the

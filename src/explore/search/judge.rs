@@ -15,8 +15,8 @@ pub(super) struct Judge<S> {
 }
 
 impl<S: Scenario> Judge<S> {
-    pub fn case<'a>(&'a self, schedule: &'a [Planned]) -> Case<'a> {
-        Case::new(schedule, &self.runner.sites, self.rules)
+    pub fn case<'a>(&'a self, schedule: &'a [Planned], outcome: &'a Outcome) -> Case<'a> {
+        Case::new(schedule, &self.runner.sites, self.rules, &outcome.clues)
     }
 
     /// From now on `finish` waits for code that is slow to act.
@@ -51,6 +51,7 @@ impl<S: Scenario> Judge<S> {
 
     /// Tries a run that fails after `finish` again, in case the code was only slow to act.
     pub async fn try_schedule(&mut self, schedule: &[Planned]) -> Result<Outcome, Counterexample> {
+        self.runner.show_the_next_panic();
         let outcome = self.run(schedule).await;
         let may_be_slow = outcome.has_finished
             && self.rules.profile.waits_for_slow_code
@@ -64,7 +65,7 @@ impl<S: Scenario> Judge<S> {
         if patient.failure.is_none() && !self.rules.world.is_real() {
             // Otherwise a failure that comes and goes would be put down to the quiet.
             if self.runner.run(schedule, hasty).await.failure.is_none() {
-                return Err(self.case(schedule).did_not_repeat(failure, &outcome.clues));
+                return Err(self.case(schedule, &outcome).did_not_repeat(failure));
             }
         }
         Ok(patient)

@@ -7,20 +7,22 @@ mod notices;
 mod order;
 mod sample;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use self::by_kind::ByKind;
 use self::diagnosis::Origin;
 use self::judge::Judge;
-use self::notices::{ProgressLines, notice};
+use self::notices::{ProgressLines, notice, notice_cut_off};
 use self::order::{Branch, ByLevel, Candidate, Order};
 use super::action::Action;
 use super::mishap::{Mishap, QUIET};
 use super::profile::{Priority, Profile, Tier};
 use super::report::{Counterexample, REPLAY_VARIABLE, Summary};
-use super::schedule::{self, LONG_QUIET, Planned};
-use super::sim::{Offer, Outcome, Pace, Rules, Runner, Scenario};
+use super::schedule::{self, Marks, Planned};
+use super::sim::{Offer, Outcome, Pace, Restarts, Rules, Runner, Scenario};
+use super::site::SiteId;
 use super::world::World;
 use crate::MemoryBackendBuilder;
 use crate::runtime::ambient::is_paused_tokio;
@@ -41,15 +43,24 @@ pub(super) struct Settings {
     pub max_mishaps: usize,
     pub budget: Budget,
     pub lasting: Duration,
+    pub only: Option<Vec<Mishap>>,
     pub without: Vec<Mishap>,
     pub replay: Option<String>,
     pub backend: MemoryBackendBuilder,
+}
+
+impl Settings {
+    fn wants(&self, mishap: Mishap) -> bool {
+        !self.without.contains(&mishap) && self.only.as_ref().is_none_or(|it| it.contains(&mishap))
+    }
 }
 
 struct Search<S> {
     settings: Settings,
     judge: Judge<S>,
     summary: Summary,
+    /// The sites of pollers, whose later points have had no mishap.
+    cut_off: BTreeSet<SiteId>,
 }
 
 pub(super) async fn check(
@@ -67,6 +78,8 @@ pub(super) async fn check(
             world: settings.world,
             quiet: QUIET,
             pace: Pace::QUICK,
+            restarts: Restarts::backing_off_if(settings.profile.backs_off),
+            has_mishaps: settings.max_mishaps > 0,
             is_traced: false,
         },
         lasting: settings.lasting,
@@ -75,6 +88,7 @@ pub(super) async fn check(
         settings,
         judge,
         summary: Summary::new(),
+        cut_off: BTreeSet::new(),
     };
     match replay {
         Some(text) => search.replay(&text).await?,
@@ -98,7 +112,7 @@ impl<S: Scenario> Search<S> {
         let mut progress = ProgressLines::new();
         let mut first = self.pass(&[]).await?;
         if first.offers.is_empty() {
-            return Err(self.judge.case(&[]).no_points());
+            return Err(self.judge.case(&[], &first).no_points());
         }
         if self.settings.max_mishaps == 0 {
             return Ok(());
@@ -112,9 +126,10 @@ impl<S: Scenario> Search<S> {
                 .offers
                 .sort_by_key(|offer| !offer.has_a_job || is_arrival(offer));
         }
+        first.offers.append(&mut first.starts);
         let singles = self.candidates(&first);
-        if singles.is_empty() && profile.insists_on_a_mishap {
-            return Err(self.judge.case(&[]).no_mishaps());
+        if singles.is_empty() && (profile.insists_on_a_mishap || self.settings.only.is_some()) {
+            return Err(self.judge.case(&[], &first).no_mishaps());
         }
         let max_runs = match self.settings.budget {
             Budget::InAll(runs) => runs,
@@ -143,6 +158,11 @@ impl<S: Scenario> Search<S> {
         } else if !self.summary.exhaustive {
             notice(self.summary);
         }
+        notice_cut_off(
+            self.cut_off
+                .iter()
+                .map(|&site| self.judge.runner.sites.get(site)),
+        );
         Ok(())
     }
 
@@ -150,10 +170,11 @@ impl<S: Scenario> Search<S> {
     async fn pass(&mut self, schedule: &[Planned]) -> Result<Outcome, Counterexample> {
         let outcome = self.judge.try_schedule(schedule).await?;
         self.summary.runs += 1;
-        self.summary.skipped_repeats |= outcome.skipped_repeats;
+        self.summary.skipped_repeats |= !outcome.cut_off.is_empty();
+        self.cut_off.extend(&outcome.cut_off);
         match outcome.unreached.first() {
             Some(missed) if !self.settings.world.is_real() => {
-                return Err(self.judge.case(schedule).strayed(missed, &outcome.clues));
+                return Err(self.judge.case(schedule, &outcome).strayed(missed));
             }
             Some(_) => self.summary.count_stray(),
             None => {}
@@ -165,25 +186,25 @@ impl<S: Scenario> Search<S> {
     }
 
     fn candidates(&self, outcome: &Outcome) -> Vec<Candidate> {
-        let Settings {
-            profile, without, ..
-        } = &self.settings;
+        let settings = &self.settings;
         let mut candidates = Vec::new();
         for offer in &outcome.offers {
             let Offer {
                 point,
                 exposure,
                 is_on_same_job,
+                is_during_last_mishap,
                 ..
             } = *offer;
             let action = self.judge.runner.sites.get(point.site).action;
             for (mishap, strike) in Mishap::at(action) {
-                let is_wanted = strike.tier <= profile.mishaps && !without.contains(&mishap);
+                let is_wanted = strike.tier <= settings.profile.mishaps && settings.wants(mishap);
                 if is_wanted && strike.effect.is_possible(exposure) {
                     candidates.push(Candidate {
                         point,
                         mishap,
                         is_on_same_job,
+                        is_during_last_mishap,
                     });
                 }
             }
@@ -202,29 +223,27 @@ impl<S: Scenario> Search<S> {
 
     async fn replay(&mut self, text: &str) -> Result<(), Counterexample> {
         let judge = &mut self.judge;
-        let mishaps = text.trim().strip_suffix(LONG_QUIET);
-        let parsed = schedule::parse(
-            mishaps.unwrap_or(text),
-            judge.lasting,
-            &mut judge.runner.sites,
-        );
+        let mut mishaps = text;
+        let marks = Marks::strip(&mut mishaps);
+        let parsed = schedule::parse(mishaps, judge.lasting, &mut judge.runner.sites);
         let schedule = parsed.map_err(|problem| Counterexample::malformed(text, &problem))?;
         let is_thorough = |planned: &Planned| planned.tier(&judge.runner.sites) == Tier::Thorough;
-        if mishaps.is_some() || schedule.iter().any(is_thorough) {
+        if marks != Marks::default() || schedule.iter().any(is_thorough) {
             judge.rules.profile = Profile::THOROUGH;
         }
-        if mishaps.is_some() {
+        judge.rules.restarts = Restarts::backing_off_if(marks.backs_off);
+        if marks.has_long_quiet {
             judge.lengthen_quiet();
         }
         let outcome = judge.try_schedule(&schedule).await?;
         (self.summary.runs, self.summary.exhaustive) = (1, false);
         match (outcome.unreached.first(), &outcome.failure) {
-            (Some(missed), failure) => {
-                Err(judge.case(&schedule).does_not_fit(missed, failure.as_ref()))
-            }
+            (Some(missed), failure) => Err(judge
+                .case(&schedule, &outcome)
+                .does_not_fit(missed, failure.as_ref())),
             (None, Some(_)) => Err(judge.diagnose(&schedule, outcome, Origin::Replay).await),
             (None, None) if schedule.is_empty() && outcome.offers.is_empty() => {
-                Err(judge.case(&schedule).no_points())
+                Err(judge.case(&schedule, &outcome).no_points())
             }
             (None, None) => Ok(()),
         }

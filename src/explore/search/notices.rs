@@ -4,10 +4,13 @@ use std::fmt::Display;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
+use crate::explore::site::Site;
+use crate::queue::QueueName;
 use crate::text::{Span, counted, excerpt};
 
 const FIRST_PROGRESS: Duration = Duration::from_secs(10);
 const LATER_PROGRESS: Duration = Duration::from_secs(30);
+const MOST_SITES_NAMED: usize = 5;
 
 /// A test runner captures `eprintln!`, and throws that away after a pass. It does not capture this.
 pub(super) fn notice(text: impl Display) {
@@ -15,6 +18,20 @@ pub(super) fn notice(text: impl Display) {
     let test = excerpt(std::thread::current().name().unwrap_or("explorer"), 200);
     let line = format!("membroker ({test}): {text}\n");
     let _nobody_to_tell = std::io::stderr().write_all(line.as_bytes());
+}
+
+/// Names the sites of pollers, if there are any.
+pub(super) fn notice_cut_off<'a>(sites: impl ExactSizeIterator<Item = &'a Site>) {
+    let unnamed = sites.len().saturating_sub(MOST_SITES_NAMED);
+    let name = |site: &Site| format!("the {} in {}", site.what(), QueueName(&site.process));
+    let mut names = Vec::from_iter(sites.take(MOST_SITES_NAMED).map(name));
+    names.extend((unnamed > 0).then(|| format!("{unnamed} more")));
+    if !names.is_empty() {
+        notice(format_args!(
+            "Only the first three idle rounds were given mishaps at: {}.",
+            names.join("; ")
+        ));
+    }
 }
 
 /// Says now and then that a long search is still going.

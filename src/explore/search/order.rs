@@ -12,6 +12,7 @@ pub(super) struct Candidate {
     pub point: Point,
     pub mishap: Mishap,
     pub is_on_same_job: bool,
+    pub is_during_last_mishap: bool,
 }
 
 /// A schedule that is still to be tried. It shares all but its last mishap with its siblings.

@@ -12,6 +12,8 @@ use crate::explore::site::SiteId;
 const SPIN: u32 = 1_000;
 /// A real call takes time, so such a loop outlasts a mishap. On a paused clock it would never end.
 const TIME_PER_SPIN: Duration = Duration::from_secs(10);
+/// `Process::fails` cannot wait, so after this many calls at one instant the mishap ends early.
+pub(super) const SPIN_WITH_NO_WAIT: u32 = 50 * SPIN;
 
 struct Condition {
     number: usize,
@@ -35,12 +37,28 @@ struct Echo {
     due: Duration,
 }
 
+/// The doomed calls that are no points, and so have no site to be counted at.
+#[derive(Default)]
+struct Refusals {
+    latest: Option<Instant>,
+    at_that_instant: u32,
+}
+
+/// A start that a supervisor has put off.
+pub(super) struct LateStart {
+    /// When the life that failed had begun.
+    pub failed_life: Instant,
+    pub due: Instant,
+}
+
 #[derive(Default)]
 pub(super) struct Conditions {
     in_force: Vec<Condition>,
     /// The latest end of any so far.
     until: Option<Instant>,
     spinning: Vec<SiteId>,
+    refusals: Refusals,
+    late_starts: Vec<LateStart>,
     echoes: Vec<Echo>,
 }
 
@@ -55,9 +73,28 @@ impl Conditions {
         self.until = self.until.max(Some(ends));
     }
 
-    pub fn end(&mut self, number: usize) {
+    /// Says whether it was still in force.
+    pub fn end(&mut self, number: usize) -> bool {
+        let before = self.in_force.len();
         self.in_force.retain(|each| each.number != number);
         self.spinning.clear();
+        self.refusals = Refusals::default();
+        self.in_force.len() < before
+    }
+
+    /// Ends each mishap that dooms this call.
+    pub fn relent(&mut self, action: Action, subject: &str) {
+        (self.in_force).retain(|each| !each.dooms().covers(&each.subject, action, subject));
+    }
+
+    pub fn expect_start(&mut self, start: LateStart) {
+        self.late_starts.push(start);
+    }
+
+    /// The last start that is owed to a life which had begun by `instant`.
+    pub fn last_start_owed(&self, instant: Instant) -> Option<Instant> {
+        let owed = (self.late_starts.iter()).filter(|start| start.failed_life <= instant);
+        owed.map(|start| start.due).max()
     }
 
     pub fn until(&self) -> Option<Instant> {
@@ -83,10 +120,26 @@ impl Conditions {
         if self.in_force.is_empty() {
             return None;
         }
-        if visits_at_this_instant == SPIN {
+        // The loop may have begun long before the mishap.
+        if visits_at_this_instant > 0 && visits_at_this_instant % SPIN == 0 {
             self.spinning.push(site);
         }
         self.spinning.contains(&site).then_some(TIME_PER_SPIN)
+    }
+
+    /// The same for a doomed call that is no point.
+    pub fn refusal_time(&mut self, now: Instant) -> Option<Duration> {
+        let refusals = &mut self.refusals;
+        if refusals.at_that_instant >= SPIN {
+            return Some(TIME_PER_SPIN);
+        }
+        let has_slept = refusals.latest.replace(now) != Some(now);
+        refusals.at_that_instant = if has_slept {
+            0
+        } else {
+            refusals.at_that_instant + 1
+        };
+        None
     }
 
     pub fn expect_echo(&mut self, job: Envelope, due: Duration) {

@@ -8,10 +8,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::{FutureExt, Stream};
 
-use super::instance::{Injection, Instance};
+use super::instance::Instance;
+use super::on_call::Injection;
 use super::outcome::Failure;
+use super::record::Visit;
 use super::setback::Setback;
-use crate::explore::action::Action;
+use crate::explore::action::{Action, Exposure};
 use crate::locking::lock;
 use crate::memory::{MemoryDelivery, MemoryStream};
 use crate::state::{Purpose, Settle, Submission};
@@ -57,7 +59,13 @@ impl Stream for ProcessStream {
                 None => return Poll::Ready(None),
             };
             let job = delivery.envelope();
-            *setback = instance.pause_point(Action::Receive, &job.queue, Some(job.into()));
+            let arrival = Visit {
+                action: Action::Receive,
+                subject: &job.queue,
+                exposure: Exposure::default(),
+                job: Some(job.into()),
+            };
+            *setback = instance.pause_point(arrival).setback;
         }
         if let Some(sleep) = setback {
             ready!(sleep.poll_unpin(cx));
@@ -159,9 +167,7 @@ impl Delivery for ProcessDelivery {
     fn note_failure(&mut self, error: &JobError) {
         self.has_failed = true;
         self.delivery.note_failure(error);
-        let Instance {
-            name, simulation, ..
-        } = &*self.instance;
+        let (name, simulation) = (self.instance.name(), &self.instance.simulation);
         match error.kind() {
             JobErrorKind::TimedOut => simulation.record().clues.a_handler_timed_out = true,
             JobErrorKind::Panicked if simulation.rules.profile.fails_on_any_panic => {

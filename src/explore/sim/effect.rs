@@ -6,7 +6,8 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::{Arc, Weak};
 
-use super::instance::{Answer, Instance};
+use super::instance::Instance;
+use super::on_dependency::Answer;
 use super::outcome::Failure;
 use super::simulation::Simulation;
 use super::task_group::GroupHandle;
@@ -43,9 +44,11 @@ pub(super) fn claim_thread(simulation: &Arc<Simulation>) -> impl Drop + use<> {
 
 /// Marks `future` as an effect that outlives a crash, such as a write to a database.
 ///
-/// In a process under the explorer this is a [`step`](crate::explore::Process::step) and then the future.
-/// Anywhere else it just awaits the future, so it can stand in production code. It is as cancel safe
-/// as `future`. For a call that can fail, use [`try_effect`].
+/// In a process under the explorer this is a [`step`](crate::explore::Process::step) and then the future,
+/// and the process can also crash just after it. Anywhere else it just awaits the future, so it can
+/// stand in production code. It is as cancel safe as `future`.
+///
+/// For a call that can fail, use [`try_effect`].
 ///
 /// The process is found through the task, so start tasks with
 /// [`runtime::spawn`](crate::runtime::spawn). In a task that no process owns, such as one from
@@ -68,6 +71,9 @@ pub async fn effect<F: Future>(name: &str, future: F) -> F::Output {
 /// The text of `name` up to its first `/` names the dependency, so `db/load` and `db/save` go down
 /// together.
 ///
+/// The error's type changes, in production too. So a `match` or a downcast that looked for the
+/// driver's error no longer finds it: get it back with [`EffectError::into_inner`].
+///
 /// ```
 /// use membroker::explore::{EffectError, try_effect};
 ///
@@ -88,11 +94,7 @@ where
 {
     let outcome = perform(name, |owner| async move {
         let instance = owner.as_ref().and_then(|owner| owner.instance.as_ref());
-        let exposure = Exposure {
-            is_wrapped: true,
-            ..Exposure::default()
-        };
-        let lost = match instance.map(|instance| instance.ask(name, exposure)) {
+        let lost = match instance.map(|instance| instance.ask(name, Exposure::WRAPPED)) {
             None | Some(Answer::Works) => None,
             Some(Answer::IsLost(struck)) => Some(struck),
             Some(Answer::Fails) => return Err(Cause::Refused),
@@ -219,15 +221,20 @@ async fn perform<F: Future>(name: &str, act: impl FnOnce(Option<Owner>) -> F) ->
     } = &owner;
     // An effect inside another has the turn already.
     let Some(io) = (simulation.real_io.as_ref()).filter(|_| !IS_IN_REAL_EFFECT.get()) else {
-        if let Some(instance) = instance {
-            instance.step(name).await;
-        }
-        return act(Some(owner)).await;
+        let Some(instance) = instance else {
+            return act(Some(owner)).await;
+        };
+        let crash = instance.step(name, Exposure::WRAPPED).await;
+        let output = act(Some(owner.clone())).await;
+        instance.end_work(crash).await;
+        return output;
     };
     let in_turn = runtime::hold(async {
-        let mut turn = io.take_turn().await;
+        let (mut turn, mut crash) = (io.take_turn().await, None);
         if let Some(instance) = instance {
-            if let Some(setback) = instance.begin_step(name).await {
+            let pause = instance.begin_step(name, Exposure::WRAPPED).await;
+            crash = pause.crash_afterwards;
+            if let Some(setback) = pause.setback {
                 drop(turn);
                 setback.await;
                 turn = io.take_turn().await;
@@ -240,6 +247,9 @@ async fn perform<F: Future>(name: &str, act: impl FnOnce(Option<Owner>) -> F) ->
         // Those of a poller go on whether or not the run is stuck.
         if instance.as_ref().is_none_or(|it| it.has_a_job()) {
             simulation.progress.count_effect();
+        }
+        if let Some(instance) = instance {
+            instance.end_work(crash).await;
         }
         output
     });

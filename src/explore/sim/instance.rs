@@ -1,59 +1,28 @@
-//! One life of a process, and what each mishap does to it.
+//! One life of a process.
 
-use std::future::{pending, poll_fn};
-use std::pin::pin;
+use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll};
-use std::time::Duration;
 
-use futures::FutureExt;
-
+use super::outcome::Failure;
+use super::program::Program;
+use super::record::{InHand, Visit};
 use super::setback::Setback;
-use super::simulation::{Fate, Simulation, Struck, Visit};
+use super::simulation::{Fate, Simulation};
 use super::stopping::StopSignal;
 use super::task_group::GroupHandle;
-use crate::explore::action::{Action, Exposure, dependency_of};
-use crate::explore::description::{Dooms, Effect, OnCall, OnDependency, OnPause};
+use crate::explore::action::Action;
 use crate::explore::trace::Remark;
+use crate::explore::world::World;
 use crate::locking::lock;
-use crate::queue::QueueName as Name;
-use crate::runtime::Sleep;
-use crate::runtime::group::Group;
 use crate::runtime::job::{self, JobMark};
-use crate::state::Mode;
+use crate::runtime::{self, ambient};
 use crate::text::excerpt;
-use crate::yielding::yield_now;
-use crate::{Connection, Error, Result, Uuid};
-
-/// A loop of steps must leave the rest of the run its turns, as a loop of calls does.
-const STEPS_PER_YIELD: u32 = 128;
-
-/// What the broker is to do wrong in one call.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Injection {
-    pub fault: Option<Mode>,
-    /// For an ack: the job is to come again after this long.
-    pub echo_after: Option<Duration>,
-}
-
-/// What is lost once a call has taken effect.
-enum Loss {
-    Process,
-    Connection,
-}
-
-/// How a dependency answers.
-pub(super) enum Answer {
-    Works,
-    Fails,
-    IsDown,
-    /// It works, and the answer is lost. The caller begins this mishap after the effect.
-    IsLost(Struck),
-}
+use crate::{Connection, Error, Uuid};
 
 pub(super) struct Instance {
-    pub name: Arc<str>,
+    pub program: Arc<Program>,
     pub simulation: Arc<Simulation>,
     pub tasks: Arc<GroupHandle>,
     pub connection: Connection,
@@ -65,11 +34,11 @@ pub(super) struct Instance {
 }
 
 impl Instance {
-    pub fn new(name: &Arc<str>, simulation: &Arc<Simulation>) -> Arc<Self> {
+    pub fn new(program: &Arc<Program>, simulation: &Arc<Simulation>) -> Arc<Self> {
         let connection = simulation.backend.connect();
         simulation.record().connections.push(connection.clone());
         Arc::new_cyclic(|this: &Weak<Self>| Self {
-            name: Arc::clone(name),
+            program: Arc::clone(program),
             simulation: Arc::clone(simulation),
             tasks: simulation.root.beside(this.clone()),
             connection,
@@ -80,9 +49,13 @@ impl Instance {
         })
     }
 
+    pub fn name(&self) -> &Arc<str> {
+        &self.program.name
+    }
+
     /// Adds a line to the timeline. `what` follows the process's name.
     pub fn tell(&self, job: Option<JobMark>, what: impl FnOnce() -> String) {
-        (self.simulation).remark(|| Remark::about(&self.name, what(), job));
+        (self.simulation).remark(|| Remark::about(self.name(), what(), job));
     }
 
     pub fn tell_failure(&self, job: Option<JobMark>, what: &str, error: &Error) {
@@ -91,7 +64,7 @@ impl Instance {
     }
 
     pub fn attribute<T>(&self, act: impl FnOnce() -> T) -> T {
-        self.simulation.attribute(&self.name, act)
+        self.simulation.attribute(self.name(), act)
     }
 
     pub fn poll_alive(&self, cx: &Context<'_>) -> Poll<()> {
@@ -104,6 +77,11 @@ impl Instance {
 
     pub fn if_alive(&self) -> impl Future<Output = ()> {
         poll_fn(|cx| self.poll_alive(cx))
+    }
+
+    /// Gives the number of its steps before this one.
+    pub fn count_step(&self) -> u32 {
+        self.steps.fetch_add(1, Relaxed)
     }
 
     pub fn has_made_a_step(&self) -> bool {
@@ -120,205 +98,48 @@ impl Instance {
         self.connection.calls().close();
     }
 
-    fn crash(&self) {
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.load(Relaxed)
+    }
+
+    pub fn crash(&self) {
         self.tasks.stop();
         self.connection.cut();
         self.disconnect();
     }
 
-    fn reach(&self, visit: Visit<'_>) -> Fate {
-        // Outside a `Worker`, a process with one job in hand is most likely working on that.
-        let job = visit
-            .job
-            .map(|job| job.id)
-            .or_else(|| match lock(&self.jobs_in_hand)[..] {
-                [only] => Some(only),
-                _ => None,
-            });
-        self.simulation.reach(&self.name, visit, job)
+    pub fn reach(&self, visit: Visit<'_>) -> Fate {
+        let in_hand = match lock(&self.jobs_in_hand)[..] {
+            [] => InHand::Nothing,
+            [only] => InHand::One(only),
+            _ => InHand::Several,
+        };
+        self.simulation.reach(self.name(), visit, in_hand)
     }
 
-    /// The first half of a step: the process may die here, or be given a setback to wait out.
-    pub async fn begin_step(self: &Arc<Self>, name: &str) -> Option<Setback> {
-        if self.steps.fetch_add(1, Relaxed) % STEPS_PER_YIELD == STEPS_PER_YIELD - 1 {
-            yield_now().await;
-        }
+    /// Whether a lasting mishap makes a call fail that is no point.
+    pub async fn is_refused(&self, like: Action, subject: &str) -> bool {
         self.if_alive().await;
-        self.pause_point(Action::Step, name, job::current())
-    }
-
-    pub async fn end_step(&self, name: &str) {
-        self.if_alive().await;
-        self.tell(job::current(), || format!("does step {}", Name(name)));
-    }
-
-    pub async fn step(self: &Arc<Self>, name: &str) {
-        if let Some(setback) = self.begin_step(name).await {
-            setback.await;
-        }
-        self.end_step(name).await;
-    }
-
-    /// A step, or a job's arrival. The caller waits for what this gives, and then sees whether the
-    /// process is still alive.
-    pub fn pause_point(
-        self: &Arc<Self>,
-        action: Action,
-        subject: &str,
-        job: Option<JobMark>,
-    ) -> Option<Setback> {
-        let exposure = Exposure {
-            is_stoppable: self.stop_signal.is_awaited(),
-            ..Exposure::default()
-        };
-        let fate = self.reach(Visit {
-            action,
-            subject,
-            exposure,
-            job,
-        });
-        let Some(struck) = fate.struck else {
-            return fate.spin_time.map(Setback::new);
-        };
-        let Effect::OnPause(effect) = struck.effect else {
-            unreachable!("a pause has only its own mishaps");
-        };
-        let length = self.simulation.begin(struck);
-        match effect {
-            OnPause::Crash => self.crash(),
-            OnPause::AskToStop => self.deploy(length),
-            OnPause::CutAndDelay => {
-                self.connection.cut();
-                return Some(Setback::new(length));
+        let spin_time = {
+            let conditions = &mut self.simulation.record().conditions;
+            if conditions.dooming(like, subject).is_none() {
+                return false;
             }
-            OnPause::Delay => return Some(Setback::new(length)),
-        }
-        None
-    }
-
-    fn deploy(self: &Arc<Self>, grace: Duration) {
-        self.stop_signal.send();
-        let (this, grace) = (Arc::clone(self), Sleep::new(grace));
-        self.simulation.root.spawn(Box::pin(grace.map(move |()| {
-            if !this.tasks.is_stopped() {
-                this.tell(None, || {
-                    "is killed, as it has not stopped in time".to_owned()
-                });
-                this.crash();
-            }
-        })));
-    }
-
-    /// A call to a dependency of the user's.
-    pub fn ask(&self, subject: &str, exposure: Exposure) -> Answer {
-        let job = job::current();
-        let fate = self.reach(Visit {
-            action: Action::Dependency,
-            subject,
-            exposure,
-            job,
-        });
-        let Some(struck) = fate.struck else {
-            if fate.doom.is_none() {
-                return Answer::Works;
-            }
-            let dependency = Name(dependency_of(subject));
-            self.tell(job, || format!("finds {dependency} still down"));
-            return Answer::IsDown;
+            conditions.refusal_time(runtime::now())
         };
-        let answer = match struck.effect {
-            Effect::OnDependency(OnDependency::LoseAnswer) => return Answer::IsLost(struck),
-            Effect::OnDependency(OnDependency::GoDown) => Answer::IsDown,
-            Effect::OnDependency(OnDependency::Fail) => Answer::Fails,
-            Effect::OnCall(..) | Effect::OnPause(_) => {
-                unreachable!("a dependency has only its own mishaps")
-            }
-        };
-        self.simulation.begin(struck);
-        answer
-    }
-
-    /// A call to the broker, or a settle.
-    pub async fn call<T, F: Future<Output = Result<T>>>(
-        &self,
-        action: Action,
-        subject: &str,
-        job: Option<JobMark>,
-        make: impl FnOnce(Injection) -> F,
-    ) -> Result<T> {
-        self.if_alive().await;
-        let Fate {
-            struck,
-            mut doom,
-            spin_time,
-        } = match self.is_closed.load(Relaxed) {
-            true => Fate::default(),
-            false => self.reach(Visit {
-                action,
-                subject,
-                exposure: Exposure::default(),
-                job,
-            }),
-        };
-        if let Some(length) = spin_time.filter(|_| doom.is_some()) {
+        if let Some(length) = spin_time {
             Setback::new(length).await;
+            self.if_alive().await;
         }
-        let (mut injection, mut afterwards) = (Injection::default(), None);
-        if let Some(struck) = struck {
-            let Effect::OnCall(_, effect) = struck.effect else {
-                unreachable!("a call has only its own mishaps");
-            };
-            let begin = |struck| self.simulation.begin(struck);
-            match effect {
-                OnCall::CrashAfterwards => afterwards = Some((struck, Loss::Process)),
-                OnCall::CutAfterwards => afterwards = Some((struck, Loss::Connection)),
-                OnCall::LoseAck => injection.echo_after = Some(begin(struck)),
-                OnCall::Fault(mode) => {
-                    begin(struck);
-                    injection.fault = Some(mode);
-                }
-                OnCall::Cut => {
-                    begin(struck);
-                    self.connection.cut();
-                    return Err(Error::Disconnected);
-                }
-                OnCall::CutEveryone => {
-                    begin(struck);
-                    // Not the backend's own outage, which would reach the test's handle too.
-                    let connections = self.simulation.record().connections.clone();
-                    connections.iter().for_each(Connection::cut);
-                    self.tell_failure(job, action.name(), &Error::Disconnected);
-                    return Err(Error::Disconnected);
-                }
-                OnCall::Crash => {
-                    begin(struck);
-                    self.crash();
-                    self.if_alive().await;
-                    pending().await
-                }
-            }
-            doom = doom.filter(|_| afterwards.is_some());
+        true
+    }
+
+    /// Under `real_io`, a consumer in another executor's task would wait out each mishap in real time.
+    pub fn check_that_it_is_on_the_runs_clock(&self) {
+        let Simulation { rules, runtime, .. } = &*self.simulation;
+        if rules.world == World::RealIo && rules.has_mishaps && ambient::read().runtime != *runtime
+        {
+            (self.simulation).fail(Failure::UnownedConsumer(Arc::clone(self.name())));
         }
-        if doom == Some(Dooms::EveryCall) {
-            self.tell_failure(job, action.name(), &Error::Disconnected);
-            return Err(Error::Disconnected);
-        } else if doom.is_some() {
-            injection.fault = Some(Mode::NoEffect);
-        }
-        let mut call = pin!(make(injection));
-        let mut outcome = poll_fn(|cx| self.attribute(|| call.as_mut().poll(cx))).await;
-        if let Some((struck, loss)) = afterwards {
-            self.simulation.begin(struck);
-            match loss {
-                Loss::Process => self.crash(),
-                Loss::Connection => self.connection.cut(),
-            }
-            outcome = Err(Error::Disconnected);
-        }
-        self.if_alive().await;
-        if let (Err(error), None) = (&outcome, injection.fault) {
-            self.tell_failure(job, action.name(), error);
-        }
-        outcome
     }
 }

@@ -1,10 +1,12 @@
 //! What a run has shown.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::Stuck;
 use crate::explore::action::Exposure;
 use crate::explore::schedule::{Planned, Point};
+use crate::explore::site::SiteId;
 use crate::explore::trace::Trace;
 
 /// Why a run failed.
@@ -26,7 +28,18 @@ pub(in crate::explore) enum Failure {
     },
     /// An effect with this name ran in a task that no process owns.
     UnownedEffect(String),
+    /// With real I/O, this process consumed in a task that is not on the run's clock.
+    UnownedConsumer(Arc<str>),
     Stuck(Stuck),
+}
+
+impl Failure {
+    pub fn is_a_panic(&self) -> bool {
+        matches!(
+            self,
+            Self::TestPanicked(_) | Self::ProcessPanicked { .. } | Self::HandlerPanicked { .. }
+        )
+    }
 }
 
 /// A point at which a further mishap could happen.
@@ -37,11 +50,14 @@ pub(in crate::explore) struct Offer {
     pub has_a_job: bool,
     /// Whether it concerns the job that all the run's mishaps did.
     pub is_on_same_job: bool,
+    pub is_during_last_mishap: bool,
 }
 
-/// What may explain a failure that is not the fault of the code under test.
+/// What a report must know of a run, beside its failure and its trace.
 #[derive(Default)]
 pub(in crate::explore) struct Clues {
+    /// A supervisor has waited longer than a second.
+    pub has_backed_off: bool,
     pub used_a_hold: bool,
     pub a_handler_timed_out: bool,
     /// The real effects that were overdue, and never returned.
@@ -57,8 +73,10 @@ pub(in crate::explore) struct Outcome {
     pub unreached: Vec<Planned>,
     /// The points since the last of them happened.
     pub offers: Vec<Offer>,
-    /// Whether some of a poller's points are left out of those.
-    pub skipped_repeats: bool,
+    /// The sites of pollers, some of whose points are left out of those.
+    pub cut_off: BTreeSet<SiteId>,
+    /// The starts of the processes. A mishap there can only be a schedule's first.
+    pub starts: Vec<Offer>,
     /// Whether a call of `finish` returned `Ok`.
     pub has_finished: bool,
     pub clues: Clues,

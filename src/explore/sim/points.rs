@@ -1,68 +1,36 @@
 //! Counts the points of one run, and says which of them have a mishap.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use super::outcome::Offer;
+use super::repeats::{Repeat, Repeats, Round};
 use crate::Uuid;
 use crate::explore::action::Exposure;
 use crate::explore::schedule::{Planned, Point};
 use crate::explore::site::SiteId;
 
-/// A poller's first few rounds stand for all the rest.
-const ROUNDS_OFFERED: u32 = 3;
-
-/// Is the same at two visits to a site if nothing new has happened in between.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum News {
-    BrokerEvents(usize),
-    /// While its calls are bound to fail, the retries of a job are no news.
-    FailingJob(Option<Uuid>),
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Moment {
-    pub now: Instant,
-    pub news: News,
-}
-
 #[derive(Clone, Default)]
 struct Visits {
     count: u32,
-    latest: Option<Moment>,
-    /// Visits in a row that came after a sleep, with no news.
-    idle_rounds: u32,
+    latest: Option<Instant>,
     /// Visits in a row between which the clock stood still.
     at_this_instant: u32,
-}
-
-impl Visits {
-    fn note(&mut self, moment: Moment) {
-        let Some(latest) = self.latest.replace(moment) else {
-            return;
-        };
-        let has_slept = moment.now != latest.now;
-        self.at_this_instant = if has_slept {
-            0
-        } else {
-            self.at_this_instant + 1
-        };
-        self.idle_rounds = match moment.news == latest.news {
-            true => self.idle_rounds + u32::from(has_slept),
-            false => 0,
-        };
-    }
 }
 
 #[derive(Default)]
 pub(super) struct Points {
     /// By site.
     visits: Vec<Visits>,
+    pub repeats: Repeats,
     pub unreached: Vec<Planned>,
     pub offers: Vec<Offer>,
-    pub skipped_repeats: bool,
+    /// The sites of pollers, some of whose points are left out of `offers`.
+    pub cut_off: BTreeSet<SiteId>,
     pub mishaps: usize,
     /// The job that every mishap so far has concerned.
     job: Option<Uuid>,
+    last_mishap_ends: Option<Instant>,
 }
 
 impl Points {
@@ -73,46 +41,63 @@ impl Points {
         }
     }
 
-    /// Gives the mishap that is planned here. Pollers are noticed only if `moment` is given.
+    /// Gives the mishap that is planned here. Repeats are noticed only if `round` is given.
     pub fn reach(
         &mut self,
         site: SiteId,
         exposure: Exposure,
         job: Option<Uuid>,
-        moment: Option<Moment>,
+        round: Option<Round>,
     ) -> Option<Planned> {
-        if self.visits.len() <= site.index() {
-            self.visits.resize(site.index() + 1, Visits::default());
+        let now = round.map(|round| round.now);
+        let point = self.count(site, now);
+        if !self.unreached.is_empty() {
+            return self.take_planned(point, job, now);
         }
-        let visits = &mut self.visits[site.index()];
+        match round.and_then(|round| self.repeats.judge(site, round)) {
+            Some(Repeat::Doomed) => {}
+            Some(Repeat::Poll) => drop(self.cut_off.insert(site)),
+            None => self.offers.push(Offer {
+                point,
+                exposure,
+                has_a_job: job.is_some(),
+                is_on_same_job: job.is_some() && job == self.job,
+                is_during_last_mishap: now < self.last_mishap_ends,
+            }),
+        }
+        None
+    }
+
+    pub fn count(&mut self, site: SiteId, now: Option<Instant>) -> Point {
+        let visits = site.slot(&mut self.visits);
         visits.count += 1;
-        if let Some(moment) = moment {
-            visits.note(moment);
+        if let Some(latest) = std::mem::replace(&mut visits.latest, now) {
+            let has_slept = Some(latest) != now;
+            visits.at_this_instant = if has_slept {
+                0
+            } else {
+                visits.at_this_instant + 1
+            };
         }
         let count = visits.count;
-        let point = Point { site, count };
+        Point { site, count }
+    }
 
-        if self.unreached.is_empty() {
-            if visits.idle_rounds < ROUNDS_OFFERED {
-                self.offers.push(Offer {
-                    point,
-                    exposure,
-                    has_a_job: job.is_some(),
-                    is_on_same_job: job.is_some() && job == self.job,
-                });
-            } else {
-                self.skipped_repeats = true;
-            }
-            return None;
-        }
+    pub fn take_planned(
+        &mut self,
+        point: Point,
+        job: Option<Uuid>,
+        now: Option<Instant>,
+    ) -> Option<Planned> {
         let index = self.unreached.iter().position(|next| next.point == point)?;
+        let planned = self.unreached.remove(index);
         self.job = job.filter(|_| self.mishaps == 0 || job == self.job);
         self.mishaps += 1;
-        // A mishap is news too: what a poller does next may differ from what it did before.
+        self.last_mishap_ends = now.map(|now| now + planned.length);
         for visits in &mut self.visits {
-            (visits.latest, visits.idle_rounds) = (None, 0);
+            visits.latest = None;
         }
-        Some(self.unreached.remove(index))
+        Some(planned)
     }
 
     pub fn visits_at_this_instant(&self, site: SiteId) -> u32 {

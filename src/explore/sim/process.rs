@@ -5,14 +5,17 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::delivery::ProcessStream;
-use super::instance::{Answer, Injection, Instance};
+use super::instance::Instance;
+use super::on_call::Injection;
+use super::on_dependency::Answer;
 use crate::explore::action::{Action, Exposure};
 use crate::memory::Calls;
 use crate::runtime::job;
 use crate::state::{Purpose, Submission};
 use crate::{Backend, DeliveryStream, Envelope, QueueConfig, Result};
 
-/// One life of a process: a [`Backend`] with a connection of its own, to which mishaps happen.
+/// One life of a process: a [`Backend`] with a connection of its own, to which mishaps happen. It is
+/// an [`Admin`](crate::Admin) too.
 ///
 /// Each of its calls but `close`, each settle of its deliveries, and each job's arrival is a point
 /// where one can. Once the process has died, none of them ever returns.
@@ -33,7 +36,7 @@ impl Process {
     /// }
     /// ```
     pub async fn step(&self, name: &str) {
-        self.0.step(name).await;
+        self.0.step(name, Exposure::default()).await;
     }
 
     /// For a test double: whether the dependency called `name` fails this time. It cannot wait, so
@@ -75,6 +78,7 @@ impl Process {
     /// }
     /// ```
     pub fn stopping(&self) -> impl Future<Output = ()> + Clone + Send + Unpin + use<> {
+        self.0.program.note_that_it_awaits_a_stop();
         self.0.stop_signal.subscribe()
     }
 
@@ -111,6 +115,10 @@ impl Backend for Process {
     }
 
     async fn consume(&self, queue: &QueueConfig) -> Result<DeliveryStream> {
+        self.0.check_that_it_is_on_the_runs_clock();
+        let queue = &queue
+            .clone()
+            .with_prefetch(self.0.program.prefetch(queue.prefetch));
         let consume = |injection| self.calls(injection).consume(queue);
         let stream = self
             .0
@@ -134,7 +142,7 @@ impl Backend for Process {
 impl fmt::Debug for Process {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Process")
-            .field("name", &self.0.name)
+            .field("name", self.0.name())
             .finish_non_exhaustive()
     }
 }

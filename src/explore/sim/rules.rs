@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use super::real_io::Pace;
+use super::restarts::Restarts;
 use crate::explore::profile::Profile;
 use crate::explore::world::World;
 
@@ -13,5 +14,8 @@ pub(in crate::explore) struct Rules {
     pub quiet: Duration,
     /// For effects that are real I/O.
     pub pace: Pace,
+    pub restarts: Restarts,
+    /// Whether the search is to try any, in this run or a later one.
+    pub has_mishaps: bool,
     pub is_traced: bool,
 }

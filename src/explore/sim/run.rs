@@ -1,6 +1,6 @@
 use std::fmt;
 use std::pin::{Pin, pin};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
 use futures::FutureExt;
@@ -8,9 +8,11 @@ use futures::channel::oneshot;
 use futures::future::{Either, select};
 
 use super::process::Process;
+use super::program::{OnFailure, Program};
 use super::real_io::RealIo;
 use super::simulation::Simulation;
-use super::supervisor::{OnFailure, supervise};
+use super::supervisor::supervise;
+use crate::locking::lock;
 use crate::runtime::group::Group;
 use crate::{BoxedError, MemoryBackend, QueueStats, Stuck, runtime};
 
@@ -72,7 +74,9 @@ impl Run {
     /// Like [`spawn`](Self::spawn), but after an `Err` too the process is started again 1 s later,
     /// as systemd or Kubernetes would do. After an `Ok` it is not.
     ///
-    /// A panic fails a [thorough](crate::explore::Explorer::thorough) search. Otherwise it is like an `Err`.
+    /// In a [thorough](crate::explore::Explorer::thorough) search, the wait doubles from the tenth
+    /// failure in a row, up to five minutes. A life of a minute ends the row. A panic fails such a
+    /// search, and in the gentler one it is like an `Err`.
     pub fn supervise<F, E>(
         &self,
         name: impl Into<String>,
@@ -86,8 +90,8 @@ impl Run {
     }
 
     /// Waits until the broker is drained, and nothing more has happened on it for a minute of
-    /// paused time. It also waits out every lasting mishap, and counts the minute from there. Check
-    /// the outcome after this. It is cancel safe.
+    /// paused time. It also waits out every lasting mishap and a restart that is due, and counts
+    /// the minute from there. Check the outcome after this. It is cancel safe.
     ///
     /// # Errors
     ///
@@ -111,6 +115,9 @@ impl Run {
     }
 
     async fn finish_within(&self, queues: Option<&[&str]>) -> Result<(), Stuck> {
+        if let Some(trace) = &mut self.simulation.record().trace {
+            trace.awaited = queues.map(|queues| queues.iter().map(|&it| it.to_owned()).collect());
+        }
         let quiet = pin!(self.become_quiet(queues));
         match select(quiet, self.simulation.on_stuck()).await {
             Either::Left((outcome, _)) => outcome?,
@@ -144,12 +151,21 @@ impl Run {
                 drained => drained?,
             }
             let (before, until, now) = (activity(), mishaps_end(), runtime::now());
-            let ends = until.map_or(now, |until| until.max(now)) + rules.quiet;
+            let calm = until.map_or(now, |until| until.max(now));
             quiets += 1;
-            if rules.profile.waits_for_slow_code && quiets <= HOPEFUL_QUIETS {
-                progress.expect_to_wait_until(ends);
+            let stay_quiet_from = |instant| {
+                let ends = instant + rules.quiet;
+                if rules.profile.waits_for_slow_code && quiets <= HOPEFUL_QUIETS {
+                    progress.expect_to_wait_until(ends);
+                }
+                runtime::sleep(ends - runtime::now())
+            };
+            stay_quiet_from(calm).await;
+            // Only one more start is owed, since a process may fail for ever.
+            let late_start = self.simulation.record().conditions.last_start_owed(calm);
+            if let Some(due) = late_start.filter(|&due| due > calm) {
+                stay_quiet_from(due).await;
             }
-            runtime::sleep(ends - now).await;
             let is_held_up = real_io.as_ref().is_some_and(RealIo::has_overdue);
             if activity() == before && mishaps_end() == until && !is_held_up {
                 return Ok(());
@@ -167,13 +183,19 @@ impl Run {
         F: Future<Output = Result<(), E>> + Send + 'static,
         E: Into<BoxedError>,
     {
-        let (simulation, (exited, exit)) = (Arc::clone(&self.simulation), oneshot::channel());
-        self.simulation.root.spawn(Box::pin(async move {
-            match supervise(&simulation, name.into(), on_failure, start).await {
-                Ok(()) => exited.send(()).unwrap_or_default(),
-                Err(failure) => simulation.fail(failure),
-            }
-        }));
+        let (exited, exit) = oneshot::channel();
+        // The original comes first, and so is the one that `Exit` follows.
+        let (mut exited, start) = (Some(exited), Arc::new(Mutex::new(start)));
+        for program in self.simulation.start(Program::new(name.into(), on_failure)) {
+            let (simulation, start) = (Arc::clone(&self.simulation), Arc::clone(&start));
+            let exited = exited.take();
+            self.simulation.root.spawn(Box::pin(async move {
+                match supervise(&simulation, &program, |process| lock(&start)(process)).await {
+                    Ok(()) => drop(exited.map(|exited| exited.send(()))),
+                    Err(failure) => simulation.fail(failure),
+                }
+            }));
+        }
         Exit(exit)
     }
 }

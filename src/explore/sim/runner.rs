@@ -3,10 +3,12 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::{Duration, SystemTime};
 
 use futures_timer::Delay;
 
 use super::effect::claim_thread;
+use super::muting::mute_panics;
 use super::outcome::{Failure, Outcome};
 use super::rules::Rules;
 use super::run::Run;
@@ -15,9 +17,12 @@ use super::task_group::{Ending, TaskGroup};
 use super::watchdog::{TICK, watch};
 use crate::explore::schedule::Planned;
 use crate::explore::site::Sites;
-use crate::runtime::{ambient, paused};
+use crate::runtime::{Calendar, ambient, paused};
 use crate::yielding::yield_now;
 use crate::{MemoryBackendBuilder, Stuck};
+
+/// From 1970 to the start of each run, which is 2030-01-01 00:00 UTC.
+const FIRST_DAY: Duration = Duration::from_secs(1_893_456_000);
 
 pub(in crate::explore) trait Scenario:
     AsyncFnMut(Run) -> Result<(), Box<dyn Error>>
@@ -33,6 +38,8 @@ pub(in crate::explore) struct Runner<S> {
     pub sites: Sites,
     is_on_paused_tokio: bool,
     tick: Delay,
+    /// The runs that look into a failure would print the same panic again.
+    has_shown_a_panic: bool,
 }
 
 impl<S: Scenario> Runner<S> {
@@ -43,7 +50,12 @@ impl<S: Scenario> Runner<S> {
             sites: Sites::default(),
             is_on_paused_tokio: ambient::is_paused_tokio(),
             tick: Delay::new(TICK),
+            has_shown_a_panic: false,
         }
+    }
+
+    pub fn show_the_next_panic(&mut self) {
+        self.has_shown_a_panic = false;
     }
 
     pub async fn run(&mut self, schedule: &[Planned], rules: Rules) -> Outcome {
@@ -53,26 +65,39 @@ impl<S: Scenario> Runner<S> {
         };
         // Tokio ends this run's tasks now, so that none meets the next run.
         yield_now().await;
+        self.has_shown_a_panic |= outcome.failure.as_ref().is_some_and(Failure::is_a_panic);
         outcome
     }
 
     async fn drive(&mut self, schedule: &[Planned], rules: Rules) -> Outcome {
         let sites = std::mem::take(&mut self.sites);
         let simulation = Simulation::new(self.backend.clone().build(), rules, sites, schedule);
-        let ClearOnDrop(simulation) = &ClearOnDrop(simulation);
+        let calendar = Calendar::starting_at(match rules.world.is_real() {
+            true => SystemTime::now(),
+            false => SystemTime::UNIX_EPOCH + FIRST_DAY,
+        });
+        let ClearOnDrop { simulation, .. } = &ClearOnDrop {
+            simulation,
+            calendar,
+        };
         let _claim = claim_thread(simulation);
         let mut tasks = TaskGroup::new(Arc::clone(&simulation.root));
         let run = Run::new(Arc::clone(simulation));
 
         let mut scenario = pin!(async { (self.scenario)(run).await.map_err(failure_of) });
         let mut watchdog = pin!(watch(simulation, &mut self.tick));
-        let outcome = poll_fn(|cx| match tasks.poll(scenario.as_mut(), cx) {
-            Poll::Ready(Ending::Returned(outcome)) => Poll::Ready(outcome),
-            Poll::Ready(Ending::Panicked(message)) => {
-                Poll::Ready(Err(Failure::TestPanicked(message)))
+        let outcome = poll_fn(|cx| {
+            // At each poll, since the search may have moved to another thread.
+            calendar.put_in_force();
+            let _muted = self.has_shown_a_panic.then(mute_panics);
+            match tasks.poll(scenario.as_mut(), cx) {
+                Poll::Ready(Ending::Returned(outcome)) => Poll::Ready(outcome),
+                Poll::Ready(Ending::Panicked(message)) => {
+                    Poll::Ready(Err(Failure::TestPanicked(message)))
+                }
+                _ if simulation.has_failed() => Poll::Ready(Ok(())),
+                _ => (watchdog.as_mut().poll(cx)).map(|stuck| Err(Failure::Stuck(stuck))),
             }
-            _ if simulation.has_failed() => Poll::Ready(Ok(())),
-            _ => (watchdog.as_mut().poll(cx)).map(|stuck| Err(Failure::Stuck(stuck))),
         });
         if let Err(failure) = outcome.await {
             simulation.fail(failure);
@@ -89,10 +114,14 @@ fn failure_of(error: Box<dyn Error>) -> Failure {
 }
 
 /// Also when the search is cancelled.
-struct ClearOnDrop(Arc<Simulation>);
+struct ClearOnDrop {
+    simulation: Arc<Simulation>,
+    calendar: Calendar,
+}
 
 impl Drop for ClearOnDrop {
     fn drop(&mut self) {
-        self.0.clear_away();
+        self.simulation.clear_away();
+        self.calendar.withdraw();
     }
 }

@@ -8,33 +8,26 @@ use std::time::Duration;
 
 use futures::channel::oneshot;
 
-use super::conditions::Conditions;
-use super::outcome::{Clues, Failure, Outcome};
-use super::points::{Moment, News, Points};
+use super::conditions::SPIN_WITH_NO_WAIT;
+use super::outcome::{Failure, Outcome};
+use super::points::Points;
+use super::program::Program;
 use super::progress::Progress;
 use super::real_io::RealIo;
+use super::record::{InHand, Record, Start, Visit};
 use super::rules::Rules;
 use super::task_group::GroupHandle;
 use crate::explore::action::{Action, Exposure};
-use crate::explore::description::{Dooms, Effect};
-use crate::explore::mishap::Mishap;
+use crate::explore::description::{Dooms, Effect, OnStart};
 use crate::explore::schedule::Planned;
 use crate::explore::site::Sites;
 use crate::explore::trace::{Remark, Trace};
 use crate::explore::world::World;
 use crate::locking::lock;
+use crate::runtime::ambient::{self, RuntimeId};
 use crate::runtime::group::Group;
 use crate::runtime::job::JobMark;
-use crate::{Connection, MemoryBackend, Stuck, Uuid, runtime};
-
-/// A process at one of its sites.
-#[derive(Clone, Copy)]
-pub(super) struct Visit<'a> {
-    pub action: Action,
-    pub subject: &'a str,
-    pub exposure: Exposure,
-    pub job: Option<JobMark>,
-}
+use crate::{MemoryBackend, Stuck, runtime};
 
 /// What awaits a process at a point.
 #[derive(Default)]
@@ -54,29 +47,11 @@ pub(super) struct Struck {
     remark: Option<Remark>,
 }
 
-#[derive(Default)]
-pub(super) struct Record {
-    sites: Sites,
-    points: Points,
-    pub conditions: Conditions,
-    pub clues: Clues,
-    pub has_finished: bool,
-    failure: Option<Failure>,
-    pub trace: Option<Trace>,
-    /// Those of every process so far, for an outage to cut.
-    pub connections: Vec<Connection>,
-    /// What crashed processes leave. Its destructors wait until the run is over.
-    undropped: Vec<Box<dyn Any + Send>>,
-    /// The tasks that wait at a dead process's points.
-    parked: Vec<Waker>,
-    /// The calls of `finish` in progress.
-    finishing: Vec<oneshot::Sender<Stuck>>,
-    is_over: bool,
-}
-
 pub(super) struct Simulation {
     pub backend: MemoryBackend,
     pub rules: Rules,
+    /// The one whose clock the run follows.
+    pub runtime: RuntimeId,
     /// The scenario's own tasks, the supervisors among them.
     pub root: Arc<GroupHandle>,
     pub real_io: Option<RealIo>,
@@ -89,6 +64,7 @@ impl Simulation {
         Arc::new_cyclic(|this: &Weak<Self>| Self {
             backend,
             rules,
+            runtime: ambient::read().runtime,
             root: GroupHandle::new(this.clone()),
             real_io: (rules.world == World::RealIo).then(|| RealIo::new(rules.pace)),
             progress: Progress::default(),
@@ -105,8 +81,8 @@ impl Simulation {
         lock(&self.record)
     }
 
-    /// Counts a point. `job` is the visit's own, or else the best guess.
-    pub fn reach(&self, process: &Arc<str>, visit: Visit<'_>, job: Option<Uuid>) -> Fate {
+    /// Counts a point.
+    pub fn reach(&self, process: &Arc<str>, visit: Visit<'_>, in_hand: InHand) -> Fate {
         let record = &mut *self.record();
         if record.is_over {
             return Fate::default();
@@ -117,35 +93,71 @@ impl Simulation {
             is_doomed: doom.is_some(),
             ..visit.exposure
         };
-        let moment = self.rules.profile.cuts_off_repeats.then(|| Moment {
-            now: runtime::now(),
-            news: match record.conditions.has(Mishap::Down) || doom.is_some() {
-                true => News::FailingJob(job),
-                false => News::BrokerEvents(self.backend.total_events()),
-            },
-        });
+        let round = (self.rules.profile.cuts_off_repeats)
+            .then(|| record.round(site, visit, in_hand, self.backend.total_events()));
         if let Some(trace) = (record.trace.as_mut()).filter(|_| record.points.unreached.is_empty())
         {
             trace.count_point(&self.backend);
         }
-        let struck = record.points.reach(site, exposure, job, moment);
-        let struck = struck.map(|planned| {
-            let number = record.points.mishaps;
-            let scene = planned.scene(&record.sites, self.rules.world);
-            let fact = || (planned.mishap.description().fact)(&scene);
-            let remark = || Remark::mishap(number, process, fact(), visit.job);
-            Struck {
-                effect: planned.effect(&record.sites),
-                planned,
-                number,
-                remark: self.rules.is_traced.then(remark),
-            }
-        });
+        let planned = (record.points).reach(site, exposure, visit.job_or_guess(in_hand), round);
         let visits = record.points.visits_at_this_instant(site);
+        if visit.action == Action::Dependency && visits >= SPIN_WITH_NO_WAIT {
+            record.conditions.relent(visit.action, visit.subject);
+        }
         Fate {
-            struck,
+            struck: planned.map(|planned| self.strike(record, planned, process, visit.job)),
             doom,
             spin_time: record.conditions.spin_time(site, visits),
+        }
+    }
+
+    /// Counts the first start of a process. Gives it as it is to run, and its twin if it has one.
+    pub fn start(self: &Arc<Self>, mut program: Program) -> Vec<Arc<Program>> {
+        let mut record = self.record();
+        let site = record.sites.id(&program.name, Action::Start, "");
+        let point = record.points.count(site, None);
+        let planned = record.points.take_planned(point, None, None);
+        let struck = planned.map(|planned| self.strike(&record, planned, &program.name, None));
+        drop(record);
+        let mut twin = None;
+        if let Some(struck) = struck {
+            match struck.effect {
+                Effect::OnStart(OnStart::AddTwin) => twin = Some(Arc::new(program.twin())),
+                Effect::OnStart(OnStart::TakeSlots) => program.is_crowded = true,
+                _ => unreachable!("a start has only its own mishaps"),
+            }
+            self.begin(struck);
+        }
+        let program = Arc::new(program);
+        let programs = [Arc::clone(&program)].into_iter().chain(twin).collect();
+        self.record().starts.push(Start { point, program });
+        programs
+    }
+
+    fn strike(
+        &self,
+        record: &Record,
+        planned: Planned,
+        process: &Arc<str>,
+        job: Option<JobMark>,
+    ) -> Struck {
+        let (number, scene) = (
+            record.points.mishaps,
+            planned.scene(&record.sites, self.rules.world),
+        );
+        let remark = || {
+            Remark::mishap(
+                number,
+                process,
+                (planned.mishap.description().fact)(&scene),
+                job,
+            )
+        };
+        Struck {
+            effect: planned.effect(&record.sites),
+            planned,
+            number,
+            remark: self.rules.is_traced.then(remark),
         }
     }
 
@@ -175,8 +187,8 @@ impl Simulation {
             let this = Arc::clone(self);
             self.root.spawn(Box::pin(async move {
                 over.await;
-                this.record().conditions.end(number);
-                if let Some(ending) = ending {
+                let was_in_force = this.record().end_condition(number);
+                if let Some(ending) = ending.filter(|_| was_in_force) {
                     this.remark(|| Remark::general(ending));
                 }
             }));
@@ -265,7 +277,8 @@ impl Simulation {
             failure: record.failure.take(),
             unreached: points.unreached,
             offers: points.offers,
-            skipped_repeats: points.skipped_repeats,
+            cut_off: points.cut_off,
+            starts: record.starts.iter().map(Start::offer).collect(),
             has_finished: record.has_finished,
             clues: std::mem::take(&mut record.clues),
             trace: record.trace.take(),

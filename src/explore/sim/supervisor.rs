@@ -6,54 +6,62 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 
+use super::conditions::LateStart;
 use super::instance::Instance;
 use super::outcome::Failure;
 use super::process::Process;
+use super::program::{OnFailure, Program};
+use super::restarts::Failures;
 use super::simulation::{Simulation, drop_quietly};
 use super::task_group::{Ending, TaskGroup};
 use crate::BoxedError;
 use crate::explore::mishap::SETBACK;
 use crate::explore::trace::Remark;
-use crate::runtime::{group, sleep};
+use crate::runtime::{group, now, sleep};
 use crate::text::{excerpt, panic_message};
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum OnFailure {
-    FailRun,
-    StartAgain,
-}
 
 /// Returns once the process has returned `Ok` of its own accord.
 pub(super) async fn supervise<F, E>(
     simulation: &Arc<Simulation>,
-    name: Arc<str>,
-    on_failure: OnFailure,
+    program: &Arc<Program>,
     mut start: impl FnMut(Process) -> F,
 ) -> Result<(), Failure>
 where
     F: Future<Output = Result<(), E>> + Send + 'static,
     E: Into<BoxedError>,
 {
-    let is_unsupervised = on_failure == OnFailure::FailRun;
+    let (name, mut failures) = (Arc::clone(&program.name), Failures::default());
+    let is_unsupervised = program.on_failure == OnFailure::FailRun;
     loop {
-        let instance = DisconnectOnDrop(Instance::new(&name, simulation));
+        let (instance, began) = (DisconnectOnDrop(Instance::new(program, simulation)), now());
         let ending = live(&instance.0, &mut start).await;
         let is_deployed = instance.0.stop_signal.is_sent();
         drop(instance);
-        match ending {
+        let wait = match ending {
             Ending::Panicked(message)
                 if is_unsupervised || simulation.rules.profile.fails_on_any_panic =>
             {
                 return Err(Failure::ProcessPanicked { name, message });
             }
-            _ if is_deployed => {}
+            _ if is_deployed => SETBACK,
             Ending::Returned(Ok(())) => return Ok(()),
             Ending::Returned(Err(error)) if is_unsupervised => {
                 return Err(Failure::ProcessReturned { name, error });
             }
-            _ => {}
+            Ending::Stopped => SETBACK,
+            Ending::Returned(Err(_)) | Ending::Panicked(_) => {
+                failures.add(now() - began, simulation.rules.restarts)
+            }
+        };
+        if wait > SETBACK {
+            let record = &mut *simulation.record();
+            record.clues.has_backed_off = true;
+            record.conditions.expect_start(LateStart {
+                failed_life: began,
+                due: now() + wait,
+            });
         }
-        sleep(SETBACK).await;
+        sleep(wait).await;
         simulation.remark(|| Remark::about(&name, "starts again".to_owned(), None));
     }
 }
