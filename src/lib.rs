@@ -57,6 +57,9 @@ mod job_error;
 mod locking;
 mod memory;
 mod producer;
+#[cfg(feature = "proxy")]
+#[cfg_attr(docsrs, doc(cfg(feature = "proxy")))]
+pub mod proxy;
 mod queue;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;

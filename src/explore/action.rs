@@ -19,6 +19,8 @@ pub(super) enum Action {
     Step,
     /// A call to a dependency of the user's.
     Dependency,
+    /// A request through a proxy.
+    Request,
 }
 
 impl Action {
@@ -35,6 +37,7 @@ impl Action {
         Self::Requeue,
         Self::Step,
         Self::Dependency,
+        Self::Request,
         Self::Start,
     ];
 
@@ -54,6 +57,7 @@ impl Action {
             Self::Requeue => "requeue",
             Self::Step => "step",
             Self::Dependency => "call",
+            Self::Request => "request",
         }
     }
 
@@ -80,7 +84,16 @@ impl Action {
 
     /// Whether the process can be held up here, before it goes on.
     pub fn is_pause(self) -> bool {
-        matches!(self, Self::Receive | Self::Step)
+        self == Self::Receive || self.starts_work()
+    }
+
+    /// Whether work of the user's follows, which outlives a crash.
+    pub fn starts_work(self) -> bool {
+        matches!(self, Self::Step | Self::Request)
+    }
+
+    pub fn needs_a_dependency(self) -> bool {
+        matches!(self, Self::Dependency | Self::Request)
     }
 }
 

@@ -5,7 +5,7 @@ use super::mishap::Mishap;
 use super::profile::Profile;
 use super::report::{Counterexample, Summary};
 use super::search::{self, Budget, Settings};
-use super::sim::Run;
+use super::sim::{Host, Run};
 use super::world::World;
 use crate::queue::MAX_BROKER_DELAY;
 use crate::{MemoryBackend, MemoryBackendBuilder};
@@ -184,6 +184,29 @@ impl Explorer {
         self,
         scenario: impl AsyncFnMut(Run) -> Result<(), Box<dyn Error>>,
     ) -> Result<Summary, Counterexample> {
+        search::check(self.settings(Host::Ambient), scenario).await
+    }
+
+    /// A search through proxies. `block_on` drives each run, on a runtime of that run's own.
+    #[cfg(feature = "proxy")]
+    pub(crate) fn check_on(
+        mut self,
+        block_on: fn(std::pin::Pin<&mut dyn Future<Output = ()>>),
+        scenario: impl AsyncFnMut(Run) -> Result<(), Box<dyn Error>>,
+    ) -> Result<Summary, Counterexample> {
+        self.world = World::Proxied;
+        let search = search::check(self.settings(Host::Blocking(block_on)), scenario);
+        let mut search = std::pin::pin!(search);
+        // It waits for nothing, and only yields between runs. An executor here would clash with one
+        // in the scenario.
+        loop {
+            if let Some(outcome) = futures::FutureExt::now_or_never(search.as_mut()) {
+                return outcome;
+            }
+        }
+    }
+
+    fn settings(self, host: Host) -> Settings {
         let defaults = if self.world.is_real() {
             REAL_IO
         } else {
@@ -194,7 +217,8 @@ impl Explorer {
                 .strict()
                 .wait_timeout(defaults.wait_timeout)
         };
-        let settings = Settings {
+        Settings {
+            host,
             profile: self.profile,
             world: self.world,
             max_mishaps: self.max_mishaps,
@@ -204,7 +228,6 @@ impl Explorer {
             without: self.without,
             replay: self.replay,
             backend: self.backend.unwrap_or_else(strict),
-        };
-        search::check(settings, scenario).await
+        }
     }
 }

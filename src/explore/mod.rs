@@ -41,4 +41,6 @@ mod world;
 pub use self::explorer::Explorer;
 pub use self::mishap::Mishap;
 pub use self::report::{Counterexample, Summary};
+#[cfg(feature = "proxy")]
+pub(crate) use self::sim::{Arrival, Requester, Sequel};
 pub use self::sim::{EffectError, Exit, Process, Run, effect, try_effect};

@@ -4,6 +4,7 @@
 //! A lasting mishap is followed by its length, as in `slow-45m`.
 //! Then may come `,back-off` and `,long-quiet`, for the settings under which the run failed.
 //! In a name, each byte of a character that a shell or this format could misread is written `%xx`.
+//! In the name of a request, which has many, a space is written `+`.
 
 use std::fmt::Write;
 use std::time::Duration;
@@ -102,7 +103,10 @@ pub(super) fn format(schedule: &[Planned], sites: &Sites) -> String {
     }
     let entry = |planned: &Planned| {
         let site = sites.get(planned.point.site);
-        let (process, subject) = (escape(&site.process), escape(&site.subject));
+        let (process, mut subject) = (escape(&site.process), escape(&site.subject));
+        if site.action == Action::Request {
+            subject = subject.replace("%20", "+");
+        }
         let (action, count, mishap) = (
             site.action.name(),
             planned.point.count,
@@ -181,7 +185,11 @@ fn parse_entry(entry: &str, lasting: Duration, sites: &mut Sites) -> Result<Plan
     };
     let count = count.parse().ok().filter(|&count| count > 0);
     let count = count.ok_or("the count should be a number from 1")?;
-    let site = sites.id(&unescape(process)?, action, &unescape(subject)?);
+    let subject = match action {
+        Action::Request => unescape(&subject.replace('+', " "))?,
+        _ => unescape(subject)?,
+    };
+    let site = sites.id(&unescape(process)?, action, &subject);
     Ok(Planned {
         point: Point { site, count },
         mishap,

@@ -27,6 +27,7 @@ impl Site {
             Action::Receive => format!("job from {subject}"),
             Action::Step => format!("step {subject}"),
             Action::Dependency => format!("call to {subject}"),
+            Action::Request => format!("request {subject}"),
             action => format!("{} on {subject}", action.name()),
         }
     }

@@ -5,6 +5,9 @@ pub(super) enum World {
     InMemory,
     /// Real servers, with each call wrapped as an effect.
     RealIo,
+    /// Real servers, behind proxies.
+    #[cfg_attr(not(feature = "proxy"), expect(dead_code))]
+    Proxied,
 }
 
 impl World {

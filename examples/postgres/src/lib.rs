@@ -1,36 +1,58 @@
-//! A small shop on PostgreSQL, whose jobs survive crashes, duplicates and outages.
+//! A small shop on axum, sqlx and reqwest, whose jobs survive crashes, duplicates and outages.
+//!
+//! Nothing in it is there for the tests' sake. They only give it other URLs.
 //!
 //! A broker cannot take part in a transaction, drop a duplicate or cancel a scheduled job. The
-//! database can, so each of those is a table here. `cargo test` runs it against `DATABASE_URL`.
+//! database can, so each of those is a table here.
 //!
 //! | Module | Shows |
 //! |---|---|
-//! | [`db`] | Each query as a `try_effect`, which is all that the explorer needs |
 //! | [`outbox`] | A job that is queued exactly when its transaction commits |
-//! | [`payments`] | A handler that is idempotent through a unique key |
+//! | [`orders`] | A scheduled job that a request can cancel, and that charges a card once |
+//! | [`payments`] | A call to an API, with an idempotency key, a time-out and a rate limit |
 //! | [`front_page`] | A job that is unique while it waits |
 //! | [`nightly`] | A recurring job whose chain cannot fork |
-//! | [`reminders`] | A scheduled job that can be cancelled |
+//! | [`jobs`] | Two workers and the relay, with one stop |
 
-pub mod db;
 pub mod front_page;
+pub mod jobs;
 pub mod nightly;
+pub mod orders;
 pub mod outbox;
 pub mod payments;
-pub mod reminders;
-mod task;
+pub mod web;
 
-use membroker::{Envelope, JobError};
+use std::time::Duration;
 
-pub use self::task::{JOBS, NIGHTLY, Task};
+use anyhow::Context;
+use sqlx::PgPool;
 
-/// The handler for a `Worker` on either queue.
-pub async fn handle(db: db::Db, job: Envelope) -> Result<(), JobError> {
-    match Task::decode(&job.payload).map_err(JobError::permanent)? {
-        Task::Charge { order } => payments::charge(&db, order).await?,
-        Task::RefreshFrontPage => front_page::refresh(&db).await?,
-        Task::Nightly { day } => nightly::run(&db, day).await?,
-        Task::Remind { order } => reminders::show(&db, order).await?,
+use crate::payments::Payments;
+
+pub const SCHEMA: &str = include_str!("../schema.sql");
+
+pub struct Config {
+    pub database_url: String,
+    pub payments_url: String,
+    /// How long a customer can cancel an order before the card is charged.
+    pub cooling_off: Duration,
+}
+
+/// What the routes and the jobs share.
+#[derive(Clone)]
+pub struct Shop {
+    pub db: PgPool,
+    pub payments: Payments,
+    pub cooling_off: Duration,
+}
+
+impl Shop {
+    pub async fn connect(config: Config) -> anyhow::Result<Self> {
+        let db = PgPool::connect(&config.database_url).await;
+        Ok(Self {
+            db: db.context("cannot connect to the database")?,
+            payments: Payments::new(config.payments_url)?,
+            cooling_off: config.cooling_off,
+        })
     }
-    Ok(())
 }

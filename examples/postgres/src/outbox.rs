@@ -6,51 +6,53 @@
 
 use std::time::Duration;
 
-use membroker::{Backend, BoxedError, Envelope, runtime};
-
-use crate::Task;
-use crate::db::{Db, Result, Tx};
+use membroker::{Backend, Envelope, Job};
+use sqlx::{PgConnection, PgPool, Row};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(20);
+const BATCH: usize = 100;
 
 /// `delay` counts from when the relay publishes the job.
-pub async fn add(tx: &Tx<'_>, task: Task, delay: Duration) -> Result<()> {
-    let sql = "insert into outbox (payload, delay_seconds) values ($1, $2)";
-    let (payload, seconds) = (task.to_string(), delay.as_secs() as i64);
-    tx.query("db/add-to-outbox", sql, &[&payload, &seconds])
+pub async fn add(tx: &mut PgConnection, job: impl Job, delay: Duration) -> anyhow::Result<()> {
+    let job = job.envelope()?;
+    sqlx::query("insert into outbox (queue, payload, delay_seconds) values ($1, $2, $3)")
+        .bind(&job.queue)
+        .bind(&job.payload[..])
+        .bind(i64::try_from(delay.as_secs())?)
+        .execute(tx)
         .await?;
     Ok(())
 }
 
 /// Runs for ever. Any number of processes can run it side by side.
-pub async fn relay(db: Db, broker: impl Backend) -> membroker::Result<()> {
+pub async fn relay(db: PgPool, broker: impl Backend) {
     loop {
-        // A row that an error has left unsent is taken again in the next round.
-        if !matches!(publish_some(&db, &broker).await, Ok(1..)) {
-            runtime::sleep(POLL_INTERVAL).await;
+        match publish_some(&db, &broker).await {
+            Ok(BATCH) => continue,
+            Ok(_) => {}
+            Err(error) => tracing::warn!("the outbox must wait for the next round: {error:#}"),
         }
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }
 
 /// Gives the number of jobs that it has published.
-pub async fn publish_some(
-    db: &Db,
-    broker: &impl Backend,
-) -> std::result::Result<usize, BoxedError> {
-    let mut connection = db.connect().await?;
-    let tx = connection.begin().await?;
-    // The rows stay locked, and count as sent only if the commit below is reached.
-    let sql = "with taken as (
-                   update outbox set is_sent = true where id in (
-                       select id from outbox where not is_sent
-                       order by id limit 100 for update skip locked
-                   ) returning *
-               ) select payload, delay_seconds from taken order by id";
-    let rows = tx.query("db/take-from-outbox", sql, &[]).await?;
+async fn publish_some(db: &PgPool, broker: &impl Backend) -> anyhow::Result<usize> {
+    let mut tx = db.begin().await?;
+    // The rows stay locked, and are gone only if the commit below is reached.
+    let rows = sqlx::query(
+        "with taken as (
+             delete from outbox where id in (
+                 select id from outbox order by id limit $1 for update skip locked
+             ) returning *
+         ) select * from taken order by id",
+    )
+    .bind(BATCH as i64)
+    .fetch_all(&mut *tx)
+    .await?;
     for row in &rows {
-        let payload: &str = row.get("payload");
-        let job = Envelope::new(Task::decode(payload.as_bytes())?.queue(), payload);
-        let delay = Duration::from_secs(row.get::<_, i64>("delay_seconds").try_into()?);
+        let job = Envelope::new(row.get::<&str, _>("queue"), row.get::<&[u8], _>("payload"));
+        let delay = Duration::from_secs(row.get::<i64, _>("delay_seconds").try_into()?);
         broker
             .publish(&job, Some(delay).filter(|it| !it.is_zero()))
             .await?;

@@ -1,35 +1,55 @@
-//! Orders, each of which is charged exactly once.
+//! The payment provider's API.
 
 use std::time::Duration;
 
-use crate::db::{Db, Result};
-use crate::{Task, front_page, outbox};
+use reqwest::header::RETRY_AFTER;
+use reqwest::{Client, StatusCode};
+use serde::Serialize;
 
-/// After an error, call it again with the same `order`.
-pub async fn place_order(db: &Db, order: i32, amount: i32) -> Result<()> {
-    let mut connection = db.connect().await?;
-    let tx = connection.begin().await?;
-    let sql = "insert into orders values ($1, $2) on conflict do nothing returning id";
-    if tx
-        .changes("db/insert-order", sql, &[&order, &amount])
-        .await?
-    {
-        outbox::add(&tx, Task::Charge { order }, Duration::ZERO).await?;
-    }
-    tx.commit().await
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// For a 429 that does not say how long to wait.
+const USUAL_PAUSE: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub struct Payments {
+    client: Client,
+    url: String,
 }
 
-/// The key is inserted in the same transaction as the work, so a duplicate job waits for the first
-/// and then does nothing. Looking for the key first would be a race.
-pub async fn charge(db: &Db, order: i32) -> Result<()> {
-    let mut connection = db.connect().await?;
-    let tx = connection.begin().await?;
-    let sql = "insert into payments values ($1) on conflict do nothing returning order_id";
-    if tx.changes("db/insert-payment", sql, &[&order]).await? {
-        // One statement. Reading the balance and writing it back would lose another job's update.
-        let sql = "update till set balance = balance + (select amount from orders where id = $1)";
-        tx.query("db/add-to-balance", sql, &[&order]).await?;
-        front_page::request_refresh(&tx).await?;
+pub enum Charge {
+    Made,
+    Declined,
+    TooMany { retry_after: Duration },
+}
+
+#[derive(Serialize)]
+struct NewCharge {
+    amount: i32,
+}
+
+impl Payments {
+    pub fn new(url: String) -> reqwest::Result<Self> {
+        let client = Client::builder().timeout(TIMEOUT).build()?;
+        Ok(Self { client, url })
     }
-    tx.commit().await
+
+    /// The provider makes one charge for each `key`. After an error, even a time-out, the charge may
+    /// have been made or be still on its way, so call this again with the same key.
+    pub async fn charge(&self, key: &str, amount: i32) -> reqwest::Result<Charge> {
+        let request = self.client.post(format!("{}/charges", self.url));
+        let request = request
+            .header("Idempotency-Key", key)
+            .json(&NewCharge { amount });
+        let response = request.send().await?;
+        match response.status() {
+            StatusCode::PAYMENT_REQUIRED => Ok(Charge::Declined),
+            StatusCode::TOO_MANY_REQUESTS => {
+                let header = response.headers().get(RETRY_AFTER);
+                let seconds = header.and_then(|value| value.to_str().ok()?.parse().ok());
+                let retry_after = seconds.map_or(USUAL_PAUSE, Duration::from_secs);
+                Ok(Charge::TooMany { retry_after })
+            }
+            _ => response.error_for_status().map(|_| Charge::Made),
+        }
+    }
 }

@@ -23,7 +23,7 @@ pub(super) static CRASH_AFTER: Description = Description {
     length: Length::Brief,
     strikes: &[
         Strike::gentle(Effect::OnCall(Action::is_call, OnCall::CrashAfterwards)),
-        Strike::thorough(Effect::CrashAfterStep),
+        Strike::thorough(Effect::CrashAfterWork),
     ],
     fact: |it| format!("{} crashed just after {}", it.process(), it.place()),
     meaning: |it| match it.action() {
@@ -39,7 +39,10 @@ pub(super) static STALL: Description = Description {
     name: "stall",
     length: Length::Brief,
     strikes: &[Strike::gentle(Effect::OnPause(OnPause::Delay))],
-    fact: |it| format!("{} stalled for 1s {}", it.process(), it.before_place()),
+    fact: |it| match it.action() {
+        Action::Request => format!("{}, which arrived 1s late", it.made()),
+        _ => format!("{} stalled for 1s {}", it.process(), it.before_place()),
+    },
     meaning: |_| vec!["Meanwhile other workers and jobs could overtake it."],
 };
 
@@ -50,7 +53,18 @@ pub(super) static CUT: Description = Description {
         Strike::gentle(Effect::OnCall(Action::is_call, OnCall::Cut)),
         Strike::gentle(Effect::OnPause(OnPause::CutAndDelay)),
     ],
-    fact: |it| format!("{} lost its connection {}", it.process(), it.before_place()),
+    fact: |it| {
+        let to_what = if it.action() == Action::Request {
+            " to the broker"
+        } else {
+            ""
+        };
+        format!(
+            "{} lost its connection{to_what} {}",
+            it.process(),
+            it.before_place()
+        )
+    },
     meaning: |it| match it.action().is_call() {
         true => vec![
             "The call failed, and each of its streams gave one error and ended. It can `consume` again.",

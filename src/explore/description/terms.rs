@@ -29,8 +29,8 @@ pub(in crate::explore) enum Effect {
     /// At those calls to the broker that the function picks.
     OnCall(fn(Action) -> bool, OnCall),
     OnPause(OnPause),
-    /// The process dies once the work of a step is done.
-    CrashAfterStep,
+    /// The process dies once the work of a step or a request is done.
+    CrashAfterWork,
     OnDependency(OnDependency),
     OnStart(OnStart),
 }
@@ -101,7 +101,7 @@ impl Dooms {
             Self::EveryCall => action.is_call(),
             Self::CallsThatStore => action.stores(),
             Self::ItsDependency => {
-                action == Action::Dependency && dependency_of(origin) == dependency_of(subject)
+                action.needs_a_dependency() && dependency_of(origin) == dependency_of(subject)
             }
             Self::Nothing => false,
         }
@@ -113,8 +113,8 @@ impl Effect {
         match self {
             Self::OnCall(picks, _) => picks(action),
             Self::OnPause(_) => action.is_pause(),
-            Self::CrashAfterStep => action == Action::Step,
-            Self::OnDependency(_) => action == Action::Dependency,
+            Self::CrashAfterWork => action.starts_work(),
+            Self::OnDependency(_) => action.needs_a_dependency(),
             Self::OnStart(_) => action == Action::Start,
         }
     }
@@ -124,7 +124,7 @@ impl Effect {
             Self::OnCall(_, OnCall::Crash) | Self::OnPause(OnPause::Crash) => true,
             _ if exposure.is_doomed => false,
             Self::OnPause(OnPause::AskToStop) => exposure.is_stoppable,
-            Self::CrashAfterStep | Self::OnDependency(OnDependency::LoseAnswer) => {
+            Self::CrashAfterWork | Self::OnDependency(OnDependency::LoseAnswer) => {
                 exposure.is_wrapped
             }
             Self::OnStart(OnStart::AddTwin) => exposure.is_a_service,

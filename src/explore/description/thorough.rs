@@ -45,6 +45,7 @@ pub(super) static SLOW: Description = Description {
         let (process, place, length) = (it.process(), it.place(), it.length());
         match it.action() {
             Action::Receive => format!("{process} got {place} {length} late"),
+            Action::Request => format!("{}, which arrived {length} late", it.made()),
             _ => format!("{process} was held up for {length} just before {place}"),
         }
     },

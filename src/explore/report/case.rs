@@ -1,7 +1,7 @@
 //! The sections of a report.
 
 use super::diagram::diagram;
-use super::hints::hints;
+use super::hints::{WRONG_URL, hints};
 use super::outline::outline;
 use super::threshold::Threshold;
 use super::timeline::timeline;
@@ -98,6 +98,13 @@ impl<'a> Case<'a> {
             "The scenario has no point at which a mishap could happen, so a pass would prove nothing.",
             "Start the code under test with `run.spawn` or `run.supervise`, have it use the `Process` \
              that it is\ngiven and not `run.backend()`, and await `run.finish()`.",
+        ])
+    }
+
+    pub fn no_requests(&self) -> Counterexample {
+        self.report(&[
+            "No request came through a `url_for` address, so a pass would prove nothing.",
+            WRONG_URL,
         ])
     }
 

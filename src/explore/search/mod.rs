@@ -21,7 +21,7 @@ use super::mishap::{Mishap, QUIET};
 use super::profile::{Priority, Profile, Tier};
 use super::report::{Counterexample, REPLAY_VARIABLE, Summary};
 use super::schedule::{self, Marks, Planned};
-use super::sim::{Offer, Outcome, Pace, Restarts, Rules, Runner, Scenario};
+use super::sim::{Host, Offer, Outcome, Pace, Restarts, Rules, Runner, Scenario};
 use super::site::SiteId;
 use super::world::World;
 use crate::MemoryBackendBuilder;
@@ -40,6 +40,7 @@ pub(super) enum Budget {
 pub(super) struct Settings {
     pub profile: &'static Profile,
     pub world: World,
+    pub host: Host,
     pub max_mishaps: usize,
     pub budget: Budget,
     pub lasting: Duration,
@@ -72,7 +73,7 @@ pub(super) async fn check(
     }
     let replay = settings.replay.clone().or_else(replay_from_variable);
     let judge = Judge {
-        runner: Runner::new(scenario, settings.backend.clone()),
+        runner: Runner::new(scenario, settings.backend.clone(), settings.host),
         rules: Rules {
             profile: settings.profile,
             world: settings.world,
@@ -111,9 +112,7 @@ impl<S: Scenario> Search<S> {
     async fn try_all(&mut self) -> Result<(), Counterexample> {
         let mut progress = ProgressLines::new();
         let mut first = self.pass(&[]).await?;
-        if first.offers.is_empty() {
-            return Err(self.judge.case(&[], &first).no_points());
-        }
+        self.insist_on_points(&first)?;
         if self.settings.max_mishaps == 0 {
             return Ok(());
         }
@@ -163,6 +162,18 @@ impl<S: Scenario> Search<S> {
                 .iter()
                 .map(|&site| self.judge.runner.sites.get(site)),
         );
+        Ok(())
+    }
+
+    /// `outcome` is that of the run with no mishap.
+    fn insist_on_points(&self, outcome: &Outcome) -> Result<(), Counterexample> {
+        let case = self.judge.case(&[], outcome);
+        if self.settings.world == World::Proxied && !outcome.clues.has_had_a_request {
+            return Err(case.no_requests());
+        }
+        if outcome.offers.is_empty() {
+            return Err(case.no_points());
+        }
         Ok(())
     }
 
@@ -242,9 +253,7 @@ impl<S: Scenario> Search<S> {
                 .case(&schedule, &outcome)
                 .does_not_fit(missed, failure.as_ref())),
             (None, Some(_)) => Err(judge.diagnose(&schedule, outcome, Origin::Replay).await),
-            (None, None) if schedule.is_empty() && outcome.offers.is_empty() => {
-                Err(judge.case(&schedule, &outcome).no_points())
-            }
+            (None, None) if schedule.is_empty() => self.insist_on_points(&outcome),
             (None, None) => Ok(()),
         }
     }

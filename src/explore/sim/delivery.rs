@@ -165,6 +165,10 @@ impl Delivery for ProcessDelivery {
     }
 
     fn note_failure(&mut self, error: &JobError) {
+        // The handler is in a task that could not be killed, so in truth it never got this far.
+        if self.instance.tasks.is_stopped() {
+            return;
+        }
         self.has_failed = true;
         self.delivery.note_failure(error);
         let (name, simulation) = (self.instance.name(), &self.instance.simulation);

@@ -42,6 +42,11 @@ pub(super) fn claim_thread(simulation: &Arc<Simulation>) -> impl Drop + use<> {
     Claim(Arc::downgrade(simulation))
 }
 
+/// The run that is in progress on this thread.
+pub(super) fn current_run() -> Option<Arc<Simulation>> {
+    RUN.try_with(|run| run.borrow().upgrade()).ok()?
+}
+
 /// Marks `future` as an effect that outlives a crash, such as a write to a database.
 ///
 /// In a process under the explorer this is a [`step`](crate::explore::Process::step) and then the future,
@@ -194,8 +199,7 @@ impl Owner {
                 }),
             });
         if owner.is_none() {
-            let run = RUN.try_with(|run| run.borrow().upgrade()).ok()??;
-            run.fail(Failure::UnownedEffect(effect.to_owned()));
+            current_run()?.fail(Failure::UnownedEffect(effect.to_owned()));
         }
         owner
     }

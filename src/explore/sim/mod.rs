@@ -13,6 +13,8 @@ mod muting;
 mod on_call;
 mod on_dependency;
 mod on_pause;
+#[cfg(feature = "proxy")]
+mod on_request;
 mod outcome;
 mod points;
 mod process;
@@ -33,10 +35,12 @@ mod task_group;
 mod watchdog;
 
 pub use self::effect::{EffectError, effect, try_effect};
+#[cfg(feature = "proxy")]
+pub(crate) use self::on_request::{Arrival, Requester, Sequel};
 pub(super) use self::outcome::{Clues, Failure, Offer, Outcome};
 pub use self::process::Process;
 pub(super) use self::real_io::Pace;
 pub(super) use self::restarts::Restarts;
 pub(super) use self::rules::Rules;
 pub use self::run::{Exit, Run};
-pub(super) use self::runner::{Runner, Scenario};
+pub(super) use self::runner::{Host, Runner, Scenario};

@@ -41,7 +41,7 @@ impl Instance {
             Effect::OnDependency(OnDependency::Fail) => Answer::Fails,
             Effect::OnCall(..)
             | Effect::OnPause(_)
-            | Effect::CrashAfterStep
+            | Effect::CrashAfterWork
             | Effect::OnStart(_) => {
                 unreachable!("a dependency has only its own mishaps")
             }

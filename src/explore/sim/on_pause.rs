@@ -79,7 +79,7 @@ impl Instance {
             None => pause.setback = spin_time.map(Setback::new),
             Some(struck) => match struck.effect {
                 Effect::OnPause(effect) => pause.setback = self.suffer(effect, struck),
-                Effect::CrashAfterStep => pause.crash_afterwards = Some(struck),
+                Effect::CrashAfterWork => pause.crash_afterwards = Some(struck),
                 Effect::OnCall(..) | Effect::OnDependency(_) | Effect::OnStart(_) => {
                     unreachable!("a pause has only its own mishaps")
                 }
@@ -88,7 +88,7 @@ impl Instance {
         pause
     }
 
-    fn suffer(self: &Arc<Self>, effect: OnPause, struck: Struck) -> Option<Setback> {
+    pub fn suffer(self: &Arc<Self>, effect: OnPause, struck: Struck) -> Option<Setback> {
         let length = self.simulation.begin(struck);
         match effect {
             OnPause::Crash => self.crash(),

@@ -58,6 +58,8 @@ pub(in crate::explore) struct Offer {
 pub(in crate::explore) struct Clues {
     /// A supervisor has waited longer than a second.
     pub has_backed_off: bool,
+    /// A process has made one through a proxy.
+    pub has_had_a_request: bool,
     pub used_a_hold: bool,
     pub a_handler_timed_out: bool,
     /// The real effects that were overdue, and never returned.

@@ -112,7 +112,11 @@ impl Record {
                 false => News::BrokerEvents(events),
             },
             job,
-            is_for_a_job: visit.job.is_some() || !site.is_reached_without_a_job,
+            is_for_a_job: match visit.action {
+                // Handlers and pollers share such statements as `BEGIN`, so the site tells nothing.
+                Action::Request => in_hand != InHand::Nothing,
+                _ => visit.job.is_some() || !site.is_reached_without_a_job,
+            },
             is_doomed,
         }
     }

@@ -1,6 +1,6 @@
 use std::error::Error;
 use std::future::poll_fn;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, SystemTime};
@@ -31,11 +31,22 @@ pub(in crate::explore) trait Scenario:
 
 impl<S: AsyncFnMut(Run) -> Result<(), Box<dyn Error>>> Scenario for S {}
 
+/// What each run is driven by.
+#[derive(Clone, Copy)]
+pub(in crate::explore) enum Host {
+    /// The caller's tokio if that is paused, and else `runtime::paused`.
+    Ambient,
+    /// A function that blocks until the run is over.
+    #[cfg_attr(not(feature = "proxy"), expect(dead_code))]
+    Blocking(fn(Pin<&mut dyn Future<Output = ()>>)),
+}
+
 /// Runs one scenario again and again.
 pub(in crate::explore) struct Runner<S> {
     scenario: S,
     backend: MemoryBackendBuilder,
     pub sites: Sites,
+    host: Host,
     is_on_paused_tokio: bool,
     tick: Delay,
     /// The runs that look into a failure would print the same panic again.
@@ -43,11 +54,12 @@ pub(in crate::explore) struct Runner<S> {
 }
 
 impl<S: Scenario> Runner<S> {
-    pub fn new(scenario: S, backend: MemoryBackendBuilder) -> Self {
+    pub fn new(scenario: S, backend: MemoryBackendBuilder, host: Host) -> Self {
         Self {
             scenario,
             backend,
             sites: Sites::default(),
+            host,
             is_on_paused_tokio: ambient::is_paused_tokio(),
             tick: Delay::new(TICK),
             has_shown_a_panic: false,
@@ -59,9 +71,16 @@ impl<S: Scenario> Runner<S> {
     }
 
     pub async fn run(&mut self, schedule: &[Planned], rules: Rules) -> Outcome {
-        let outcome = match self.is_on_paused_tokio {
-            true => self.drive(schedule, rules).await,
-            false => paused(self.drive(schedule, rules)).await,
+        let outcome = match self.host {
+            Host::Ambient if self.is_on_paused_tokio => self.drive(schedule, rules).await,
+            Host::Ambient => paused(self.drive(schedule, rules)).await,
+            Host::Blocking(block_on) => {
+                let mut outcome = None;
+                block_on(pin!(async {
+                    outcome = Some(self.drive(schedule, rules).await)
+                }));
+                outcome.expect("the host has driven the run to its end")
+            }
         };
         // Tokio ends this run's tasks now, so that none meets the next run.
         yield_now().await;

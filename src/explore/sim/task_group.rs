@@ -33,6 +33,7 @@ pub(super) struct GroupHandle {
 struct Lists {
     spawned: Vec<BoxFuture<'static, ()>>,
     holds: Vec<Weak<Hold>>,
+    on_stop: Vec<Box<dyn FnOnce() + Send>>,
 }
 
 impl GroupHandle {
@@ -89,7 +90,17 @@ impl GroupHandle {
         for hold in holds.iter().filter_map(Weak::upgrade) {
             hold.lift();
         }
+        let on_stop = std::mem::take(&mut self.lock().on_stop);
+        on_stop.into_iter().for_each(|act| act());
         self.waker.wake();
+    }
+
+    /// Does nothing if the group has stopped already.
+    #[cfg(feature = "proxy")]
+    pub fn on_stop(&self, act: Box<dyn FnOnce() + Send>) {
+        if !self.is_stopped() {
+            self.lock().on_stop.push(act);
+        }
     }
 }
 

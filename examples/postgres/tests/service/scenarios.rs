@@ -1,142 +1,158 @@
-//! The shop under the explorer. `planted.rs` runs the same scenarios with a bug put in.
+//! What the explorer runs. Each takes the code to run, so that `planted.rs` can put a bug in.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use membroker::explore::{Counterexample, Explorer, Process, Run, Summary};
-use membroker::{Backend, Envelope, Error, JobError, QueueConfig, Worker, runtime};
-use shop::db::{self, Db};
-use shop::{JOBS, NIGHTLY, Task, outbox, payments, reminders};
+use axum::Router;
+use axum::body::Body;
+use axum::http::{Method, Request, StatusCode};
+use membroker::explore::{Process, Run};
+use membroker::{Backend, Envelope, Job};
+use shop::jobs::{self, Task};
+use shop::nightly::{DAY, Nightly};
+use shop::{Shop, web};
+use tokio::time::{Instant, sleep, sleep_until};
+use tower::ServiceExt;
 
-use crate::schema::{Outcome, empty, expect, with_schema};
+use crate::servers::{Outcome, Servers};
 
-pub const SECOND: Duration = Duration::from_secs(1);
+const SECOND: Duration = Duration::from_secs(1);
+/// Each round of the relay is a real query, so an hour would make each run slow.
+const COOLING_OFF: Duration = Duration::from_secs(10);
+/// The relay finds an order in its second round, which is after 20 s.
+const JUST_BEFORE_THE_CHARGE: Duration = Duration::from_millis(29_500);
 
-pub async fn search(
-    scenario: impl AsyncFn(Run, &Db) -> Outcome,
-) -> Result<Summary, Counterexample> {
-    let explorer = Explorer::thorough().real_io();
-    with_schema(async |db| explorer.check(async |run| scenario(run, db).await).await).await
+pub type Running = Pin<Box<dyn Future<Output = anyhow::Result<()>> + Send>>;
+
+#[derive(Clone, Copy)]
+pub struct Code {
+    pub routes: fn(Shop, Process) -> Router,
+    pub jobs: fn(Shop, Process) -> Running,
 }
 
-/// Empties the tables, and starts the relay and a worker on `queue`.
-async fn start<F>(run: &Run, db: &Db, queue: &'static str, handle: fn(Db, Envelope) -> F) -> Outcome
-where
-    F: Future<Output = Result<(), JobError>> + Send + 'static,
-{
-    empty(db).await?;
-    run.backend()
-        .declare(&[JOBS, NIGHTLY].map(QueueConfig::new))
-        .await?;
-    let (for_relay, for_worker) = (db.clone(), db.clone());
-    run.spawn("relay", move |process| {
-        outbox::relay(for_relay.clone(), process)
-    });
-    run.spawn("worker", move |process| {
-        let (db, stop) = (for_worker.clone(), process.stopping());
-        let worker = Worker::new(process, QueueConfig::new(queue)).grace(25 * SECOND);
-        worker.run_until(stop, move |job| handle(db.clone(), job))
-    });
-    Ok(())
+pub const THE_SHOP: Code = Code {
+    routes: |shop, _| web::router(shop),
+    jobs: |shop, process| Box::pin(jobs::run(shop, process.clone(), process.stopping())),
+};
+
+/// An order's amount is ten times its number.
+pub async fn request(web: &Router, method: Method, order: i32) -> StatusCode {
+    let request = Request::builder()
+        .method(method)
+        .uri(format!("/orders/{order}"));
+    let body = Body::from(format!(r#"{{"amount": {}}}"#, 10 * order));
+    let request = request
+        .header("Content-Type", "application/json")
+        .body(body);
+    web.clone()
+        .oneshot(request.unwrap())
+        .await
+        .unwrap()
+        .status()
 }
 
-/// What a browser does with a request that fails.
-async fn until_it_works<T, F: Future<Output = db::Result<T>>>(request: impl Fn() -> F) -> T {
+/// What a customer does with a request that fails.
+async fn insist(web: &Router, method: Method, order: i32) -> StatusCode {
     loop {
-        match request().await {
-            Ok(answer) => return answer,
-            Err(_) => runtime::sleep(30 * SECOND).await,
+        match request(web, method.clone(), order).await {
+            StatusCode::INTERNAL_SERVER_ERROR => sleep(30 * SECOND).await,
+            status => return status,
         }
     }
 }
 
-pub async fn place_order(db: Db, _: Process, order: i32) -> db::Result<()> {
-    payments::place_order(&db, order, 10 * order).await
+async fn start_the_jobs(run: &Run, servers: &Servers, code: Code) -> Outcome {
+    run.backend()
+        .declare(&[Task::queue(), Nightly::queue()])
+        .await?;
+    let servers = servers.clone();
+    // Supervised, since it exits if it cannot connect.
+    run.supervise("jobs", move |process| {
+        let config = servers.config_for(&process, COOLING_OFF);
+        async move { (code.jobs)(Shop::connect(config).await?, process).await }
+    });
+    Ok(())
 }
 
-pub async fn two_orders<P, H>(
-    run: Run,
-    db: &Db,
-    place: fn(Db, Process, i32) -> P,
-    handle: fn(Db, Envelope) -> H,
-) -> Outcome
-where
-    P: Future<Output = db::Result<()>> + Send + 'static,
-    H: Future<Output = Result<(), JobError>> + Send + 'static,
-{
-    start(&run, db, JOBS, handle).await?;
-    let theirs = db.clone();
-    let web = run.spawn("web", move |process| {
-        let db = theirs.clone();
+/// Two orders are placed. The first is cancelled at the last moment if `is_cancelled`.
+async fn two_orders(run: Run, servers: &Servers, code: Code, is_cancelled: bool) -> Outcome {
+    let mut db = servers.reset().await?;
+    let start = Instant::now();
+    start_the_jobs(&run, servers, code).await?;
+    sleep(SECOND).await;
+
+    let was_in_time = Arc::new(AtomicBool::new(false));
+    let (theirs, answer) = (servers.clone(), Arc::clone(&was_in_time));
+    let customer = run.supervise("web", move |process| {
+        let (config, answer) = (
+            theirs.config_for(&process, COOLING_OFF),
+            Arc::clone(&answer),
+        );
         async move {
-            until_it_works(|| place(db.clone(), process.clone(), 1)).await;
-            runtime::sleep(25 * SECOND).await;
-            until_it_works(|| place(db.clone(), process.clone(), 2)).await;
-            Ok::<_, Error>(())
+            let web = (code.routes)(Shop::connect(config).await?, process);
+            for order in [1, 2] {
+                insist(&web, Method::PUT, order).await;
+            }
+            if is_cancelled {
+                sleep_until(start + JUST_BEFORE_THE_CHARGE).await;
+                let status = insist(&web, Method::DELETE, 1).await;
+                answer.fetch_or(status == StatusCode::NO_CONTENT, SeqCst);
+            }
+            anyhow::Ok(())
         }
     });
-    web.await;
+    customer.await;
     run.finish().await?;
-    expect(db, "select balance from till", "30").await?;
-    expect(db, "select shown from till", "30").await
-}
 
-pub async fn one_night<H>(run: Run, db: &Db, handle: fn(Db, Envelope) -> H) -> Outcome
-where
-    H: Future<Output = Result<(), JobError>> + Send + 'static,
-{
-    start(&run, db, NIGHTLY, handle).await?;
-    let tonight = Envelope::new(NIGHTLY, Task::Nightly { day: 1 }.to_string());
-    run.backend().publish(&tonight, None).await?;
-    run.backend()
-        .wait_until(|it| it.stats(NIGHTLY).succeeded >= 1)
-        .await?;
-    run.finish_on(&[JOBS]).await?;
-    expect(
-        db,
-        "select count(*) from outbox where payload = 'nightly 2' and is_sent",
-        "1",
-    )
-    .await
-}
-
-#[tokio::test]
-async fn each_order_is_charged_once_and_the_front_page_ends_up_right() -> Outcome {
-    let summary = search(async |run, db| two_orders(run, db, place_order, shop::handle).await);
-    println!("{}", summary.await?);
+    let owed = if was_in_time.load(SeqCst) { 20 } else { 30 };
+    let charged: i32 = servers.bank().charges.values().sum();
+    let till = sqlx::query_as("select balance, shown from till");
+    let (balance, shown): (i32, i32) = till.fetch_one(&mut db).await?;
+    if [charged, balance, shown] != [owed; 3] {
+        let found =
+            format!("the bank took {charged}, the till has {balance}, the page shows {shown}");
+        return Err(format!("The customer owes {owed}, but {found}.").into());
+    }
     Ok(())
 }
 
-#[tokio::test]
-async fn the_nightly_chain_neither_forks_nor_ends() -> Outcome {
-    println!(
-        "{}",
-        search(async |run, db| one_night(run, db, shop::handle).await).await?
-    );
-    Ok(())
+pub async fn two_payments(run: Run, servers: &Servers, code: Code) -> Outcome {
+    two_orders(run, servers, code, false).await
 }
 
-#[tokio::test]
-async fn a_reminder_is_shown_once_unless_it_was_cancelled_in_time() -> Outcome {
-    let summary = search(async |run, db| {
-        start(&run, db, JOBS, shop::handle).await?;
-        let was_in_time = Arc::new(AtomicBool::new(false));
-        let (theirs, answer) = (db.clone(), Arc::clone(&was_in_time));
-        let web = run.spawn("web", move |_| {
-            let (db, answer) = (theirs.clone(), Arc::clone(&answer));
-            async move {
-                until_it_works(|| reminders::schedule(&db, 1, 10 * SECOND)).await;
-                runtime::sleep(30 * SECOND).await;
-                answer.store(until_it_works(|| reminders::cancel(&db, 1)).await, SeqCst);
-                Ok::<_, Error>(())
-            }
-        });
-        web.await;
-        run.finish().await?;
-        let shown = if was_in_time.load(SeqCst) { "0" } else { "1" };
-        expect(db, "select count(*) from notifications", shown).await
-    });
-    println!("{}", summary.await?);
-    Ok(())
+pub async fn a_late_cancellation(run: Run, servers: &Servers, code: Code) -> Outcome {
+    two_orders(run, servers, code, true).await
+}
+
+/// Two nights pass. Each must have one report, and must queue the next.
+pub async fn two_nights(run: Run, servers: &Servers, code: Code) -> Outcome {
+    let mut db = servers.reset().await?;
+    start_the_jobs(&run, servers, code).await?;
+    let broker = run.backend();
+    Nightly { day: 1 }.enqueue(broker).await?;
+    for day in [1, 2] {
+        let is_today = |job: &Envelope| job.decode::<Nightly>().is_ok_and(|it| it.day == day);
+        broker
+            .wait_until(|it| it.succeeded("nightly").iter().any(is_today))
+            .await?;
+        run.finish_on(&["jobs"]).await?;
+        if !broker
+            .enqueued::<Nightly>()
+            .iter()
+            .any(|it| it.day == day + 1)
+        {
+            return Err(format!("The chain ends with day {day}.").into());
+        }
+        if day == 1 {
+            // Only the broker's clock moves, which spares the relay a day of rounds.
+            broker.advance(DAY);
+        }
+    }
+    let days = sqlx::query_scalar("select day from nightly_reports order by day");
+    match &days.fetch_all(&mut db).await?[..] {
+        [1, 2] => Ok(()),
+        days => Err(format!("There are reports for the days {days:?}.").into()),
+    }
 }

@@ -1,0 +1,170 @@
+//! What each mishap does at a request that goes through a proxy.
+
+use std::sync::Arc;
+
+use super::effect::current_run;
+use super::instance::Instance;
+use super::process::Process;
+use super::record::Visit;
+use super::setback::Setback;
+use super::simulation::{Fate, Simulation, Struck};
+use crate::explore::action::{Action, Exposure};
+use crate::explore::description::{Effect, OnDependency};
+use crate::explore::trace::Remark;
+use crate::queue::QueueName as Name;
+
+/// Whose requests an address is for.
+#[derive(Clone)]
+pub(crate) struct Requester(Who);
+
+#[derive(Clone)]
+enum Who {
+    /// With its run, if it is a scenario.
+    Test(Option<Arc<Simulation>>),
+    Process(Arc<Instance>),
+}
+
+/// What becomes of a request.
+pub(crate) enum Arrival {
+    Arrives(Sequel),
+    Fails,
+    IsDown,
+}
+
+/// What is to happen once the server has answered.
+pub(crate) struct Sequel {
+    requester: Requester,
+    crash: Option<Struck>,
+    lost_answer: Option<Struck>,
+}
+
+impl Requester {
+    pub fn of_the_test() -> Self {
+        Self(Who::Test(current_run()))
+    }
+
+    pub fn of(process: &Process) -> Self {
+        Self(Who::Process(Arc::clone(&process.0)))
+    }
+
+    fn instance(&self) -> Option<&Arc<Instance>> {
+        match &self.0 {
+            Who::Test(_) => None,
+            Who::Process(instance) => Some(instance),
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.instance()
+            .is_some_and(|instance| instance.tasks.is_stopped())
+    }
+
+    /// Calls `act` as soon as the process dies or returns, before anything else runs.
+    pub fn on_end(&self, act: impl FnOnce() + Send + 'static) {
+        if let Some(instance) = self.instance() {
+            instance.tasks.on_stop(Box::new(act));
+        }
+    }
+
+    /// Adds a line to the timeline. `what` follows the requester's name.
+    pub fn tell(&self, what: impl FnOnce() -> String) {
+        match &self.0 {
+            Who::Test(None) => {}
+            Who::Test(Some(run)) => run.remark(|| Remark::general(format!("the test {}", what()))),
+            Who::Process(instance) => instance.tell(None, what),
+        }
+    }
+
+    /// For a new connection, or a request that is no point.
+    pub async fn finds_down(&self, dependency: &str) -> bool {
+        let Some(instance) = self.instance() else {
+            return false;
+        };
+        let is_down = instance.is_refused(Action::Request, dependency).await;
+        if is_down {
+            self.tell(|| format!("finds {} still down", Name(dependency)));
+        }
+        is_down
+    }
+
+    /// A request's point. It returns when the request is to arrive, and never if the process dies first.
+    pub async fn arrive(&self, subject: &str) -> Arrival {
+        let mut sequel = Sequel {
+            requester: self.clone(),
+            crash: None,
+            lost_answer: None,
+        };
+        let Some(instance) = self.instance() else {
+            return Arrival::Arrives(sequel);
+        };
+        instance.simulation.record().clues.has_had_a_request = true;
+        let Fate {
+            struck, spin_time, ..
+        } = instance.reach(Visit {
+            action: Action::Request,
+            subject,
+            exposure: Exposure {
+                is_stoppable: instance.stop_signal.is_awaited(),
+                ..Exposure::WRAPPED
+            },
+            job: None,
+        });
+        let mut setback = spin_time.map(Setback::new);
+        if let Some(struck) = struck {
+            match struck.effect {
+                Effect::OnPause(effect) => setback = instance.suffer(effect, struck),
+                Effect::CrashAfterWork => sequel.crash = Some(struck),
+                Effect::OnDependency(OnDependency::LoseAnswer) => sequel.lost_answer = Some(struck),
+                Effect::OnDependency(OnDependency::GoDown) => {
+                    instance.simulation.begin(struck);
+                }
+                Effect::OnDependency(OnDependency::Fail) => {
+                    instance.simulation.begin(struck);
+                    return Arrival::Fails;
+                }
+                Effect::OnCall(..) | Effect::OnStart(_) => {
+                    unreachable!("a request has only its own mishaps")
+                }
+            }
+        }
+        if let Some(setback) = setback {
+            setback.await;
+        }
+        instance.if_alive().await;
+        // Asked only now, since the dependency may have gone down while the request was late.
+        let doom = instance
+            .simulation
+            .record()
+            .conditions
+            .dooming(Action::Request, subject);
+        doom.map_or(Arrival::Arrives(sequel), |_| Arrival::IsDown)
+    }
+}
+
+impl PartialEq for Requester {
+    fn eq(&self, other: &Self) -> bool {
+        self.instance().map(Arc::as_ptr) == other.instance().map(Arc::as_ptr)
+    }
+}
+
+impl Sequel {
+    /// False if the answer is lost. It never returns if the process dies here.
+    pub async fn delivers_the_answer(self) -> bool {
+        match &self.requester.0 {
+            Who::Test(None) => {}
+            Who::Test(Some(run)) => run.progress.count_effect(),
+            Who::Process(instance) => {
+                // Those of a poller go on whether or not the run is stuck.
+                if instance.has_a_job() {
+                    instance.simulation.progress.count_effect();
+                }
+                instance.end_work(self.crash).await;
+                if let Some(struck) = self.lost_answer {
+                    instance.simulation.begin(struck);
+                    return false;
+                }
+            }
+        }
+        true
+    }
+}

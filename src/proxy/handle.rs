@@ -1,0 +1,214 @@
+use std::fmt;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+
+use super::client::{Client, while_alive};
+use super::http::Http;
+use super::link::Link;
+use super::postgres::Postgres;
+use super::scope::{Address, Scope};
+use super::server::Server;
+use crate::explore::{Process, Requester};
+use crate::locking::lock;
+use crate::queue::QueueName as Name;
+use crate::{Error, Result};
+
+/// A connection that found the backlog full would try again in real time, which the clock jumps past.
+const BACKLOG: u32 = 1_024;
+
+/// Stands between a service and a real server, in [`block_on`](super::block_on) and in
+/// [`check_with_proxies`](crate::explore::Explorer::check_with_proxies).
+///
+/// A request takes no paused time, and requests take turns. One proxy can be made anywhere and serve
+/// many tests and runs, and its clones are the same proxy. It listens only on the loopback.
+#[derive(Clone)]
+pub struct Proxy(Arc<Inner>);
+
+struct Inner {
+    name: Arc<str>,
+    server: Arc<dyn Server>,
+}
+
+impl Proxy {
+    /// A proxy for the PostgreSQL database at `url`. `name` stands for it in reports and schedules.
+    ///
+    /// It logs in at once, and blocks until it has. It keeps its sessions on the server for later
+    /// runs, so drop it before you drop the database.
+    ///
+    /// ```no_run
+    /// let db = membroker::proxy::Proxy::postgres("db", "postgres://app:secret@localhost/test")?;
+    /// # Ok::<(), membroker::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Invalid`](Error::Invalid) if `name` is empty or has a `/`, if the URL is malformed or
+    /// demands TLS, or if the server refuses the login. [`Backend`](Error::Backend) if the server
+    /// cannot be reached.
+    pub fn postgres(name: &str, url: &str) -> Result<Self> {
+        Self::new(name, || Postgres::log_in(name, url))
+    }
+
+    /// A proxy for the HTTP mock at `url`, such as wiremock's. `name` stands for it in reports and
+    /// schedules. The mock must run on another thread, or in another process.
+    ///
+    /// ```
+    /// use membroker::proxy::{self, Proxy};
+    ///
+    /// let payments = Proxy::http("payments", "http://127.0.0.1:8080/v1")?;
+    /// assert!(proxy::block_on(async { payments.url() }).ends_with("/v1"));
+    /// # Ok::<(), membroker::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Invalid`](Error::Invalid) if `name` is empty or has a `/`, or if the URL is malformed or does
+    /// not start with `http://`.
+    pub fn http(name: &str, url: &str) -> Result<Self> {
+        Self::new(name, || Http::new(name, url))
+    }
+
+    fn new<S: Server>(name: &str, server: impl FnOnce() -> Result<S>) -> Result<Self> {
+        if name.is_empty() || name.contains('/') {
+            return Err(Error::Invalid(format!(
+                "the name of a proxy is {}, and must not be empty or have a `/`",
+                Name(name)
+            )));
+        }
+        Ok(Self(Arc::new(Inner {
+            name: name.into(),
+            server: Arc::new(server()?),
+        })))
+    }
+
+    /// The server's URL with the proxy's address, for the test's own clients and for a service in an
+    /// ordinary test. No mishap befalls its requests. It works until this test or run ends.
+    ///
+    /// # Panics
+    ///
+    /// Outside [`block_on`](super::block_on) and
+    /// [`check_with_proxies`](crate::explore::Explorer::check_with_proxies).
+    #[track_caller]
+    pub fn url(&self) -> String {
+        let Some(scope) = Scope::current() else {
+            panic!(
+                "The proxy {} has an address only inside `proxy::block_on` or `check_with_proxies`.\n\
+                 Call `url` in there, on that thread, in a plain `#[test]`.",
+                Name(&self.0.name)
+            );
+        };
+        self.url_in(&scope, Requester::of_the_test())
+    }
+
+    /// The URL for one life of one process. Each request to it is a point for the explorer. When the
+    /// process dies or returns, its sessions end, and this address never answers again.
+    ///
+    /// # Panics
+    ///
+    /// Outside [`check_with_proxies`](crate::explore::Explorer::check_with_proxies).
+    #[track_caller]
+    pub fn url_for(&self, process: &Process) -> String {
+        let Some(scope) = Scope::current().filter(|scope| scope.search.is_some()) else {
+            panic!(
+                "The proxy {} has an address for a process only inside `check_with_proxies`.\n\
+                 Use that in place of `check`, in a plain `#[test]`.",
+                Name(&self.0.name)
+            );
+        };
+        self.url_in(&scope, Requester::of(process))
+    }
+
+    #[track_caller]
+    fn url_in(&self, scope: &Arc<Scope>, requester: Requester) -> String {
+        let addresses = &mut lock(&scope.addresses);
+        let is_wanted = |known: &&Address| {
+            known.requester == requester && std::ptr::addr_eq(&*known.proxy, &*self.0)
+        };
+        if let Some(known) = addresses.iter().find(is_wanted) {
+            return self.0.server.url(known.address);
+        }
+        let (listener, address) = match listen() {
+            Ok(bound) => bound,
+            Err(error) => {
+                let cause = self.0.cannot_listen(&error);
+                scope.abort(cause.clone());
+                panic!("{cause}");
+            }
+        };
+        let (ending, ended) = (Arc::downgrade(scope), requester.clone());
+        requester.on_end(move || {
+            ending
+                .upgrade()
+                .into_iter()
+                .for_each(|it| it.on_process_end(&ended))
+        });
+        let accept = Arc::clone(&self.0).accept(listener, Arc::clone(scope), requester.clone());
+        tokio::spawn(while_alive(requester.clone(), accept));
+        addresses.push(Address {
+            proxy: Arc::clone(&self.0) as _,
+            requester,
+            address,
+        });
+        self.0.server.url(address)
+    }
+}
+
+fn listen() -> io::Result<(TcpListener, SocketAddr)> {
+    let socket = TcpSocket::new_v4()?;
+    socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+    let address = socket.local_addr()?;
+    Ok((socket.listen(BACKLOG)?, address))
+}
+
+impl Inner {
+    async fn accept(
+        self: Arc<Self>,
+        listener: TcpListener,
+        scope: Arc<Scope>,
+        requester: Requester,
+    ) {
+        loop {
+            let socket = match listener.accept().await {
+                Ok((socket, _)) => socket,
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
+                Err(error) => return scope.abort(self.cannot_listen(&error)),
+            };
+            let serve = Arc::clone(&self).serve(socket, Arc::clone(&scope), requester.clone());
+            tokio::spawn(while_alive(requester.clone(), serve));
+        }
+    }
+
+    async fn serve(self: Arc<Self>, socket: TcpStream, scope: Arc<Scope>, requester: Requester) {
+        let Ok(socket) = Link::new(socket, &scope.bulk) else {
+            return; // The client has gone already.
+        };
+        if !requester.finds_down(&self.name).await {
+            let client = Client {
+                number: scope.count_connection(&self.name),
+                proxy: Arc::clone(&self.name),
+                scope,
+                requester,
+            };
+            Arc::clone(&self.server).serve(socket, client).await;
+        }
+    }
+
+    fn cannot_listen(&self, error: &io::Error) -> String {
+        format!(
+            "The proxy {} cannot listen on the loopback: {error}.\nIf the test has run out of open \
+             files, raise `ulimit -n`.",
+            Name(&self.name)
+        )
+    }
+}
+
+impl fmt::Debug for Proxy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Proxy")
+            .field("name", &self.0.name)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,112 @@
+//! A client's socket, and the bytes that may still be on their way through it.
+//!
+//! A small message is delivered as it is sent. A long one is not, even on the loopback: TCP paces it,
+//! and waits for acknowledgements. Both ends then look idle, and the clock must not jump.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+
+use crate::locking::lock;
+
+/// A read or a write of this much may be part of a long message.
+const BULK_BYTES: usize = 4_096;
+/// Before the clock moves, the runtime waits one pause for each this many bytes of such messages.
+const BYTES_PER_PAUSE: usize = 16 * 1_024;
+const PAUSE: Duration = Duration::from_micros(250);
+/// A quarter of a second, which outlasts a delayed acknowledgement and a retransmission.
+const MOST_PAUSES: usize = 1_000;
+
+#[derive(Default)]
+struct Tally {
+    /// Since the clock was last free to move.
+    bytes: usize,
+    /// Since the last of them.
+    pauses: usize,
+}
+
+/// The long messages of all of a scope's sockets.
+#[derive(Clone, Default)]
+pub(super) struct Bulk(Arc<Mutex<Tally>>);
+
+impl Bulk {
+    fn count(&self, bytes: usize) {
+        if bytes >= BULK_BYTES {
+            let tally = &mut *lock(&self.0);
+            (tally.bytes, tally.pauses) = (tally.bytes.saturating_add(bytes), 0);
+        }
+    }
+
+    /// Blocks for a moment if more may still arrive, and says whether it has.
+    pub fn pause(&self) -> bool {
+        let tally = &mut *lock(&self.0);
+        if tally.pauses >= MOST_PAUSES.min(tally.bytes.div_ceil(BYTES_PER_PAUSE)) {
+            *tally = Tally::default();
+            return false;
+        }
+        tally.pauses += 1;
+        std::thread::sleep(PAUSE);
+        true
+    }
+}
+
+/// Dropping it resets the connection.
+pub(super) struct Link {
+    socket: TcpStream,
+    bulk: Bulk,
+}
+
+impl Link {
+    pub fn new(socket: TcpStream, bulk: &Bulk) -> io::Result<Self> {
+        // A reset leaves no port waiting for a minute.
+        socket.set_zero_linger()?;
+        socket.set_nodelay(true)?;
+        let bulk = bulk.clone();
+        Ok(Self { socket, bulk })
+    }
+
+    /// A reset could overtake what has been written, so this waits for the client to close first.
+    pub async fn close_gently(mut self) {
+        if tokio::io::AsyncWriteExt::shutdown(&mut self).await.is_ok() {
+            let _closed_either_way = tokio::io::copy(&mut self, &mut tokio::io::sink()).await;
+        }
+    }
+}
+
+impl AsyncRead for Link {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let before = buffer.filled().len();
+        ready!(Pin::new(&mut self.socket).poll_read(cx, buffer))?;
+        self.bulk.count(buffer.filled().len() - before);
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Link {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let written = ready!(Pin::new(&mut self.socket).poll_write(cx, bytes))?;
+        self.bulk.count(written);
+        Poll::Ready(Ok(written))
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_shutdown(cx)
+    }
+}
