@@ -3,7 +3,6 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-# The examples that are crates of their own share the library's build.
 export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$PWD/target}"
 # Both only slow a cold build down.
 export CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=false

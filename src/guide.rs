@@ -19,6 +19,9 @@ guides! {
     #[cfg(any(not(doctest), feature = "tokio"))]
     faults: "../docs/faults.md",
     exploring: "../docs/exploring.md",
+    // Its code needs sqlx, so `tests/servers` runs it.
+    #[cfg(not(doctest))]
+    services: "../docs/services.md",
     #[cfg(any(not(doctest), all(feature = "dashboard", feature = "tokio")))]
     // Rustdoc copies no images, so this holds `docs/dashboard.png` as a `data:` address. To renew it:
     // printf '[screenshot]: data:image/png;base64,%s\n\n' "$(base64 -w0 docs/dashboard.png)"

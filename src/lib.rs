@@ -28,6 +28,7 @@
 //! |---|---|---|
 //! | Send jobs, and check what happened | [`guide::testing`] | [`Producer`], [`Envelope`], [`stats`](MemoryBackend::stats), [`Stuck`] |
 //! | Search for the failure that matters | [`guide::exploring`] | [`explore::Explorer`] |
+//! | Test a tokio service on its real database | [`guide::services`] | The feature `proxy` |
 //! | Run in production | [`guide::workers`], [`guide::rabbitmq`] | [`Worker`], [`Admin`] |
 //! | Watch the queues while you develop | [`guide::local_development`] | [`history_limit`](MemoryBackendBuilder::history_limit) |
 //! | Make one chosen call fail | [`guide::faults`] | [`Fault`], [`Connection`], [`outage`](MemoryBackend::outage) |

@@ -108,12 +108,13 @@ impl Explorer {
 
     /// For a scenario whose effects are real I/O, such as queries to a database. Wrap each in
     /// [`effect`](super::effect()) or [`try_effect`](super::try_effect), in the scenario's own code too.
+    /// A tokio service on PostgreSQL needs no wrapping: see [proxies](crate::guide::services).
     ///
     /// Effects then hold the clock and take turns, and a crash rolls the process's transactions
     /// back. Unless they are set, the search tries every single mishap and 1,000 runs more,
     /// [`lasting`](Self::lasting) is 2 minutes, and a run is stuck after 30 s without progress.
     ///
-    /// Tokio must not be paused. [The guide](crate::guide::exploring#a-real-database) has the rest.
+    /// Tokio must not be paused. [The guide](crate::guide::exploring#other-servers) has the rest.
     pub fn real_io(mut self) -> Self {
         self.world = World::RealIo;
         self

@@ -78,11 +78,12 @@ impl Scope {
     pub fn run<F: Future>(search: Option<InSearch>, future: F) -> Result<F::Output, String> {
         let cannot_start = |error| format!("The proxies' runtime could not be started: {error}.");
         let scope = Arc::new(Self::new(search).map_err(cannot_start)?);
-        let parking = Arc::clone(&scope);
+        // The scope holds a waker of the runtime, so the runtime must not hold the scope.
+        let parking = Arc::downgrade(&scope);
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .start_paused(true)
-            .on_thread_park(move || parking.on_idle())
+            .on_thread_park(move || parking.upgrade().iter().for_each(|scope| scope.on_idle()))
             .build()
             .map_err(cannot_start)?;
         let entered = Entered::new(&scope);

@@ -10,7 +10,7 @@ use crate::text::quoted;
 
 const TOKIO_IS_NOT_PAUSED: &str = "Tokio is not paused here, so the run's clock does not wait for \
     tokio's timers or tasks.\nIf the code uses those, add `start_paused = true`. For a real database, \
-    use `real_io()` instead.";
+    use `check_with_proxies` or `real_io()` instead.";
 
 const HOLD_IS_NOT_ENOUGH: &str = "This run waited for real I/O in a `hold`, so its order can vary, and \
     a crashed process keeps its locks.\nFor a database, use `real_io()` and wrap each query in \

@@ -9,7 +9,7 @@ use postgres_protocol::message::backend::*;
 use postgres_protocol::message::frontend;
 
 use super::batch::{Batch, Copying, Ending};
-use super::messages::{Frame, ServerError};
+use super::messages::{Frame, ServerError, put};
 use super::wire::Wire;
 
 /// The status of a session that is in no transaction.
@@ -94,6 +94,11 @@ impl Session {
             ending,
             ..
         } = batch;
+        // A pool pings twice for each use of a connection, and the answer is known.
+        let is_a_ping = ending == Ending::Sync && steps == 0 && self.wire.unsent.is_empty();
+        if let Some(status) = self.status.filter(|_| is_a_ping && self.wire.is_quiet()) {
+            return put(&mut self.answer.bytes, READY_FOR_QUERY_TAG, &[status]);
+        }
         self.wire.unsent.unsplit(bytes);
         self.awaits_sync &= ending != Ending::Sync;
         let has_no_answer = self.awaits_sync || (ending == Ending::Flush && steps == 0);
@@ -223,7 +228,7 @@ impl Session {
 
     /// For a session that has been lying idle: whether the server has had nothing to say to it.
     pub fn is_untouched(&mut self) -> bool {
-        matches!(self.wire.next_within(Duration::ZERO), Ok(None))
+        self.wire.is_quiet()
     }
 
     pub fn wait_for_the_end(mut self) -> io::Result<()> {

@@ -85,6 +85,11 @@ impl Wire {
             .ok_or_else(|| io::Error::new(ErrorKind::TimedOut, silent()))
     }
 
+    /// Whether the connection is open, and the server has said nothing that is still unread.
+    pub fn is_quiet(&mut self) -> bool {
+        self.received.is_empty() && matches!(self.read(), Ok(false))
+    }
+
     /// Waits for the server to close the connection. It does that only once it has let go of all.
     pub fn wait_for_the_end(&mut self) -> io::Result<()> {
         loop {

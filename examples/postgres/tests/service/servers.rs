@@ -43,23 +43,23 @@ pub struct Servers {
     pub db: Proxy,
     pub payments: Proxy,
     bank: Arc<Mutex<Bank>>,
-    _mock: Arc<MockServer>,
+    mock: Arc<MockServer>,
 }
 
-pub fn database_url() -> String {
-    std::env::var("DATABASE_URL")
-        .unwrap_or_else(|_| "postgres://postgres@127.0.0.1/postgres".into())
+pub fn database_url(schema: &str) -> String {
+    let url = std::env::var("DATABASE_URL");
+    let url = url
+        .as_deref()
+        .unwrap_or("postgres://postgres@127.0.0.1/postgres");
+    let joint = if url.contains('?') { '&' } else { '?' };
+    // A test need not wait for the disk.
+    format!("{url}{joint}options=-c%20search_path%3D{schema}%20-c%20synchronous_commit%3Doff")
 }
 
 impl Servers {
     /// Each test names a schema of its own, so that tests can run side by side.
     pub fn start(schema: &str) -> Outcome<Self> {
-        let url = database_url();
-        let joint = if url.contains('?') { '&' } else { '?' };
-        // A test need not wait for the disk.
-        let options =
-            format!("options=-c%20search_path%3D{schema}%20-c%20synchronous_commit%3Doff");
-        let db = Proxy::postgres("db", &format!("{url}{joint}{options}"))?;
+        let db = Proxy::postgres("db", &database_url(schema))?;
         proxy::block_on(async {
             let create = format!("drop schema if exists {schema} cascade; create schema {schema}");
             let mut connection = PgConnection::connect(&db.url()).await?;
@@ -68,19 +68,15 @@ impl Servers {
                 .await?;
             sqlx::raw_sql(shop::SCHEMA).execute(&mut connection).await?;
 
-            let bank = Arc::<Mutex<Bank>>::default();
-            let (theirs, mock) = (Arc::clone(&bank), MockServer::builder());
-            let mock = mock.disable_request_recording().start().await;
-            Mock::given(matchers::path("/charges"))
-                .respond_with(move |request: &Request| theirs.lock().unwrap().answer(request))
-                .mount(&mock)
-                .await;
-            Ok(Self {
+            let mock = MockServer::start().await;
+            let servers = Self {
                 db: db.clone(),
                 payments: Proxy::http("payments", &mock.uri())?,
-                bank,
-                _mock: Arc::new(mock),
-            })
+                bank: Arc::default(),
+                mock: Arc::new(mock),
+            };
+            servers.reset().await?;
+            Ok(servers)
         })
     }
 
@@ -91,6 +87,13 @@ impl Servers {
     /// The servers outlive a run, so each run starts with this. Gives the test's own connection.
     pub async fn reset(&self) -> Outcome<PgConnection> {
         *self.bank() = Bank::default();
+        // It keeps each request until it is reset.
+        self.mock.reset().await;
+        let bank = Arc::clone(&self.bank);
+        Mock::given(matchers::path("/charges"))
+            .respond_with(move |request: &Request| bank.lock().unwrap().answer(request))
+            .mount(&self.mock)
+            .await;
         let mut connection = PgConnection::connect(&self.db.url()).await?;
         let empty = "delete from outbox; delete from orders; delete from waiting_jobs;
                      delete from nightly_reports; update till set balance = 0, shown = 0";

@@ -4,6 +4,7 @@ mod clock;
 mod drivers;
 mod endings;
 mod features;
+mod guide;
 mod http;
 mod locks;
 mod misuse;

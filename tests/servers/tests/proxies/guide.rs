@@ -1,0 +1,27 @@
+//! The code of the guide "Testing a service", which `build.rs` takes out of it.
+
+include!(concat!(env!("OUT_DIR"), "/guide.rs"));
+
+#[test]
+fn the_timeline_in_the_guide_is_a_real_one() -> Result<(), Box<dyn Error>> {
+    let (db, mock) = (
+        database("sent_twice")?,
+        proxy::block_on(MockServer::start()),
+    );
+    let mail = Proxy::http("mail", &mock.uri())?;
+    let found = Explorer::thorough().check_with_proxies(async |run| {
+        set_up(&PgPool::connect(&db.url()).await?, &mock, run.backend()).await?;
+        let (db, mail) = (db.clone(), mail.clone());
+        run.supervise("billing", move |it| {
+            serve(db.url_for(&it), mail.url_for(&it), it)
+        });
+        run.finish().await?;
+        assert_eq!(mock.received_requests().await.unwrap().len(), 1);
+        Ok(())
+    });
+    let guide = include_str!("../../../../docs/services.md").lines();
+    let shown = Vec::from_iter(guide.filter(|line| line.starts_with("  01:00:")));
+    assert_eq!(shown.len(), 5);
+    crate::support::assert_mentions(found.unwrap_err(), &shown);
+    Ok(())
+}
