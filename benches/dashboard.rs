@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use futures::executor::block_on;
-use membroker::{Backend, Envelope, Uuid};
+use futures::executor::{block_on, block_on_stream};
+use membroker::{Backend, Envelope, QueueConfig, Uuid};
 
 use self::client::Rig;
 
@@ -21,15 +21,37 @@ const SAMPLES: usize = 11;
 /// Fills a backend, and gives the id of a job on `q`.
 type Fill = fn(&Rig) -> Uuid;
 
-const BACKENDS: [(&str, Fill); 4] = [
+const BACKENDS: [(&str, Fill); 6] = [
     ("a million pending", |rig| million(rig, |_| None)),
     ("a million scheduled", |rig| {
         million(rig, |number| {
             Some(Duration::from_secs(1 + number * 7_919 % MILLION))
         })
     }),
+    ("a million ended", |rig| {
+        million(rig, |_| None);
+        let config = QueueConfig::new("q").with_prefetch(1);
+        let jobs = block_on_stream(block_on(rig.backend.consume(&config)).unwrap());
+        for (number, job) in (0..MILLION).zip(jobs) {
+            let settled = match number % 2 {
+                0 => job.unwrap().ack(),
+                _ => job.unwrap().dead_letter("the card was declined"),
+            };
+            block_on(settled).unwrap();
+        }
+        rig.publish(order("q", 0))
+    }),
+    ("a million in Cyrillic", |rig| {
+        let publish = |number| {
+            let payload = format!(r#"{{"order": {number}, "name": "Иван Петров", "cents": 4200}}"#);
+            let job = Envelope::new("q", payload);
+            rig.publish(job.with_header("trace-id", format!("{number:016x}")))
+        };
+        (1..MILLION).for_each(|number| _ = publish(number));
+        publish(0)
+    }),
     ("a 16 MiB payload", |rig| {
-        let items = r#"{"sku":"a","n":1},"#.repeat(16 * 1024 * 1024 / 18 - 1);
+        let items = r#"{"sku":"e","n":1},"#.repeat(16 * 1024 * 1024 / 18 - 1);
         rig.publish(Envelope::new("q", format!("[{items}0]")))
     }),
     ("1,000 queues", |rig| {
@@ -94,7 +116,9 @@ fn main() {
             ),
             ("job", &job),
             ("search, no match", "/search?q=nobody"),
-            ("search, all match", "/search?q=a"),
+            ("search, a copied line", "/search?q=%22order%22:+777777,"),
+            ("search, Cyrillic", "/search?q=%D1%8E%D0%BB%D1%8F"),
+            ("search, all match", "/search?q=e"),
         ] {
             let mut samples = [(); SAMPLES].map(|()| sample(&rig, path));
             let [time, wait] = [0, 1].map(|column| {

@@ -1,112 +1,129 @@
-//! What the buttons do. Each is an ordinary call of the backend, made outside any runtime.
+//! Carries out the buttons' commands. Each is a call of the backend, made outside any runtime.
 
 use std::time::Duration;
 
 use futures::executor::block_on;
-use hyper::StatusCode;
 
+use super::commands::{Command, Removal, Target};
 use super::draft::Draft;
 use super::links::{self, Params};
-use super::pages::words::{counted, roughly};
 use super::reply::{Notice, Refusal};
-use crate::{Admin, Backend, MemoryBackend, Outage, Select};
+use super::skips::Skips;
+use super::words::{counted, number, roughly};
+use crate::state::Seen;
+use crate::{Backend, MemoryBackend, Outage};
 
 pub(super) struct Actions {
     backend: MemoryBackend,
     /// The one that the page started.
     outage: Option<Outage>,
+    outages_started: usize,
+    skips: Skips,
 }
 
 impl Actions {
     pub fn new(backend: MemoryBackend) -> Self {
-        let outage = None;
-        Self { backend, outage }
-    }
-
-    pub fn holds_outage(&self) -> bool {
-        self.outage.is_some()
-    }
-
-    pub fn take(&mut self, path: &str, params: &Params) -> Result<Notice, Refusal> {
-        let (backend, queue) = (&self.backend, params.get("queue"));
-        match path {
-            "/enqueue" => self.enqueue(Draft::parse(params)?),
-            "/skip" => self.skip(params.get("to")),
-            "/redrive" => tally(
-                "Redrove",
-                "dead letter",
-                backend.redrive(queue, which(params)?),
-            ),
-            "/discard" => tally(
-                "Discarded",
-                "dead letter",
-                backend.discard(queue, which(params)?),
-            ),
-            "/purge" => tally("Purged", "pending job", backend.purge(queue)),
-            "/start-outage" => {
-                self.outage.get_or_insert_with(|| backend.outage());
-                Ok("Started an outage.".to_owned().into())
-            }
-            "/end-outage" => match self.outage.take() {
-                Some(_ends_here) => Ok("Ended the outage.".to_owned().into()),
-                None => Err(Refusal::new(
-                    StatusCode::CONFLICT,
-                    "This page has no outage to end.",
-                )),
-            },
-            _ => Err(Refusal::new(
-                StatusCode::NOT_FOUND,
-                "There is no such action.",
-            )),
+        Self {
+            backend,
+            outage: None,
+            outages_started: 0,
+            skips: Skips::default(),
         }
     }
 
-    fn enqueue(&self, Draft { envelope, delay }: Draft) -> Result<Notice, Refusal> {
+    /// The number of the outage that the page has started and not ended.
+    pub fn own_outage(&self) -> Option<usize> {
+        self.outage.as_ref().map(|_| self.outages_started)
+    }
+
+    pub fn skips(&self) -> &Skips {
+        &self.skips
+    }
+
+    pub fn take(&mut self, command: Command<'_>, form: &Params) -> Result<Notice, Refusal> {
+        match command {
+            Command::Enqueue => self.enqueue(form),
+            Command::Skip(to) => self.skip(to),
+            Command::Remove(removal, target) => self.remove(removal, target),
+            Command::StartOutage => self.start_outage(),
+            Command::EndOutage(number) => self.end_outage(number),
+        }
+    }
+
+    fn enqueue(&self, form: &Params) -> Result<Notice, Refusal> {
+        let summary = self.backend.window().summary();
+        let exists = |name: &str| summary.queues.iter().any(|queue| queue.name == name);
+        let Draft { envelope, delay } = Draft::parse(form, exists)?;
+        let queue = envelope.queue.as_str();
+        // A strict backend makes no queue, and says so itself.
+        if !exists(queue) && !summary.strict && form.get("create") != queue {
+            return Err(Refusal::new_queue(queue));
+        }
         // `Draft` has checked all that can be invalid, but for a strict backend's longest delay.
         block_on(self.backend.publish(&envelope, delay)).map_err(|error| match error {
             crate::Error::Invalid(_) => Refusal::of("delay", error),
             _ => Refusal::of("queue", error),
         })?;
         Ok(Notice {
-            message: format!("Enqueued a job on {}.", envelope.queue),
+            message: format!("Enqueued a job on {queue}."),
             link: Some(links::job(envelope.id)),
         })
     }
 
-    /// To a time in nanoseconds on the backend's clock, or else to the end of the next delay.
-    fn skip(&self, to: &str) -> Result<Notice, Refusal> {
-        let now = self.backend.elapsed();
-        let due = if to.is_empty() {
-            let queues = self.backend.window().summary().queues;
-            let next = queues.iter().filter_map(|queue| queue.next_due).min();
-            next.ok_or_else(|| Refusal::new(StatusCode::CONFLICT, "No delay is running."))?
-        } else {
-            let nanos = to
-                .parse()
-                .map_err(|_| Refusal::bad("to", "That is not a time."))?;
-            Duration::from_nanos(nanos)
+    fn skip(&mut self, to: Duration) -> Result<Notice, Refusal> {
+        let from = self.backend.advance_to(to).ok_or_else(|| {
+            Refusal::conflict("That delay has already ended, so the clock was not moved.")
+        })?;
+        self.skips.add(from..to);
+        Ok(format!("Skipped ahead by {}.", roughly(to - from)).into())
+    }
+
+    fn remove(&self, removal: Removal, target: Target<'_>) -> Result<Notice, Refusal> {
+        let Target { queue, seen, count } = target;
+        let call = self.backend.administer(queue, |mut queue| match removal {
+            Removal::Redrive => (queue.redrive_seen(seen), queue.depth().dead_letters),
+            Removal::Discard => (queue.discard_seen(seen), queue.depth().dead_letters),
+            Removal::Purge => (queue.purge_seen(seen), queue.depth().pending),
+        });
+        let (removed, left) = block_on(call).map_err(|error| Refusal::of("queue", error))?;
+        let (verb, noun) = match removal {
+            Removal::Redrive => ("Redrove", "dead letter"),
+            Removal::Discard => ("Discarded", "dead letter"),
+            Removal::Purge => ("Purged", "pending job"),
         };
-        let step = due.saturating_sub(now);
-        self.backend.advance(step);
-        Ok(format!("Skipped ahead by {}.", roughly(step)).into())
-    }
-}
-
-/// All of them must be asked for by name, so that a lost parameter destroys nothing.
-fn which(params: &Params) -> Result<Select, Refusal> {
-    match params.get("id") {
-        "all" => Ok(Select::All),
-        id => {
-            (id.parse().map(Select::Id)).map_err(|_| Refusal::bad("id", "That is not a job's id."))
+        if removed == 0 {
+            return Err(Refusal::conflict(match count {
+                1 => format!("That {noun} has already gone, so nothing was done."),
+                _ => format!(
+                    "Those {} have already gone, so nothing was done.",
+                    counted(count, noun)
+                ),
+            }));
         }
+        let mut message = format!("{verb} {}.", counted(removed, noun));
+        if removed < count {
+            message += &format!(" {} had already gone.", number(count - removed));
+        }
+        if left > 0 && matches!(seen, Seen::All { .. }) {
+            message += &format!(" {} that came later stayed.", number(left));
+        }
+        Ok(message.into())
     }
-}
 
-fn tally(
-    verb: &str,
-    noun: &str,
-    call: impl Future<Output = crate::Result<usize>>,
-) -> Result<Notice, Refusal> {
-    let count = block_on(call).map_err(|error| Refusal::of("queue", error))?;
-    Ok(format!("{verb} {}.", counted(count, noun)).into())
+    fn start_outage(&mut self) -> Result<Notice, Refusal> {
+        if self.outage.is_some() {
+            return Err(Refusal::conflict("The outage has already been started."));
+        }
+        self.outage = Some(self.backend.outage());
+        self.outages_started += 1;
+        Ok("Started an outage.".to_owned().into())
+    }
+
+    fn end_outage(&mut self, number: usize) -> Result<Notice, Refusal> {
+        if self.own_outage() != Some(number) {
+            return Err(Refusal::conflict("That outage has already been ended."));
+        }
+        self.outage = None;
+        Ok("Ended the outage.".to_owned().into())
+    }
 }

@@ -4,10 +4,15 @@ use std::time::Duration;
 
 use serde::de::IgnoredAny;
 
+use super::bytes::from_hex;
 use super::links::Params;
 use super::reply::Refusal;
 use crate::Envelope;
 use crate::queue::validate_name;
+
+/// Far more than anyone types into a form.
+pub(super) const MAX_FIELD_BYTES: usize = 1024 * 1024;
+pub(super) const TOO_LONG: &str = "This is over the limit of 1 MiB.";
 
 const DELAY_UNITS: [(&str, f64); 5] = [
     ("ms", 0.001),
@@ -24,8 +29,9 @@ pub(super) struct Draft {
 
 impl Draft {
     /// Refuses the first bad field, in the order of the form.
-    pub fn parse(form: &Params) -> Result<Self, Refusal> {
-        let queue = form.get("queue");
+    pub fn parse(form: &Params, is_queue: impl Fn(&str) -> bool) -> Result<Self, Refusal> {
+        let typed = form.get("queue");
+        let queue = if is_queue(typed) { typed } else { typed.trim() };
         if queue.is_empty() {
             return Err(Refusal::bad("queue", "Name a queue."));
         }
@@ -41,9 +47,8 @@ impl Draft {
         let lines = (1..).zip(form.get("headers").lines());
         for (number, line) in lines.filter(|(_, line)| !line.trim().is_empty()) {
             let refuse = |fault| Refusal::bad("headers", format!("Line {number} {fault}."));
-            let (name, value) = (line.split_once(':'))
-                .ok_or_else(|| refuse("needs a colon between the name and the value"))?;
-            let earlier = (envelope.headers).insert(name.trim().into(), value.trim().into());
+            let (name, value) = header(line).map_err(refuse)?;
+            let earlier = envelope.headers.insert(name.into(), value.into());
             if earlier.is_some() {
                 return Err(refuse("repeats a name"));
             }
@@ -54,8 +59,21 @@ impl Draft {
     }
 }
 
+/// Its name and its value, or what is wrong with the line.
+fn header(line: &str) -> Result<(&str, &str), &'static str> {
+    let (name, value) =
+        (line.split_once(':')).ok_or("needs a colon between the name and the value")?;
+    // JSON, `url=http://x` and a bare address all have a colon, but not one that ends a name.
+    let is_syntax = |each: char| each.is_whitespace() || "{}[]\"'=".contains(each);
+    if name.trim().contains(is_syntax) || value.starts_with("//") {
+        return Err("must read name: value, with no quotes, brackets, spaces or = in the name");
+    }
+    Ok((name.trim(), value.trim()))
+}
+
 fn payload(text: &str, format: &str) -> Result<Vec<u8>, String> {
     match format {
+        _ if text.len() > MAX_FIELD_BYTES => Err(TOO_LONG.to_owned()),
         "hex" => from_hex(text).ok_or("Give pairs of hex digits, such as 00 ff 1a.".to_owned()),
         "json" => match serde_json::from_str::<IgnoredAny>(text) {
             Ok(_) => Ok(text.into()),
@@ -65,15 +83,6 @@ fn payload(text: &str, format: &str) -> Result<Vec<u8>, String> {
         },
         _ => Ok(text.into()),
     }
-}
-
-fn from_hex(text: &str) -> Option<Vec<u8>> {
-    let digits = text.chars().filter(|each| !each.is_whitespace());
-    let digits: Vec<_> = digits
-        .map(|each| each.to_digit(16))
-        .collect::<Option<_>>()?;
-    let byte = |pair: &[u32]| u8::try_from(pair[0] * 16 + pair.get(1)?).ok();
-    digits.chunks(2).map(byte).collect()
 }
 
 fn priority(text: &str) -> Option<u8> {

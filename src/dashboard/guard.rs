@@ -1,6 +1,6 @@
 //! Keeps other sites from reading the page or pressing its buttons.
 
-use hyper::header::{self, HeaderValue};
+use hyper::header::HeaderValue;
 use hyper::http::uri::Authority;
 use hyper::{Method, Request, StatusCode};
 
@@ -13,15 +13,18 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
                       connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 pub(super) fn admit<B>(request: &Request<B>) -> Result<(), Refusal> {
-    let text = |name| request.headers().get(name)?.to_str().ok();
+    let text = |name: &str| request.headers().get(name)?.to_str().ok();
     // Another site can point its own name at 127.0.0.1, but cannot change the name that is sent.
-    let Some(host) = text(header::HOST).filter(|host| is_loopback(host)) else {
+    let Some(host) = text("host").filter(|host| is_loopback(host)) else {
         let message = "The dashboard answers only to 127.0.0.1 and localhost.";
         return Err(Refusal::new(StatusCode::FORBIDDEN, message));
     };
-    // Browsers send the origin with every POST, and no page can forge it.
-    let origin = text(header::ORIGIN).and_then(|origin| origin.strip_prefix("http://"));
-    if !matches!(*request.method(), Method::GET | Method::HEAD) && origin != Some(host) {
+    // No page can forge either of these. Browsers send the first with every POST. The second holds
+    // also behind a forwarder that has changed the `Host`.
+    let origin = text("origin").and_then(|origin| origin.split_once("://"));
+    let is_own_page = matches!(origin, Some(("http" | "https", from)) if from == host)
+        || text("sec-fetch-site") == Some("same-origin");
+    if !matches!(*request.method(), Method::GET | Method::HEAD) && !is_own_page {
         let message = "Only the dashboard's own page can change anything.";
         return Err(Refusal::new(StatusCode::FORBIDDEN, message));
     }

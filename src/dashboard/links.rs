@@ -3,11 +3,12 @@
 //! A queue's name is always a parameter: in a path, browsers would rewrite a name such as `..`.
 
 use std::collections::BTreeMap;
+use std::str::FromStr;
 
 use form_urlencoded::Serializer;
 
 use crate::Uuid;
-use crate::state::Section;
+use crate::state::{Section, Serial};
 
 /// A section's name in addresses and in the style sheet.
 pub(super) fn slug(section: Section) -> &'static str {
@@ -20,7 +21,7 @@ pub(super) fn slug(section: Section) -> &'static str {
     }
 }
 
-pub(super) fn to(path: &str, params: &[(&str, &str)]) -> String {
+pub(super) fn to(path: &str, params: &[(&str, impl AsRef<str>)]) -> String {
     let query = Serializer::new(String::new()).extend_pairs(params).finish();
     format!("{path}?{query}")
 }
@@ -31,6 +32,10 @@ pub(super) fn queue(name: &str, section: Section) -> String {
 
 pub(super) fn job(id: Uuid) -> String {
     format!("/job?id={id}")
+}
+
+pub(super) fn payload(id: Uuid, serial: Serial) -> String {
+    format!("/payload?id={id}&message={}", serial.0)
 }
 
 /// Those of a request's address and of its form.
@@ -51,6 +56,10 @@ impl Params {
         self.0.get(name).map_or("", String::as_str)
     }
 
+    pub fn parsed<T: FromStr>(&self, name: &str) -> Option<T> {
+        self.get(name).parse().ok()
+    }
+
     pub fn section(&self) -> Section {
         let named = Section::ALL
             .into_iter()
@@ -60,6 +69,6 @@ impl Params {
 
     /// From 1.
     pub fn page(&self) -> usize {
-        self.get("page").parse().unwrap_or(1).max(1)
+        self.parsed("page").unwrap_or(1).max(1)
     }
 }

@@ -1,19 +1,25 @@
 //! A live page onto a [`MemoryBackend`].
 //!
-//! `server` does the I/O and `guard` decides who may ask. `site` answers each request, with one of
-//! the `pages` or `actions`. Pages are rendered whole. In the browser, `assets/live.js` fetches the
-//! same address each second, and patches in what has changed.
+//! `server` does the I/O and `guard` decides who may ask. `site` answers each request: with one of
+//! the `pages`, or by handing one of the `commands` to `actions`. Pages are rendered whole. In the
+//! browser, `assets/live.js` fetches the same address each second, and patches in what has changed.
 
 mod actions;
 mod activity;
+mod bytes;
+mod commands;
 mod draft;
 mod guard;
+mod life;
 mod links;
 mod pages;
 mod reply;
 mod search;
 mod server;
 mod site;
+mod skips;
+mod stalls;
+mod words;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::{fmt, io};

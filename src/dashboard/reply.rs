@@ -43,6 +43,8 @@ pub(super) struct Refusal {
     message: String,
     /// The form's field that the message belongs beside.
     field: Option<&'static str>,
+    /// The queue that the page may offer to make.
+    create: Option<String>,
 }
 
 impl Refusal {
@@ -51,6 +53,19 @@ impl Refusal {
             status,
             message: message.into(),
             field: None,
+            create: None,
+        }
+    }
+
+    /// The backend is not as the request took it to be.
+    pub fn conflict(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::CONFLICT, message)
+    }
+
+    pub fn new_queue(name: &str) -> Self {
+        Self {
+            create: Some(name.to_owned()),
+            ..Self::bad("queue", format!("There is no queue “{name}”."))
         }
     }
 
@@ -66,19 +81,24 @@ impl Refusal {
         match error {
             crate::Error::Invalid(cause) => Self::bad(field, sentence(&cause)),
             crate::Error::UnknownQueue(_) => Self::bad(field, sentence(&error.to_string())),
-            crate::Error::Disconnected => Self::new(
-                StatusCode::CONFLICT,
-                "The broker refuses this during an outage.",
-            ),
-            _ => Self::new(StatusCode::CONFLICT, sentence(&error.to_string())),
+            crate::Error::Disconnected => {
+                Self::conflict("The broker refuses this during an outage.")
+            }
+            _ => Self::conflict(sentence(&error.to_string())),
         }
     }
 }
 
 impl From<Refusal> for Reply {
     fn from(refusal: Refusal) -> Self {
-        let body = json!({ "message": refusal.message, "field": refusal.field });
-        reply(refusal.status, "application/json", body.to_string())
+        let Refusal {
+            status,
+            message,
+            field,
+            create,
+        } = refusal;
+        let body = json!({ "message": message, "field": field, "create": create });
+        reply(status, "application/json", body.to_string())
     }
 }
 

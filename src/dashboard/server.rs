@@ -21,13 +21,14 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::time::{sleep, timeout, timeout_at};
 
 use super::activity::SAMPLE_PERIOD;
+use super::draft::MAX_FIELD_BYTES;
 use super::guard;
 use super::reply::{Refusal, Reply};
 use super::site::Site;
 use crate::Bytes;
 
-/// Far more than anyone types into a form.
-pub(super) const MAX_BODY_BYTES: usize = 1024 * 1024;
+/// Encoding can make a payload three times as long, and the other fields need room too.
+const MAX_BODY_BYTES: usize = 4 * MAX_FIELD_BYTES;
 /// Browsers send the cookies of every other server on this host too.
 const MAX_HEAD_BYTES: usize = 64 * 1024;
 /// For a request's head, and again for its body.

@@ -51,7 +51,10 @@ macro_rules! implement_admin {
             }
 
             async fn delete_queue(&self, queue: &str) -> Result<()> {
-                self.calls().administer(queue, |queue| queue.delete()).await
+                let calls = self.calls();
+                calls.administer(queue, |queue| queue.delete()).await?;
+                let _dropped_outside_the_lock = calls.shared.lock().throttlings.remove(queue);
+                Ok(())
             }
         }
     };
@@ -59,3 +62,25 @@ macro_rules! implement_admin {
 
 implement_admin!(MemoryBackend);
 implement_admin!(Connection);
+
+/// # What the dashboard's buttons need
+#[cfg(feature = "dashboard")]
+impl MemoryBackend {
+    /// It fails as an `Admin` call does.
+    pub(crate) async fn administer<R: Default>(
+        &self,
+        queue: &str,
+        act: impl FnOnce(Administered<'_>) -> R,
+    ) -> Result<R> {
+        self.calls().administer(queue, act).await
+    }
+
+    /// Moves the clock to exactly `time`, unless that has come. Gives the time that it was before.
+    pub(crate) fn advance_to(&self, time: std::time::Duration) -> Option<std::time::Duration> {
+        self.shared.call_with_clock(|core| {
+            let now = Some(core.state.now()).filter(|&now| now < time)?;
+            core.skip(time - now);
+            Some(now)
+        })
+    }
+}

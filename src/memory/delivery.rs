@@ -4,6 +4,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::shared::Shared;
+use super::throttling::Throttling;
 use crate::state::{Delivered, Dropped, Mode, Purpose, Settle, Submission};
 use crate::text::shortened;
 use crate::{Delivery, Envelope, JobError, JobErrorKind, Result};
@@ -81,6 +82,10 @@ impl Delivery for MemoryDelivery {
         let failure = shortened(&error.to_string(), LONGEST_FAILURE_BYTES).into_owned();
         if error.kind() == JobErrorKind::Panicked {
             (self.shared).call(|state| state.note_panic(&self.delivered.envelope, &failure));
+        }
+        if let JobErrorKind::Throttled(delay) = error.kind() {
+            let (queue, throttling) = (&self.delivered.envelope.queue, Throttling::begin(delay));
+            let _dropped_outside_the_lock = self.shared.lock().throttlings.add(queue, throttling);
         }
         self.delivered.failure = Some(failure);
     }

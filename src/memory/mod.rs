@@ -15,6 +15,7 @@ mod patience;
 mod report;
 mod shared;
 mod stream;
+mod throttling;
 mod timer;
 mod timing;
 mod trace;
@@ -39,7 +40,7 @@ pub(crate) use self::report::{Row, render_rows};
 use self::shared::Shared;
 pub(crate) use self::stream::MemoryStream;
 #[cfg(feature = "dashboard")]
-pub(crate) use self::window::Window;
+pub(crate) use self::window::{Symptom, TroubledQueue, Window};
 use crate::state::{ClientId, Mark, Snapshot};
 
 /// A broker in memory, with the means to wait on it, look inside it, and make it fail.
@@ -148,7 +149,7 @@ impl fmt::Debug for MemoryBackend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let snapshot = self.snapshot();
         if f.alternate() {
-            return f.write_str(&report::overview(&snapshot));
+            return f.write_str(&report::overview(&snapshot, self.shared.throttled()));
         }
         let queues: Vec<_> = snapshot.queues.iter().map(|queue| &queue.name).collect();
         f.debug_struct("MemoryBackend")

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::budget::Budget;
 use super::clock::{Clock, Followed, TimerOrder, TimerWork};
+use super::throttling::{Throttled, Throttlings};
 use super::timer::{self, Waking};
 use super::timing::{Locator, Timing};
 use super::trace::Tracing;
@@ -32,6 +33,7 @@ pub(super) struct Shared {
 pub(super) struct Core {
     pub state: State,
     pub clock: Clock,
+    pub throttlings: Throttlings,
 }
 
 impl Core {
@@ -63,6 +65,7 @@ impl Shared {
             core: Mutex::new(Core {
                 state: State::new(settings),
                 clock: Clock::default(),
+                throttlings: Throttlings::default(),
             }),
             timing,
             wait_timeout,
@@ -86,6 +89,11 @@ impl Shared {
         self.run(Origin::Housekeeping, change)
     }
 
+    pub fn throttled(&self) -> Throttled {
+        let throttlings = self.lock().throttlings.clone();
+        throttlings.in_force()
+    }
+
     /// For what neither depends on the time nor wakes anyone.
     pub fn lock(&self) -> MutexGuard<'_, Core> {
         // The error of a poisoned lock holds the guard, so it must go before the second try.
@@ -107,7 +115,7 @@ impl Shared {
         let mut core = self.lock_and_release_due(origin);
         let result = change(&mut core);
         // Most calls wake nobody.
-        let Core { state, clock } = &*core;
+        let Core { state, clock, .. } = &*core;
         if state.has_news() || !clock.is_set_for(state.next_deadline()) {
             self.unlock_and_wake(core);
         }
@@ -212,7 +220,7 @@ impl Shared {
 
 impl timer::Owner for Shared {
     fn order(self: Arc<Self>, followed: &Arc<Followed>, waking: Waking) -> Option<TimerOrder> {
-        let read = |Core { state, clock }: &mut Core| {
+        let read = |Core { state, clock, .. }: &mut Core| {
             (clock.follows(Some(followed))).then(|| clock.timer_order(state.next_deadline()))
         };
         match waking {

@@ -223,6 +223,7 @@ impl MemoryBackend {
             &Wait {
                 target,
                 time: self.time(),
+                throttled: self.shared.throttled(),
             },
             ending,
             &snapshot,

@@ -4,19 +4,27 @@
 
 use std::ops::Range;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::MemoryBackend;
+pub(crate) use super::report::Symptom;
+use super::report::{Trouble, troubles};
 use super::shared::Shared;
-use crate::Event;
 use crate::runtime::ambient::Reading;
-use crate::state::{Due, Glance, Placed, QueueSummary, Section, Summary};
+use crate::state::{Bookmark, Glance, Mark, Placed, QueueSummary, Recorded, Section, Summary};
 
-/// A scan looks at this many messages each time it has the lock: a fraction of a millisecond.
-const STRETCH: usize = 8_192;
+/// A scan looks at this many messages each time it has the lock.
+const STRETCH: usize = 512;
 
-/// The lock is not fair, so a scan that took it again at once would keep the workers out.
+/// The lock is not fair, so a scan that always took it again at once would keep the workers out.
+/// It pauses after each turn.
+const TURN: Duration = Duration::from_micros(700);
 const PAUSE: Duration = Duration::from_micros(20);
+
+pub(crate) struct TroubledQueue {
+    pub name: String,
+    pub trouble: Trouble,
+}
 
 /// Its scans block the thread.
 #[derive(Clone, Copy)]
@@ -47,6 +55,38 @@ impl Window<'_> {
         self.shared.lock().state.summary()
     }
 
+    /// For how long work must stand still before a wait gives up on it.
+    pub fn patience(self) -> Duration {
+        self.shared.wait_timeout
+    }
+
+    /// All that has happened so far is older than this.
+    pub fn mark(self) -> Mark {
+        self.shared.lock().state.next_mark()
+    }
+
+    /// What `Stuck` would say of each queue, by name. `age` tells how long ago a time on the backend's
+    /// clock was.
+    pub fn troubles(
+        self,
+        stalled_before: Mark,
+        age: impl Fn(Duration) -> Duration,
+    ) -> Vec<TroubledQueue> {
+        let throttled = self.shared.throttled();
+        let queues = self.shared.lock().state.queue_snapshots(stalled_before);
+        let mut found = Vec::new();
+        for mut queue in queues {
+            if let Some(oldest) = &mut queue.oldest_unsettled {
+                oldest.duration = age(oldest.delivered_at);
+            }
+            for trouble in troubles(&queue, &throttled) {
+                let name = queue.name.clone();
+                found.push(TroubledQueue { name, trouble });
+            }
+        }
+        found
+    }
+
     pub fn page(self, queue: &str, section: Section, positions: Range<usize>) -> Vec<Placed> {
         self.shared.lock().state.page(queue, section, positions)
     }
@@ -56,7 +96,7 @@ impl Window<'_> {
         self,
         numbers: Range<usize>,
         mut wanted: impl FnMut(Glance<'_>) -> bool,
-    ) -> impl Iterator<Item = Event> {
+    ) -> impl Iterator<Item = Recorded> {
         stretches(numbers)
             .flat_map(move |numbers| self.shared.lock().state.sift_events(numbers, &mut wanted))
     }
@@ -70,26 +110,23 @@ impl Window<'_> {
     ) -> impl Iterator<Item = Placed> {
         let lists = (queues.iter()).flat_map(|queue| Section::ALL.map(|section| (queue, section)));
         lists.flat_map(move |(queue, section)| {
-            let (mut wanted, mut bookmark) = (wanted.clone(), Due::default());
+            let (mut wanted, mut bookmark) = (wanted.clone(), Bookmark::default());
             stretches(0..queue.len(section)).flat_map(move |stretch| {
-                let (state, name) = (&self.shared.lock().state, &queue.name);
-                match section {
-                    Section::Scheduled => {
-                        state.sift_scheduled(name, &mut bookmark, stretch.len(), &mut wanted)
-                    }
-                    _ => state.sift(name, section, stretch, &mut wanted),
-                }
+                let state = &self.shared.lock().state;
+                state.sift(&queue.name, section, stretch, &mut bookmark, &mut wanted)
             })
         })
     }
 }
 
-/// Cuts `all` up, and pauses between the pieces. The last comes first: messages move towards the
+/// Cuts `all` up, and pauses between turns. The last comes first: messages move towards the
 /// front of a queue, so none can slip past a scan that goes the same way.
 fn stretches(all: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let mut turn_began = Instant::now();
     all.clone().rev().step_by(STRETCH).map(move |last| {
-        if last + 1 < all.end {
+        if turn_began.elapsed() > TURN {
             thread::sleep(PAUSE);
+            turn_began = Instant::now();
         }
         (last + 1).saturating_sub(STRETCH).max(all.start)..last + 1
     })

@@ -82,6 +82,24 @@ impl Backlog {
         Some(queued)
     }
 
+    /// Takes the chosen messages, in delivery order.
+    #[cfg(feature = "dashboard")]
+    pub fn take_if(&mut self, is_chosen: impl Fn(MessageId) -> bool) -> Vec<Queued> {
+        let mut taken = Vec::new();
+        let mut stays = |queued: &Queued| {
+            let goes = is_chosen(queued.message);
+            taken.extend(goes.then_some(*queued));
+            !goes
+        };
+        for level in self.levels.values_mut().rev() {
+            level.returned.retain(|_, queued| stays(queued));
+            level.fresh.retain(&mut stays);
+        }
+        (self.levels).retain(|_, level| !level.returned.is_empty() || !level.fresh.is_empty());
+        self.len -= taken.len();
+        taken
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = MessageId> {
         self.iter_from(0)
     }

@@ -34,18 +34,16 @@ pub(crate) use self::event::{clock_time, job_label};
 pub(crate) use self::fault::Mode;
 pub use self::fault::{Fault, InjectedFault, Op};
 pub(crate) use self::ids::{ClientId, ConsumerId, Mark, WatchId};
-#[cfg(feature = "dashboard")]
-pub(crate) use self::journal::Glance;
 pub(crate) use self::journal::Listed;
+#[cfg(feature = "dashboard")]
+pub(crate) use self::journal::{Glance, Recorded, Seen, Serial};
 pub(crate) use self::machine::{
     Administered, Caller, Delivered, Dropped, HandlerPanic, Look, Next, NextDue, QueueSnapshot,
     QueueView, Settings, Settle, Snapshot, State, Submission, Survey,
 };
 #[cfg(feature = "dashboard")]
-pub(crate) use self::machine::{Place, Placed, QueueSummary, Section, Summary};
+pub(crate) use self::machine::{Bookmark, Place, Placed, QueueSummary, Section, Summary};
 pub use self::stats::{QueueStats, Scheduled};
-#[cfg(feature = "dashboard")]
-pub(crate) use self::timers::Due;
 pub(crate) use self::timers::Purpose;
 pub(crate) use self::wakeups::{Listener, Signal, Wakeup};
 pub(crate) use self::watches::{Goal, Scope, Target};

@@ -148,6 +148,15 @@ impl Queues {
         self.queues[id].backlog.pop()
     }
 
+    #[cfg(feature = "dashboard")]
+    pub fn take_pending_if(
+        &mut self,
+        id: QueueId,
+        is_chosen: impl Fn(MessageId) -> bool,
+    ) -> Vec<Queued> {
+        self.queues[id].backlog.take_if(is_chosen)
+    }
+
     pub fn consumers(&self, id: QueueId) -> usize {
         self.queues[id].consumers
     }

@@ -2,10 +2,13 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::time::{Duration, Instant};
 
 use futures::executor::block_on;
 use futures::{FutureExt, StreamExt};
 use membroker::{Backend, Dashboard, Delivery, Envelope, MemoryBackend, QueueConfig, Uuid};
+
+const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Rig {
     pub backend: MemoryBackend,
@@ -54,17 +57,47 @@ impl Rig {
         self.send(&format!("GET {path} HTTP/1.1\r\nHost: {}", self.host()), "")
     }
 
+    /// Sends a form, as the page of this run would.
     pub fn post(&self, path: &str, form: &[(&str, &str)]) -> Answer {
-        let (host, body) = (self.host(), encode(form));
+        let page = self.get("/other");
+        let run = [("run", after(&page.body, r#"name="run" value=""#))];
+        self.submit(path, &encode(&[&run, form].concat()))
+    }
+
+    /// `button` is from [`Answer::buttons`].
+    pub fn press(&self, button: &str) -> Answer {
+        self.submit(button, "")
+    }
+
+    fn submit(&self, path: &str, body: &str) -> Answer {
+        let (host, length) = (self.host(), body.len());
         let headers = format!("Host: {host}\r\nOrigin: http://{host}");
-        let length = body.len();
         let head = format!("POST {path} HTTP/1.1\r\n{headers}\r\nContent-Length: {length}");
-        self.send(&head, &body)
+        self.send(&head, body)
+    }
+
+    /// The page, once it says this. Some of what it says is sampled once a second.
+    #[track_caller]
+    pub fn get_when(&self, path: &str, phrase: &str) -> Answer {
+        let start = Instant::now();
+        loop {
+            let page = self.get(path);
+            let text = page.text();
+            if text.contains(phrase) {
+                return page;
+            }
+            assert!(start.elapsed() < PATIENCE, "no `{phrase}` in: {text}");
+            std::thread::sleep(Duration::from_millis(50));
+        }
     }
 
     pub fn publish(&self, job: Envelope) -> Uuid {
         block_on(self.backend.publish(&job, None)).unwrap();
         job.id
+    }
+
+    pub fn schedule(&self, job: Envelope, delay: Duration) {
+        block_on(self.backend.publish(&job, Some(delay))).unwrap();
     }
 
     /// The queue's next job.
@@ -90,8 +123,28 @@ pub fn encode(params: &[(&str, &str)]) -> String {
 impl Answer {
     /// What a page says, with a space for each run of tags.
     pub fn text(&self) -> String {
-        let words = Vec::from_iter(between_tags(&self.body).filter(|text| !text.is_empty()));
+        let html = self.body.replace("<mark>", "").replace("</mark>", "");
+        let words = Vec::from_iter(between_tags(&html).filter(|text| !text.is_empty()));
         unescape(&words.join(" "))
+    }
+
+    /// What a search has marked.
+    pub fn marks(&self) -> Vec<String> {
+        let marks = self.body.split("<mark>").skip(1);
+        Vec::from_iter(marks.map(|rest| unescape(rest.split('<').next().unwrap())))
+    }
+
+    /// Where each button with this label posts to.
+    pub fn buttons(&self, label: &str) -> Vec<String> {
+        let is_it = |button: &&str| between_tags(button).next() == Some(label);
+        let buttons = self.body.split("<button").skip(1).filter(is_it);
+        Vec::from_iter(buttons.map(|button| unescape(after(button, "data-post=\""))))
+    }
+
+    #[track_caller]
+    pub fn button(&self, label: &str) -> String {
+        let [button] = self.buttons(label).try_into().expect("one such button");
+        button
     }
 
     /// The payload as it is laid out.
@@ -117,6 +170,12 @@ impl Answer {
             rest = after;
         }
     }
+}
+
+/// The rest of the attribute that begins with `start`.
+fn after<'a>(html: &'a str, start: &str) -> &'a str {
+    let (_, rest) = html.split_once(start).expect(start);
+    rest.split('"').next().unwrap()
 }
 
 fn between_tags(html: &str) -> impl Iterator<Item = &str> {

@@ -30,13 +30,16 @@ fn only_a_post_from_its_own_page_changes_anything() {
     let rig = Rig::new();
     rig.publish(Envelope::new("q", "kept"));
     let host = rig.host();
+    let button = rig.get("/queue?name=q").button("Purge");
     let purge = |method: &str, origin: &str| {
-        let head = format!("{method} /purge?queue=q HTTP/1.1\r\nHost: {host}{origin}");
+        let head = format!("{method} {button} HTTP/1.1\r\nHost: {host}{origin}");
         rig.send(&head, "").status
     };
     for other in [
         "http://shop.example",
         "http://127.0.0.1:1",
+        "https://127.0.0.1:1",
+        "http://127.0.0.1:1\r\nSec-Fetch-Site: same-site",
         "null",
         &format!("http://{host}0"),
     ] {
@@ -56,11 +59,25 @@ fn only_a_post_from_its_own_page_changes_anything() {
 }
 
 #[test]
+fn the_buttons_work_through_a_port_that_is_forwarded_over_https() {
+    for headers in [
+        "Host: localhost:8443\r\nOrigin: https://localhost:8443",
+        // Some forwarders put in the address that they forward to.
+        "Host: 127.0.0.1:7070\r\nOrigin: https://localhost:8443\r\nSec-Fetch-Site: same-origin",
+    ] {
+        let rig = Rig::new();
+        let button = rig.get("/").button("Start outage");
+        let answer = rig.send(&format!("POST {button} HTTP/1.1\r\n{headers}"), "");
+        assert_eq!(answer.status, 200, "{headers}");
+    }
+}
+
+#[test]
 fn oversized_requests_are_refused() {
     let rig = Rig::new();
     let host = rig.host();
     let head = format!("POST /enqueue?queue=q HTTP/1.1\r\nHost: {host}\r\nOrigin: http://{host}");
-    let body = "x".repeat(1024 * 1024 + 1);
+    let body = "x".repeat(4 * 1024 * 1024 + 1);
 
     let announced = rig.send(&format!("{head}\r\nContent-Length: 1000000000000"), "");
     let chunk = format!("{:x}\r\n{body}\r\n0\r\n\r\n", body.len());

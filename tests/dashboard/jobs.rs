@@ -155,3 +155,39 @@ fn a_success_that_is_listed_has_a_page_when_its_events_are_forgotten() {
     let page = rig.get(&format!("/job?id={id}"));
     page.says_in_order(&["succeeded", "done long ago", "no longer in the history"]);
 }
+
+#[test]
+fn each_message_that_shares_an_id_is_shown_with_its_own_payload() {
+    let rig = Rig::new();
+    let id = Envelope::new("q", "").derive_id("receipt");
+    let job = |payload| Envelope::new("q", payload).with_id(id);
+    rig.dead_letter(job("discarded;"), "");
+    rig.press(&rig.get("/queue?name=q&show=dead").button("Discard"));
+    rig.dead_letter(job("dead;").with_header("tenant", "7"), "bounced");
+    rig.publish(job("waiting;"));
+
+    let page = rig.get(&format!("/job?id={id}"));
+    page.says_in_order(&["Next in line", "waiting;", "bounced", "dead;", "tenant 7"]);
+    page.says_in_order(&["It is in no queue now", "discarded;"]);
+    let downloads = page.body.split("href=\"/payload").skip(1).map(|link| {
+        let query = link.split('"').next().unwrap().replace("&amp;", "&");
+        rig.get(&format!("/payload{query}")).body
+    });
+    assert_eq!(
+        Vec::from_iter(downloads),
+        ["waiting;", "dead;", "discarded;"]
+    );
+    rig.get(&format!("/search?q={id}"))
+        .says_in_order(&["waiting;", "dead;", "discarded;"]);
+}
+
+#[test]
+fn a_jobs_page_says_when_it_leaves_messages_out() {
+    let (rig, job) = (Rig::new(), Envelope::new("q", "x"));
+    let path = format!("/job?id={}", job.id);
+    for count in 1..=11 {
+        rig.publish(job.clone());
+        let text = rig.get(&path).text();
+        assert_eq!(text.contains("More messages have this id"), count == 11);
+    }
+}

@@ -29,7 +29,10 @@ async fn stays_on_the_paused_clock() {
     look_around(&rig);
     assert_eq!(rig.backend.elapsed(), Duration::ZERO);
     look_around(&rig);
-    rig.post("/enqueue", &[("queue", "q"), ("delay", "1h")]);
+    rig.post(
+        "/enqueue",
+        &[("queue", "q"), ("create", "q"), ("delay", "1h")],
+    );
     runtime::sleep(HOUR / 4).await;
     rig.get("/queue?name=q&show=scheduled")
         .says_in_order(&["00:15:00", "due in 45m"]);

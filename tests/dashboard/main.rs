@@ -2,7 +2,10 @@
 
 mod actions;
 mod client;
+mod form;
 mod guards;
 mod jobs;
 mod lifetime;
 mod queues;
+mod search;
+mod troubles;

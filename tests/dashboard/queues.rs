@@ -26,11 +26,7 @@ fn the_front_page_counts_each_queue_and_points_out_one_with_no_consumer() {
     }
     let page = rig.get("/");
     page.says_in_order(&["Pending 4 In flight 2 Scheduled 0 Dead letters 1 Succeeded 0"]);
-    page.says_in_order(&[
-        "Nobody consumes  audit succeeded",
-        "none 1 0 0 0 0",
-        "1 3 2 0 1 0",
-    ]);
+    page.says_in_order(&["No consumer", "audit", "none 1 0 0 0 0", "1 3 2 0 1 0"]);
 }
 
 #[test]
@@ -147,4 +143,24 @@ fn what_does_not_exist_is_not_found() {
         assert_eq!(rig.get(path).status, 404, "{path}");
     }
     assert_eq!(rig.backend.queue_names(), [""; 0]);
+}
+
+#[test]
+fn a_skip_does_not_count_as_time_that_a_job_has_run() {
+    let rig = Rig::new();
+    rig.schedule(Envelope::new("other", ""), 3_603 * SECOND);
+    let id = rig.publish(Envelope::new("q", "before"));
+    let mut jobs = block_on(rig.backend.consume(&QueueConfig::new("q"))).unwrap();
+    let before = block_on(jobs.next()).unwrap().unwrap();
+    rig.backend.advance(3 * SECOND);
+    rig.press(&rig.get("/").button("Skip ahead"));
+    rig.publish(Envelope::new("q", "after"));
+    let _after = block_on(jobs.next());
+    rig.backend.advance(2 * SECOND);
+
+    rig.get("/queue?name=q&show=in-flight")
+        .says_in_order(&["before Running for 5s", "after Running for 2s"]);
+    block_on(before.ack()).unwrap();
+    rig.get(&format!("/job?id={id}"))
+        .says_in_order(&["Attempt 1 succeeded  after 5s"]);
 }

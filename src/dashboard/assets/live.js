@@ -1,25 +1,42 @@
-// Keeps the page up to date. It changes only the nodes that differ, so that the scroll position,
-// the focus and what is being typed all stay.
+// Keeps the page up to date, and says whether it is.
+
+import { rowsUnderPointer, watchButtons } from "/aim.js";
+import { patchChildren } from "/patch.js";
 
 const PERIOD_MS = 1000;
-// A program that is stopped in a debugger accepts the connection, and never answers.
-const PATIENCE_MS = 10000;
+// A program that is stopped in a debugger accepts the connection, and does not answer.
+const SILENCE_MS = 3000;
+// A forwarded connection may be dead for good, so in the end another is tried.
+const PATIENCE_MS = 30000;
 
-const pulse = document.getElementById("pulse");
+const byId = (id) => document.getElementById(id);
 let paused = false;
-let gone = false;
+// Or "silent", or "gone".
+let program = "answering";
 let timer;
+let latest = Promise.resolve();
 let latestRequest = 0;
+// Whether the next update shows what an action has done, for which nothing must keep still.
+let followsAction = false;
 
-export async function refresh() {
+// Ready once the page is up to date, or cannot be.
+export function refresh({ afterAction = false } = {}) {
   clearTimeout(timer);
-  const request = ++latestRequest;
-  const page = await fetchPage();
-  if (request !== latestRequest) return;
-  gone = !page;
-  if (page) update(page);
-  showStatus();
+  followsAction ||= afterAction;
+  latest = load(++latestRequest);
+  return latest;
+}
+
+async function load(request) {
+  timer = setTimeout(() => showStatus("silent"), SILENCE_MS);
+  const { page, failure } = await fetchPage();
+  if (request !== latestRequest) return latest;
+  clearTimeout(timer);
   timer = setTimeout(tick, PERIOD_MS);
+  if (page) watchButtons(() => update(page));
+  // A pause would hide the program's return.
+  else paused = false;
+  showStatus(failure ?? "answering");
 }
 
 function tick() {
@@ -32,16 +49,29 @@ async function fetchPage() {
     const response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     // Another program may have taken the port.
-    return page.getElementById("pulse") && page;
-  } catch {
-    return null;
+    return page.getElementById("pulse") ? { page } : { failure: "gone" };
+  } catch (error) {
+    return { failure: error.name === "TimeoutError" ? "silent" : "gone" };
   }
 }
 
 function update(page) {
+  const isAfresh = followsAction || page.body.dataset.run !== document.body.dataset.run;
+  followsAction = false;
+  document.body.dataset.run = page.body.dataset.run;
   document.title = page.title;
+  if (isAfresh && holdsSelection(byId("content"))) getSelection().removeAllRanges();
+
+  const focused = document.activeElement;
+  const row = focused.closest("[data-rows] > tr");
+  const [list, position] = [row?.parentNode, row?.sectionRowIndex];
+  const still = isAfresh ? {} : { rows: rowsUnderPointer(), row };
   for (const region of document.querySelectorAll("[data-live]")) {
-    if (!holdsSelection(region)) patchChildren(region, page.getElementById(region.id));
+    if (!holdsSelection(region)) patchChildren(region, page.getElementById(region.id), still);
+  }
+  if (!focused.isConnected) {
+    const heir = list?.isConnected ? (list.rows[position] ?? list.lastElementChild) : null;
+    (heir?.querySelector("a") ?? byId("content")).focus({ preventScroll: true });
   }
 }
 
@@ -50,57 +80,25 @@ function holdsSelection(region) {
   return !selection.isCollapsed && selection.containsNode(region, true);
 }
 
-const keyOf = (node) => `${node.nodeName} ${node.id || node.dataset?.key || ""}`;
-
-function patchChildren(parent, model) {
-  const spare = new Map();
-  for (const child of parent.childNodes) {
-    if (!spare.has(keyOf(child))) spare.set(keyOf(child), []);
-    spare.get(keyOf(child)).push(child);
-  }
-  const wanted = [...model.childNodes].map((child) => {
-    const existing = spare.get(keyOf(child))?.shift();
-    if (existing) patch(existing, child);
-    return existing ?? child;
-  });
-  // Those that go are removed first, so that those that stay are not moved and keep the focus.
-  for (const child of [...spare.values()].flat()) child.remove();
-  let next = parent.firstChild;
-  for (const child of wanted) {
-    if (child === next) next = next.nextSibling;
-    else parent.insertBefore(child, next);
-  }
+function status() {
+  if (program === "gone") return "Gone";
+  if (program === "silent") return "Waiting";
+  if (paused || holdsSelection(byId("content"))) return "Paused";
+  return rowsUnderPointer() ? "Held" : "Live";
 }
 
-function patch(node, model) {
-  if (node.isEqualNode(model)) return;
-  if (node.nodeType === Node.TEXT_NODE) {
-    node.data = model.data;
-    return;
-  }
-  for (const name of node.getAttributeNames()) {
-    if (!model.hasAttribute(name)) node.removeAttribute(name);
-  }
-  for (const { name, value } of model.attributes) {
-    if (node.getAttribute(name) !== value) node.setAttribute(name, value);
-  }
-  patchChildren(node, model);
+function showStatus(news = program) {
+  program = news;
+  const text = status();
+  if (document.body.dataset.status !== text) byId("pulse").textContent = document.body.dataset.status = text;
+  byId("gone").hidden = program !== "gone";
+  byId("silent").hidden = program !== "silent";
 }
 
-function showStatus() {
-  const selecting = holdsSelection(document.getElementById("content"));
-  const status = gone ? "Gone" : paused || selecting ? "Paused" : "Live";
-  pulse.textContent = document.body.dataset.status = status;
-  document.getElementById("gone").hidden = !gone;
-}
-
-pulse.addEventListener("click", () => {
-  paused = !paused;
+byId("pulse").addEventListener("click", () => {
+  if (program === "answering") paused = !paused;
   showStatus();
 });
-document.addEventListener("selectionchange", showStatus);
-document.addEventListener("visibilitychange", () => {
-  clearTimeout(timer);
-  tick();
-});
+for (const event of ["selectionchange", "pointermove"]) document.addEventListener(event, () => showStatus());
+document.addEventListener("visibilitychange", () => paused || document.hidden || refresh());
 timer = setTimeout(tick, PERIOD_MS);

@@ -1,9 +1,10 @@
-//! The form for a new job, and the question before jobs are destroyed.
+//! The form for a new job, and the question before jobs are destroyed or a queue is made.
 
 use maud::{Markup, html};
 
-use super::Scene;
-use crate::dashboard::server::MAX_BODY_BYTES;
+use super::scene::Scene;
+use crate::dashboard::commands::ENQUEUE;
+use crate::dashboard::draft::{MAX_FIELD_BYTES, TOO_LONG};
 
 /// Any other name can still be typed.
 const QUEUES_SUGGESTED: usize = 200;
@@ -11,8 +12,9 @@ const QUEUES_SUGGESTED: usize = 200;
 pub fn enqueue(scene: &Scene<'_>, queue: &str) -> Markup {
     html! {
         dialog #enqueue aria-labelledby="enqueue-title" {
-            form action="/enqueue" method="post" data-limit=(MAX_BODY_BYTES) autocomplete="off"
-                spellcheck="false" {
+            form action=(ENQUEUE) method="post" data-limit=(MAX_FIELD_BYTES) data-too-long=(TOO_LONG)
+                autocomplete="off" spellcheck="false" {
+                #run data-live hidden { input type="hidden" name="run" value=(scene.run.name()); }
                 h2 #enqueue-title { "Enqueue a job" }
                 (field("queue", "Queue", html! {
                     input #queue name="queue" value=(queue) list="queue-names"
@@ -46,8 +48,9 @@ pub fn enqueue(scene: &Scene<'_>, queue: &str) -> Markup {
                 }))
                 p.error #form-error role="alert" {}
                 footer {
+                    p.waiting role="status" {}
                     button type="button" data-close { "Close" }
-                    button.primary title="Ctrl+Enter" { "Enqueue" }
+                    button #submit .primary title="Ctrl+Enter" { "Enqueue" }
                 }
             }
             datalist #queue-names data-live {
@@ -74,10 +77,10 @@ pub fn confirm() -> Markup {
         dialog #confirm role="alertdialog" aria-labelledby="question" {
             form method="dialog" {
                 h2 #question {}
-                p { "This cannot be undone." }
+                p #consequence {}
                 footer {
                     button autofocus { "Cancel" }
-                    button #go-ahead .primary.danger value="yes" {}
+                    button #go-ahead .primary value="yes" {}
                 }
             }
         }

@@ -2,8 +2,11 @@
 
 use maud::{DOCTYPE, Markup, html};
 
-use super::words::{clock, roughly};
-use super::{Page, Scene, dialogs};
+use super::dialogs;
+use super::page::Page;
+use super::scene::Scene;
+use crate::dashboard::commands::Command;
+use crate::dashboard::words::{clock, roughly};
 
 pub fn frame(scene: &Scene<'_>, page: &Page) -> Markup {
     html! {
@@ -17,7 +20,7 @@ pub fn frame(scene: &Scene<'_>, page: &Page) -> Markup {
                 link rel="stylesheet" href="/style.css";
                 script type="module" src="/controls.js" {}
             }
-            body {
+            body data-run=(scene.run.name()) {
                 a.skip.button href="#content" { "Go to the content" }
                 .top {
                     (bar(scene))
@@ -25,12 +28,16 @@ pub fn frame(scene: &Scene<'_>, page: &Page) -> Markup {
                         strong { "The program has gone." }
                         " This is the last that was seen of it. The page will go on when it is back."
                     }
+                    #silent .banner.trouble role="alert" hidden {
+                        strong { "The program is not answering." }
+                        " It may be stopped in a debugger. The page will go on when it does."
+                    }
                     #state data-live role="status" { (state(scene)) }
                 }
                 main #content data-live tabindex="-1" { (page.content) }
                 (dialogs::enqueue(scene, &page.queue))
                 (dialogs::confirm())
-                #toast role="status" {}
+                #toast role="status" { p.waiting {} }
             }
         }
     }
@@ -43,7 +50,7 @@ fn bar(scene: &Scene<'_>) -> Markup {
             button #pulse .quiet title="Pause or resume the updates" { "Live" }
             form.search action="/search" role="search" {
                 input #search type="search" name="q" value=(scene.params.get("q"))
-                    placeholder="Search by id or payload" aria-label="Search by id or payload"
+                    placeholder="Search by id or text" aria-label="Search by id or text"
                     aria-keyshortcuts="/" autocomplete="off" spellcheck="false";
                 kbd aria-hidden="true" { "/" }
             }
@@ -62,9 +69,13 @@ fn controls(scene: &Scene<'_>) -> Markup {
         .iter()
         .filter_map(|queue| queue.next_due)
         .min();
+    let skip = next_due.map(|due| scene.run.address(Command::Skip(due)));
     html! {
-        span.clock title="The backend's clock" { (clock(scene.now)) }
-        button #skip data-post="/skip" aria-disabled=(next_due.is_none())
+        span title="The time since the backend's first call, with what has been skipped" {
+            span.hint { "Clock" } span.clock { (clock(scene.now)) }
+        }
+        // The script takes no click on a button whose label or `data-aim` has only just changed.
+        button #skip data-post=[skip.as_ref()] data-aim=[skip.as_ref()] aria-disabled=[skip.is_none().then_some("true")]
             title="Move the clock to the end of the next delay" {
             "Skip ahead"
             span.hint { @match next_due {
@@ -72,12 +83,13 @@ fn controls(scene: &Scene<'_>) -> Markup {
                 None => "–",
             } }
         }
-        @if scene.own_outage {
-            button #outage .danger data-post="/end-outage" { "End outage" }
-        } @else {
-            button #outage data-post="/start-outage" title="Cut every connection to the broker" {
-                "Start outage"
+        @if let Some(number) = scene.own_outage {
+            button #outage .danger data-post=(scene.run.address(Command::EndOutage(number))) {
+                "End outage"
             }
+        } @else {
+            button #outage data-post=(scene.run.address(Command::StartOutage))
+                title="Cut every connection to the broker" { "Start outage" }
         }
     }
 }
@@ -87,10 +99,10 @@ fn state(scene: &Scene<'_>) -> Markup {
         @if scene.summary.closed {
             .banner.gone { strong { "The backend is closed." } " It accepts no more jobs." }
         } @else if scene.summary.in_outage {
-            .banner.scheduled {
+            .banner.trouble {
                 strong { "The broker is in an outage." }
                 " Its clients are cut off, and delays keep running."
-                @if !scene.own_outage { " The program started it, so only the program can end it." }
+                @if scene.own_outage.is_none() { " The program started it, so only the program can end it." }
             }
         }
     }

@@ -2,19 +2,20 @@
 
 use maud::{Markup, html};
 
+use super::page::Page;
 use super::parts::{event_badge, place_badge, place_buttons, place_note, section_of};
+use super::payload;
+use super::scene::Scene;
 use super::timeline::timeline;
-use super::words::{counted, short_id, size};
-use super::{Page, Scene, payload};
-use crate::EventKind;
+use crate::dashboard::life::{Life, Version};
 use crate::dashboard::links;
-use crate::dashboard::search::Life;
-use crate::state::{Placed, Section};
+use crate::dashboard::words::{counted, short_id, size};
+use crate::state::Section;
 
 pub fn job(scene: &Scene<'_>, life: &Life) -> Page {
-    let job = &life.envelope;
-    let section = (life.places.first()).map_or(Section::Succeeded, |at| section_of(&at.place));
-    let payload = payload::show(&job.payload);
+    let first = &life.versions[0];
+    let job = &first.envelope;
+    let section = (first.places.first()).map_or(Section::Succeeded, |at| section_of(&at.place));
     let content = html! {
         .title #title { div {
             nav.crumbs aria-label="Breadcrumb" {
@@ -28,48 +29,64 @@ pub fn job(scene: &Scene<'_>, life: &Life) -> Page {
                 li { "priority " (job.priority) }
             }
         } }
-        .card #where { (whereabouts(scene, life)) }
+        @if life.has_more {
+            p.hint { "More messages have this id than are shown here." }
+        } @else if life.versions.len() > 1 {
+            p.hint { "Several messages have this id. The timeline has the events of them all." }
+        }
         .columns #details {
-            div {
-                section.card {
-                    header {
-                        h2 { "Payload" }
-                        span.hint { (payload.format) ", " (size(job.payload.len())) }
-                        .buttons {
-                            a.button.small href={ "/payload?id=" (job.id) } download=(job.id) { "Download" }
-                        }
-                    }
-                    pre.payload tabindex="0" { (payload.markup) }
-                    @if payload.is_cut { p.aside { "This is only its start. The download has all of it." } }
-                }
-                section.card {
-                    header { h2 { "Headers" } }
-                    @if job.headers.is_empty() { p.aside { "It has none." } } @else {
-                        dl.headers { @for (name, value) in &job.headers { dt { (name) } dd { (value) } } }
-                    }
-                }
-            }
-            section.card { header { h2 { "Timeline" } } (timeline(&life.events, scene.now)) }
+            div { @for version in &life.versions {
+                .version { (whereabouts(scene, life, version)) (contents(version)) }
+            } }
+            section.card { header { h2 { "Timeline" } } (timeline(scene, &life.events)) }
         }
     };
     Page::new(format!("Job {}", short_id(job.id)), content).about(&job.queue)
 }
 
-fn whereabouts(scene: &Scene<'_>, life: &Life) -> Markup {
-    // A fault is recorded after what its call did, if it did anything.
-    let ending = (life.events.iter().map(|event| event.kind))
-        .rfind(|&kind| kind != EventKind::Faulted)
-        .unwrap_or(EventKind::Faulted);
+fn whereabouts(scene: &Scene<'_>, life: &Life, version: &Version) -> Markup {
+    let title_queue = &life.versions[0].envelope.queue;
     html! {
-        @for Placed { envelope, place } in &life.places {
-            .whereabouts {
-                (place_badge(place))
-                p { (place_note(place, scene.now)) }
-                .buttons { (place_buttons(envelope, place)) }
+        .card {
+            @for placed in &version.places {
+                .whereabouts data-key=(placed.serial.0) {
+                    (place_badge(&placed.place))
+                    p {
+                        (place_note(scene, &placed.place))
+                        @if placed.envelope.queue != *title_queue {
+                            span.hint { " on " (placed.envelope.queue) }
+                        }
+                    }
+                    .buttons { (place_buttons(scene, placed)) }
+                }
+            }
+            @if version.places.is_empty() {
+                .whereabouts { (event_badge(life.ending(version))) p { "It is in no queue now" } }
             }
         }
-        @if life.places.is_empty() {
-            .whereabouts { (event_badge(ending)) p { "It is in no queue now" } }
+    }
+}
+
+fn contents(version: &Version) -> Markup {
+    let job = &version.envelope;
+    let payload = payload::show(&job.payload);
+    html! {
+        section.card {
+            header {
+                h2 { "Payload" }
+                span.hint { (payload.format) ", " (size(job.payload.len())) }
+                .buttons {
+                    a.button.small href=(links::payload(job.id, version.serial)) download=(job.id) { "Download" }
+                }
+            }
+            pre.payload tabindex="0" { (payload.markup) }
+            @if payload.is_cut { p.aside { "This is only its start. The download has all of it." } }
+        }
+        section.card {
+            header { h2 { "Headers" } }
+            @if job.headers.is_empty() { p.aside { "It has none." } } @else {
+                dl.headers { @for (name, value) in &job.headers { dt { (name) } dd { (value) } } }
+            }
         }
     }
 }

@@ -2,16 +2,18 @@
 
 use maud::{Markup, html};
 
+use super::page::Page;
 use super::paging::Paging;
-use super::parts::{count, event_badge, heading, is_unattended, job_link, queue_link, tile};
-use super::words::{clock, number};
-use super::{Page, Scene, payload, plot};
+use super::parts::{count, event_badge, heading, job_link, queue_link, tile};
+use super::scene::Scene;
+use super::{payload, plot, troubles};
 use crate::dashboard::links::{self, slug};
-use crate::state::{QueueSummary, Section};
+use crate::dashboard::words::{clock, number};
+use crate::memory::{Symptom, TroubledQueue};
+use crate::state::{QueueSummary, Recorded, Section};
 use crate::text::shortened;
 
 const EVENTS_SHOWN: usize = 12;
-const UNATTENDED_NAMED: usize = 5;
 
 pub fn overview(scene: &Scene<'_>) -> Page {
     let queues = &scene.summary.queues;
@@ -19,14 +21,16 @@ pub fn overview(scene: &Scene<'_>) -> Page {
         return Page::new("Queues", no_queues());
     }
     let paging = Paging::new(scene.params.page(), queues.len());
+    let troubles = troubles::find(scene);
     let content = html! {
         .tiles #totals {
             @for section in Section::ALL {
                 .tile { (tile(section, queues.iter().map(|queue| count(queue, section)).sum())) }
             }
         }
+        (troubles::list(&troubles))
         section.card #queues {
-            header { h1 { "Queues" } (unattended(queues)) (plot::legend()) }
+            header { h1 { "Queues" } (plot::legend()) }
             table.queues {
                 thead { tr {
                     th { "Queue" }
@@ -34,7 +38,7 @@ pub fn overview(scene: &Scene<'_>) -> Page {
                     th.number { "Consumers" }
                     @for section in Section::ALL { th.number { (heading(section)) } }
                 } }
-                tbody { @for queue in &queues[paging.positions()] { (row(scene, queue)) } }
+                tbody data-rows { @for queue in &queues[paging.positions()] { (row(scene, queue, &troubles)) } }
             }
             (paging.links("/?"))
         }
@@ -54,30 +58,20 @@ fn no_queues() -> Markup {
     }
 }
 
-/// Named up here too, since their rows may be on another page.
-fn unattended(queues: &[QueueSummary]) -> Markup {
-    let unattended = Vec::from_iter(queues.iter().filter(|queue| is_unattended(queue)));
-    let (named, others) = unattended.split_at(unattended.len().min(UNATTENDED_NAMED));
-    html! {
-        p.warning {
-            @for (index, queue) in named.iter().enumerate() {
-                @if index == 0 { "Nobody consumes " } @else { ", " }
-                (queue_link(queue))
-            }
-            @if !others.is_empty() { " and " (number(others.len())) " more" }
-        }
-    }
-}
-
-fn row(scene: &Scene<'_>, queue: &QueueSummary) -> Markup {
+fn row(scene: &Scene<'_>, queue: &QueueSummary, troubles: &[TroubledQueue]) -> Markup {
     let consumers = queue.stats.consumers;
+    let own = troubles.iter().filter(|each| each.name == queue.name);
+    let symptoms = Vec::from_iter(own.map(|each| each.trouble.symptom));
     html! {
-        tr.unattended[is_unattended(queue)] data-key=(queue.name) {
-            th scope="row" { (queue_link(queue)) }
+        tr data-key=(queue.name) {
+            th scope="row" {
+                (queue_link(queue))
+                @for &symptom in &symptoms { " " (troubles::badge(symptom)) }
+            }
             td.plot-column { (plot::plot(scene.activity, &queue.name)) }
             td.number data-label="Consumers" {
-                @if is_unattended(queue) {
-                    span.badge.scheduled { "none" }
+                @if symptoms.contains(&Symptom::NoConsumer) {
+                    strong { "none" }
                 } @else {
                     span.zero[consumers == 0] { (number(consumers)) }
                 }
@@ -101,8 +95,8 @@ fn latest_events(scene: &Scene<'_>) -> Markup {
         section.card #events {
             header { h2 { "Latest events" } }
             @if kept.is_empty() { p.empty { "The history is empty." } }
-            table.list { tbody {
-                @for (event, number) in events.zip(numbers.rev()) {
+            table.list { tbody data-rows {
+                @for (Recorded { event, .. }, number) in events.zip(numbers.rev()) {
                     @let job = &event.envelope;
                     tr data-key=(number) {
                         td.time { (clock(event.at)) }
@@ -111,7 +105,7 @@ fn latest_events(scene: &Scene<'_>) -> Markup {
                         td.queue { (job.queue) }
                         td.wide { @match &event.reason {
                             Some(reason) => (shortened(reason, 200)),
-                            None => (payload::preview(&job.payload, 0)),
+                            None => (payload::preview(&job.payload)),
                         } }
                     }
                 }

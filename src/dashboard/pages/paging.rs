@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use maud::{Markup, html};
 
-use super::words::number;
+use crate::dashboard::words::number;
 
-pub const PAGE_SIZE: usize = 50;
+const PAGE_SIZE: usize = 50;
 
 pub struct Paging {
     /// From 1.
@@ -27,37 +27,18 @@ impl Paging {
 
     /// `address` ends in a query, to which the page is added.
     pub fn links(&self, address: &str) -> Markup {
+        let Range { start, end } = self.positions();
         let last = self.total.div_ceil(PAGE_SIZE);
         html! {
             @if last > 1 {
                 nav.pager #pager aria-label="Pages" {
-                    span { (self.span()) " of " (number(self.total)) }
+                    span { (number(start + 1)) " to " (number(end)) " of " (number(self.total)) }
                     (self.link(address, "First", 1))
-                    (self.neighbours(address))
+                    (self.link(address, "Previous", self.page - 1))
+                    (self.link(address, "Next", self.page + 1))
                     (self.link(address, "Last", last))
                 }
             }
-        }
-    }
-
-    /// For a list that has been read only as far as the start of the next page.
-    pub fn open_ended_links(&self, address: &str) -> Markup {
-        html! {
-            @if self.total > PAGE_SIZE {
-                nav.pager #pager aria-label="Pages" { span { (self.span()) } (self.neighbours(address)) }
-            }
-        }
-    }
-
-    fn span(&self) -> String {
-        let Range { start, end } = self.positions();
-        format!("{} to {}", number(start + 1), number(end))
-    }
-
-    fn neighbours(&self, address: &str) -> Markup {
-        html! {
-            (self.link(address, "Previous", self.page - 1))
-            (self.link(address, "Next", self.page + 1))
         }
     }
 

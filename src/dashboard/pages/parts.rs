@@ -1,13 +1,13 @@
 //! Small pieces that several pages share.
 
-use std::time::Duration;
-
 use maud::{Markup, html};
 
-use super::words::{number, roughly, short_id};
+use super::scene::Scene;
+use crate::dashboard::commands::{Command, Removal, Target};
 use crate::dashboard::links::{self, slug};
-use crate::state::{Place, Purpose, QueueSummary, Section};
-use crate::{Envelope, EventKind, Uuid};
+use crate::dashboard::words::{number, roughly, short_id};
+use crate::state::{Place, Placed, Purpose, QueueSummary, Section, Seen};
+use crate::{EventKind, Uuid};
 
 pub fn heading(section: Section) -> &'static str {
     match section {
@@ -34,18 +34,13 @@ pub fn tile(section: Section, count: usize) -> Markup {
     }
 }
 
-/// Whether it has jobs to do and nobody to do them.
-pub fn is_unattended(queue: &QueueSummary) -> bool {
-    queue.stats.consumers == 0 && queue.len(Section::Pending) + queue.len(Section::Scheduled) > 0
-}
-
 /// It leads to the first list that has something in it.
 pub fn queue_link(queue: &QueueSummary) -> Markup {
     let section = Section::ALL
         .into_iter()
         .find(|&section| queue.len(section) > 0);
     let href = links::queue(&queue.name, section.unwrap_or(Section::Pending));
-    html! { a.name href=(href) title=(queue.name) { (queue.name) } }
+    html! { a.name href=(href) { (queue.name) } }
 }
 
 pub fn job_link(id: Uuid) -> Markup {
@@ -90,13 +85,14 @@ pub fn place_badge(place: &Place) -> Markup {
 }
 
 /// What there is to add to the name of a place.
-pub fn place_note(place: &Place, now: Duration) -> String {
+pub fn place_note(scene: &Scene<'_>, place: &Place) -> String {
+    let now = scene.now;
     match *place {
         Place::Pending { ahead: 0 } => "Next in line".to_owned(),
         Place::Pending { ahead } => format!("{} ahead of it", number(ahead)),
         Place::InFlight { since: None } => "Prefetched, not started".to_owned(),
         Place::InFlight { since: Some(since) } => {
-            format!("Running for {}", roughly(now.saturating_sub(since)))
+            format!("Running for {}", roughly(scene.age(since)))
         }
         Place::Scheduled { due, purpose } => {
             let what = match purpose {
@@ -115,19 +111,24 @@ pub fn place_note(place: &Place, now: Duration) -> String {
     }
 }
 
-/// The buttons for a job in this place.
-pub fn place_buttons(job: &Envelope, place: &Place) -> Markup {
-    let (id, short) = (job.id.to_string(), short_id(job.id));
-    let about = [("queue", job.queue.as_str()), ("id", &id)];
+/// The buttons for a message in its place.
+pub fn place_buttons(scene: &Scene<'_>, placed: &Placed) -> Markup {
+    let (id, serial) = (placed.envelope.id, placed.serial);
+    let target = Target {
+        queue: &placed.envelope.queue,
+        seen: Seen::One { id, serial },
+        count: 1,
+    };
+    let remove = |removal| scene.run.address(Command::Remove(removal, target));
     html! {
-        @match place {
+        @match placed.place {
             Place::Dead { .. } => {
-                button.small data-post=(links::to("/redrive", &about)) { "Redrive" }
-                button.small.danger data-post=(links::to("/discard", &about))
-                    data-confirm={ "Discard the dead letter " (short) "?" } { "Discard" }
+                button.small data-post=(remove(Removal::Redrive)) { "Redrive" }
+                button.small.danger data-post=(remove(Removal::Discard))
+                    data-confirm={ "Discard the dead letter " (short_id(id)) "?" } { "Discard" }
             }
             Place::Scheduled { due: Some(due), .. } => {
-                button.small data-post={ "/skip?to=" (due.as_nanos()) }
+                button.small data-post=(scene.run.address(Command::Skip(due)))
                     title="Move the clock ahead until this job is due" { "Skip to it" }
             }
             _ => {}

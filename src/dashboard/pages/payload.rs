@@ -1,13 +1,17 @@
 //! Payloads: JSON laid out, text as it is, and anything else as hex.
 
+use std::ops::Range;
+
 use maud::{Markup, html};
 use serde::de::IgnoredAny;
 
+use crate::dashboard::bytes::{HEX_LINE_BYTES, TEXT_BYTES, head, hex, is_binary, text_start};
+
 const PREVIEW_BYTES: usize = 200;
-/// More would make the browser slow, and nobody reads it.
-const TEXT_BYTES: usize = 32 * 1024;
 const HEX_BYTES: usize = 4 * 1024;
-const HEX_LINE_BYTES: usize = 16;
+/// How much is shown on either side of a match, as text and as hex.
+const CONTEXT_BYTES: usize = 40;
+const HEX_CONTEXT_BYTES: usize = 8;
 /// Without a bound, the layout of `[[[[...` would grow with the square of its length.
 const DEEPEST_INDENT: usize = 16;
 
@@ -31,42 +35,54 @@ pub fn show(payload: &[u8]) -> Shown {
     }
 }
 
-/// One line of it, beginning at the byte `from` or at the next character.
-pub fn preview(payload: &[u8], from: usize) -> Markup {
-    let is_inside_character = |byte: &&u8| from > 0 && **byte & 0xc0 == 0x80;
-    let rest = &payload[from
-        + payload[from..]
-            .iter()
-            .take_while(is_inside_character)
-            .count()..];
+/// Its start, for one line.
+pub fn preview(payload: &[u8]) -> Markup {
     html! {
         code {
-            @if from > 0 { "…" }
-            @match text_start(rest, PREVIEW_BYTES) {
+            @match text_start(payload, PREVIEW_BYTES) {
                 Some("") => span.zero { "empty" },
                 Some(text) => (text),
-                None => span.hint { (hex(head(rest, PREVIEW_BYTES))) },
+                None => span.hint { (hex(head(payload, PREVIEW_BYTES))) },
             }
-            @if rest.len() > PREVIEW_BYTES { "…" }
+            @if payload.len() > PREVIEW_BYTES { "…" }
         }
     }
 }
 
-fn head(bytes: &[u8], most: usize) -> &[u8] {
-    &bytes[..bytes.len().min(most)]
-}
-
-/// The whole characters among the first `most` bytes, if those are text.
-fn text_start(bytes: &[u8], most: usize) -> Option<&str> {
-    let text = match std::str::from_utf8(head(bytes, most)) {
-        Ok(text) => text,
-        Err(cut) if cut.error_len().is_none() && bytes.len() > most => {
-            std::str::from_utf8(&bytes[..cut.valid_up_to()]).ok()?
-        }
-        Err(_) => return None,
+/// The bytes of `span`, marked, with a little of what is around them.
+pub fn around_match(bytes: &[u8], span: Range<usize>) -> Markup {
+    if span.is_empty() {
+        return html! { p.clipped { (preview(bytes)) } };
+    }
+    let is_binary = is_binary(bytes);
+    let context = if is_binary {
+        HEX_CONTEXT_BYTES
+    } else {
+        CONTEXT_BYTES
     };
-    let is_unprintable = |each: char| each < ' ' && !matches!(each, '\n' | '\r' | '\t');
-    (!text.contains(is_unprintable)).then_some(text)
+    let boundary = |at: usize| {
+        let at = at.min(bytes.len());
+        let continues = |byte: &&u8| !is_binary && **byte & 0xc0 == 0x80;
+        // No character has more than three such bytes.
+        at + bytes[at..].iter().take(3).take_while(continues).count()
+    };
+    let marked = span.start..span.end.min(boundary(span.start + PREVIEW_BYTES));
+    let start = boundary(marked.start.saturating_sub(context)).min(marked.start);
+    let end = boundary(marked.end + context);
+    let write = |part: Range<usize>| match is_binary {
+        true => hex(&bytes[part]),
+        false => String::from_utf8_lossy(&bytes[part]).into_owned(),
+    };
+    let gap = if is_binary { " " } else { "" };
+    html! {
+        code {
+            @if start > 0 { "…" }
+            (write(start..marked.start)) (gap)
+            mark { (write(marked.clone())) }
+            (gap) (write(marked.end..end))
+            @if end < bytes.len() { "…" }
+        }
+    }
 }
 
 /// A payload that is cut is judged by what is shown, since the page is made anew each second.
@@ -130,10 +146,6 @@ fn tokens(mut rest: &str) -> impl Iterator<Item = &str> {
         rest = tail;
         Some(token)
     })
-}
-
-fn hex(bytes: &[u8]) -> String {
-    Vec::from_iter(bytes.iter().map(|byte| format!("{byte:02x}"))).join(" ")
 }
 
 fn hex_dump(bytes: &[u8]) -> Markup {

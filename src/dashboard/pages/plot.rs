@@ -1,9 +1,10 @@
 //! A queue's last minute: a bar for what was settled in each second, and a line for what was pending.
+//! Each has a scale of its own.
 
 use maud::{Markup, html};
 
-use super::words::number;
 use crate::dashboard::activity::{Activity, SAMPLES_KEPT, Sample};
+use crate::dashboard::words::number;
 
 /// The drawing is one unit wide for each sample and this high, and is stretched to fit.
 const HEIGHT: f64 = 100.0;
@@ -64,11 +65,17 @@ pub fn plot(activity: &Activity, queue: &str) -> Markup {
         format!("{} {}", number(total), layer.label)
     });
     html! {
-        svg.plot viewBox={ "0 0 " (SAMPLES_KEPT) " " (HEIGHT) } preserveAspectRatio="none" role="img" {
-            title { "Last minute: " (totals.join(", ")) ", at most " (number(most_pending)) " pending" }
-            @for (index, layer) in LAYERS.iter().enumerate() { path class=(layer.class) d=(bars(index)) {} }
-            @if most_pending > 0 {
-                polyline.pending points=(String::from_iter(samples.clone().map(point))) {}
+        .chart {
+            svg.plot viewBox={ "0 0 " (SAMPLES_KEPT) " " (HEIGHT) } preserveAspectRatio="none" role="img" {
+                title { "Last minute: " (totals.join(", ")) ", at most " (number(most_pending)) " pending" }
+                @for (index, layer) in LAYERS.iter().enumerate() { path class=(layer.class) d=(bars(index)) {} }
+                @if most_pending > 0 {
+                    polyline.pending points=(String::from_iter(samples.clone().map(point))) {}
+                }
+            }
+            .scale title="The scales of the bars and of the line" {
+                @if most_settled > 0 { span { "0–" (number(most_settled.max(LEAST_SCALE))) "/s" } }
+                @if most_pending > 0 { span.pending { "0–" (number(most_pending.max(LEAST_SCALE))) } }
             }
         }
     }

@@ -1,15 +1,16 @@
 //! One queue, and one of its lists.
 
-use std::collections::HashMap;
-
 use maud::{Markup, html};
 
+use super::page::Page;
 use super::paging::Paging;
-use super::parts::{count, is_unattended, job_link, place_buttons, place_note, tile};
-use super::words::{counted, number};
-use super::{Page, Scene, payload, plot};
+use super::parts::{count, job_link, place_buttons, place_note, tile};
+use super::scene::Scene;
+use super::{payload, plot, troubles};
+use crate::dashboard::commands::{Command, Removal, Target};
 use crate::dashboard::links::{self, slug};
-use crate::state::{Placed, QueueSummary, Section};
+use crate::dashboard::words::{counted, number};
+use crate::state::{Placed, QueueSummary, Section, Seen};
 
 pub fn queue(scene: &Scene<'_>) -> Page {
     let name = scene.params.get("name");
@@ -20,6 +21,8 @@ pub fn queue(scene: &Scene<'_>) -> Page {
     let shown = scene.params.section();
     let paging = Paging::new(scene.params.page(), queue.len(shown));
     let jobs = scene.window.page(name, shown, paging.positions());
+    let mut troubles = troubles::find(scene);
+    troubles.retain(|each| each.name == name);
     let content = html! {
         .title #title {
             div {
@@ -37,10 +40,11 @@ pub fn queue(scene: &Scene<'_>) -> Page {
                 }
             }
         }
+        (troubles::list(&troubles))
         section.card #jobs {
             header {
                 h2 { (caption(shown)) }
-                @if !jobs.is_empty() { .buttons { (buttons(queue, shown)) } }
+                @if !jobs.is_empty() { .buttons { (buttons(scene, queue, shown)) } }
             }
             @if jobs.is_empty() { p.empty { (nothing(shown)) } } @else { (table(scene, shown, &jobs)) }
             (paging.links(&links::queue(name, shown)))
@@ -58,11 +62,7 @@ fn facts(queue: &QueueSummary) -> Markup {
     ];
     html! {
         ul.facts {
-            @if is_unattended(queue) {
-                li.warning { "It has jobs and no consumer" }
-            } @else {
-                li { (counted(stats.consumers, "consumer")) }
-            }
+            li { (counted(stats.consumers, "consumer")) }
             @match &queue.config {
                 Some(config) => {
                     li { @match config.prefetch { 0 => "unlimited prefetch", limit => { "prefetch " (limit) } } }
@@ -95,20 +95,26 @@ fn nothing(section: Section) -> &'static str {
     }
 }
 
-fn buttons(queue: &QueueSummary, section: Section) -> Markup {
+fn buttons(scene: &Scene<'_>, queue: &QueueSummary, section: Section) -> Markup {
     let (name, count) = (queue.name.as_str(), queue.len(section));
-    let all = [("queue", name), ("id", "all")];
+    let events = scene.summary.kept_events.end;
+    let target = Target {
+        queue: name,
+        seen: Seen::All { events },
+        count,
+    };
+    let remove = |removal| scene.run.address(Command::Remove(removal, target));
     html! {
         @match section {
             Section::Pending => {
-                button.small.danger data-post=(links::to("/purge", &[("queue", name)]))
+                button.small.danger data-post=(remove(Removal::Purge))
                     data-confirm={ "Purge " (counted(count, "pending job")) " from " (name) "?" } {
                     "Purge"
                 }
             }
             Section::Dead => {
-                button.small data-post=(links::to("/redrive", &all)) { "Redrive all" }
-                button.small.danger data-post=(links::to("/discard", &all))
+                button.small data-post=(remove(Removal::Redrive)) { "Redrive all" }
+                button.small.danger data-post=(remove(Removal::Discard))
                     data-confirm={ "Discard " (counted(count, "dead letter")) " of " (name) "?" } {
                     "Discard all"
                 }
@@ -127,8 +133,6 @@ fn table(scene: &Scene<'_>, section: Section, jobs: &[Placed]) -> Markup {
         Section::Succeeded => None,
     };
     let has_buttons = matches!(section, Section::Scheduled | Section::Dead);
-    // One job can be listed twice, and each row needs a key of its own.
-    let mut copies = HashMap::new();
     html! {
         table class={ "list of-" (slug(section)) } {
             thead { tr {
@@ -139,16 +143,16 @@ fn table(scene: &Scene<'_>, section: Section, jobs: &[Placed]) -> Markup {
                 th.number { "Priority" }
                 @if has_buttons { th.row-buttons aria-label="Actions" {} }
             } }
-            tbody {
-                @for Placed { envelope: job, place } in jobs {
-                    @let copy = *copies.entry(job.id).and_modify(|copy| *copy += 1).or_insert(0_usize);
-                    tr data-key={ (job.id) "/" (copy) } {
+            tbody data-rows {
+                @for placed in jobs {
+                    @let job = &placed.envelope;
+                    tr data-key={ (job.id) "/" (placed.serial.0) } {
                         td.job { (job_link(job.id)) }
-                        td.wide { (payload::preview(&job.payload, 0)) }
-                        @if note.is_some() { td.note { (place_note(place, scene.now)) } }
+                        td.wide { (payload::preview(&job.payload)) }
+                        @if note.is_some() { td.note { (place_note(scene, &placed.place)) } }
                         td.number data-label="Attempt" { (job.attempt) }
                         td.number.zero[job.priority == 0] data-label="Priority" { (job.priority) }
-                        @if has_buttons { td.row-buttons { (place_buttons(job, place)) } }
+                        @if has_buttons { td.row-buttons { (place_buttons(scene, placed)) } }
                     }
                 }
             }

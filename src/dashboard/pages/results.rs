@@ -2,33 +2,30 @@
 
 use maud::{Markup, html};
 
-use super::paging::{PAGE_SIZE, Paging};
+use super::page::Page;
+use super::paging::Paging;
 use super::parts::{event_badge, job_link, place_badge, queue_link};
-use super::{Page, Scene, payload};
+use super::payload::{around_match, preview};
+use super::scene::Scene;
 use crate::dashboard::links;
-use crate::dashboard::search::{Hit, Needle, News};
+use crate::dashboard::search::{Field, Hit, Needle, News, hits};
+use crate::dashboard::words::{counted, number};
 
-/// Each page has to find all the earlier ones again. Past this, a narrower search serves better.
-const LAST_PAGE: usize = 100;
+/// Each page has to find them all again. Past this, a narrower search serves better.
+const JOBS_LISTED: usize = 5_000;
 const QUEUES_SHOWN: usize = 20;
-/// How much of a payload is shown before the match.
-const LEAD_BYTES: usize = 24;
 
 pub fn search(scene: &Scene<'_>) -> Page {
     let query = scene.params.get("q").trim();
     let mut needle = Needle::new(query);
-    let page = scene.params.page().min(LAST_PAGE);
-    let wanted = page * PAGE_SIZE + usize::from(page < LAST_PAGE);
-    let hits = Vec::from_iter(
-        needle
-            .clone()
-            .hits(scene.window, &scene.summary)
-            .take(wanted),
-    );
-    let paging = Paging::new(page, hits.len());
+    let hits = hits(needle.clone(), scene.window, &scene.summary);
+    let hits = Vec::from_iter(hits.take(JOBS_LISTED + 1));
+    let paging = Paging::new(scene.params.page(), hits.len().min(JOBS_LISTED));
     let queues = (scene.summary.queues.iter())
-        .filter(|queue| !query.is_empty() && needle.position_in(queue.name.as_bytes()).is_some());
-    let queues = Vec::from_iter(queues.take(QUEUES_SHOWN));
+        .filter(|queue| !query.is_empty() && needle.is_in(queue.name.as_bytes()));
+    let queues = Vec::from_iter(queues);
+    let (named, others) = queues.split_at(queues.len().min(QUEUES_SHOWN));
+    let forgotten = scene.summary.kept_events.start;
     let content = html! {
         .title #title { div {
             nav.crumbs aria-label="Breadcrumb" { a href="/" { "Queues" } }
@@ -37,17 +34,31 @@ pub fn search(scene: &Scene<'_>) -> Page {
         @if !queues.is_empty() {
             section.card #queues {
                 header { h2 { "Queues" } }
-                p.names { @for queue in queues { (queue_link(queue)) } }
+                p.names {
+                    @for queue in named { (queue_link(queue)) }
+                    @if !others.is_empty() { span.hint { "and " (number(others.len())) " more" } }
+                }
             }
         }
         section.card #jobs {
-            header { h2 { "Jobs, latest first" } }
+            header {
+                h2 { "Jobs, latest first" }
+                @if hits.len() > JOBS_LISTED {
+                    p.hint { "More than " (number(JOBS_LISTED)) " jobs match. Only the latest are listed." }
+                }
+                @if forgotten > 0 {
+                    p.hint {
+                        "The history has forgotten " (counted(forgotten, "event"))
+                        ", so jobs that have ended may be missing."
+                    }
+                }
+            }
             @if hits.is_empty() {
-                p.empty { "No job has an id that starts with this, or a payload that contains it." }
+                p.empty { "No job has this in its payload, headers or reasons, or at the start of its id." }
             } @else {
                 (table(&hits[paging.positions()], needle))
             }
-            (paging.open_ended_links(&links::to("/search", &[("q", query)])))
+            (paging.links(&links::to("/search", &[("q", query)])))
         }
     };
     Page::new("Search", content)
@@ -55,23 +66,39 @@ pub fn search(scene: &Scene<'_>) -> Page {
 
 fn table(hits: &[Hit], mut needle: Needle) -> Markup {
     html! {
-        table.list {
-            thead { tr { th.job { "Job" } th.kind { "Latest" } th.queue { "Queue" } th { "Payload" } } }
-            tbody {
-                @for Hit { envelope: job, news } in hits {
-                    @let found_at = needle.position_in(&job.payload).unwrap_or(0);
-                    @let from = if found_at > 2 * LEAD_BYTES { found_at - LEAD_BYTES } else { 0 };
+        table.list.results {
+            thead { tr { th.job { "Job" } th.kind { "Event" } th.queue { "Queue" } th { "Payload" } } }
+            tbody data-rows {
+                @for hit in hits {
+                    @let job = &hit.envelope;
                     tr data-key=(job.id) {
                         td.job { (job_link(job.id)) }
-                        td.kind { @match news {
+                        td.kind { @match &hit.news {
                             News::Event(kind) => (event_badge(*kind)),
                             News::Place(place) => (place_badge(place)),
                         } }
                         td.queue { (job.queue) }
-                        td.wide { (payload::preview(&job.payload, from)) }
+                        td.wide { (evidence(hit, &mut needle)) }
                     }
                 }
             }
         }
+    }
+}
+
+/// The payload, and the match if that is elsewhere.
+fn evidence(hit: &Hit, needle: &mut Needle) -> Markup {
+    let (payload, id) = (&hit.envelope.payload, hit.envelope.id.to_string());
+    let (label, text, span) = match &hit.field {
+        Field::Payload => {
+            return around_match(payload, needle.span_in(payload).unwrap_or_default());
+        }
+        Field::Header(text) => ("Header", text, needle.span_in(text.as_bytes())),
+        Field::Reason(text) => ("Reason", text, needle.span_in(text.as_bytes())),
+        Field::Id => ("Id", &id, needle.span_in_id(&id)),
+    };
+    html! {
+        p.clipped { (preview(payload)) }
+        p { span.hint { (label) " " } (around_match(text.as_bytes(), span.unwrap_or_default())) }
     }
 }

@@ -1,11 +1,10 @@
 //! A job's events, in words.
 
-use std::time::Duration;
-
 use maud::{Markup, html};
 
 use super::parts::tone;
-use super::words::roughly;
+use super::scene::Scene;
+use crate::dashboard::words::roughly;
 use crate::state::clock_time;
 use crate::text::shortened;
 use crate::{Event, EventKind};
@@ -13,7 +12,7 @@ use crate::{Event, EventKind};
 /// Room for a short backtrace.
 const REASON_BYTES: usize = 4_000;
 
-pub fn timeline(events: &[Event], now: Duration) -> Markup {
+pub fn timeline(scene: &Scene<'_>, events: &[Event]) -> Markup {
     use EventKind::*;
     let is_whole =
         (events.first()).is_some_and(|first| matches!(first.kind, Published | Held | Faulted));
@@ -27,7 +26,7 @@ pub fn timeline(events: &[Event], now: Duration) -> Markup {
                     div {
                         strong { (headline(event)) }
                         @if let Some(start) = before.filter(|before| before.kind == Delivered) {
-                            span.hint { " after " (roughly(event.at.saturating_sub(start.at))) }
+                            span.hint { " after " (roughly(scene.skips.lived(start.at..event.at))) }
                         }
                         @if let Some(reason) = &event.reason {
                             p class={ "reason " (tone(event.kind)) } { (shortened(reason, REASON_BYTES)) }
@@ -36,7 +35,7 @@ pub fn timeline(events: &[Event], now: Duration) -> Markup {
                             p.hint { "Set to wait for " (roughly(delay)) }
                         }
                     }
-                    span.time title={ (roughly(now.saturating_sub(event.at))) " ago" } {
+                    span.time title={ (roughly(scene.now.saturating_sub(event.at))) " ago" } {
                         (clock_time(event.at))
                     }
                 }

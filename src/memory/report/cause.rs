@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use super::trouble::{Symptom, Trouble, job, troubles};
+use crate::EventKind;
 use crate::memory::patience::Stall;
+use crate::memory::throttling::Throttled;
 use crate::queue::QueueName;
 use crate::state::{
-    Comebacks, Goal, HandlerPanic, NextDue, Purpose, QueueSnapshot, Snapshot, Target, job_label,
+    Comebacks, Goal, HandlerPanic, NextDue, Purpose, QueueSnapshot, Snapshot, Target,
 };
-use crate::text::{Span, counted, excerpt, quoted};
-use crate::{Envelope, EventKind};
+use crate::text::{Span, excerpt, quoted};
 
 const CAUSES_SHOWN: usize = 4;
 /// Fewer comebacks than this in a whole wait look like ordinary backoff.
@@ -27,6 +29,7 @@ pub(in crate::memory) enum Time {
 pub(in crate::memory) struct Wait<'a> {
     pub target: &'a Target,
     pub time: Time,
+    pub throttled: Throttled,
 }
 
 /// Why a wait gave up.
@@ -45,27 +48,26 @@ enum Kind {
     Closed,
     Outage,
     Endless,
-    NoConsumer,
-    NotPolled,
-    NotSettled,
+    Queue(Symptom),
     Succession,
     NotDue,
     Slow,
+    Abandoned,
     NothingLeft,
 }
 
 struct Cause {
     kind: Kind,
     fact: String,
-    advice: &'static str,
+    advice: String,
 }
 
 impl Cause {
-    fn new(kind: Kind, fact: impl Into<String>, advice: &'static str) -> Self {
+    fn new(kind: Kind, fact: impl Into<String>, advice: impl Into<String>) -> Self {
         Self {
             kind,
             fact: fact.into(),
-            advice,
+            advice: advice.into(),
         }
     }
 }
@@ -113,9 +115,8 @@ fn find(wait: &Wait<'_>, ending: Option<&Ending>, snapshot: &Snapshot) -> Vec<Ca
         let awaited = scope.includes(&queue.name);
         // A manual clock does not jump while a queue with a consumer is busy, awaited or not.
         if awaited || (*goal == Goal::DrainedByJumps && queue.stats.consumers > 0) {
-            causes.extend(no_consumer(queue, *goal));
-            causes.extend(not_polled(queue));
-            causes.extend(not_settled(queue, wait.time));
+            let troubles = troubles(queue, &wait.throttled).into_iter();
+            causes.extend(troubles.filter_map(|trouble| blame(trouble, queue, wait)));
             working = working.or((queue.stats.in_flight > 0).then_some(queue));
         }
         let is_never_due = |next: &NextDue| next.scheduled.due_in == Duration::MAX;
@@ -124,14 +125,16 @@ fn find(wait: &Wait<'_>, ending: Option<&Ending>, snapshot: &Snapshot) -> Vec<Ca
             causes.extend(not_due(queue, wait.time));
         }
     }
-    if causes.is_empty() {
+    // An abandoned job may explain a false condition, but not what has become of the other jobs.
+    let is_unexplained = |causes: &[Cause]| causes.iter().all(|each| each.kind == Kind::Abandoned);
+    if is_unexplained(&causes) {
         causes.extend(working.map(slow));
     }
 
     if causes.is_empty() && ending.is_none() {
         return causes;
     }
-    if causes.is_empty() && *goal == Goal::Condition {
+    if is_unexplained(&causes) && *goal == Goal::Condition {
         causes.push(Cause::new(
             Kind::NothingLeft,
             "all work has ended, and the condition is still false",
@@ -159,14 +162,6 @@ fn find(wait: &Wait<'_>, ending: Option<&Ending>, snapshot: &Snapshot) -> Vec<Ca
         ));
     }
     causes
-}
-
-fn job(envelope: &Envelope) -> String {
-    format!(
-        "{} ({})",
-        job_label(envelope.id, envelope.attempt),
-        excerpt(&envelope.payload, 40)
-    )
 }
 
 fn endless(ending: &Ending) -> Option<Cause> {
@@ -233,64 +228,59 @@ fn slow(queue: &QueueSnapshot) -> Cause {
     )
 }
 
-fn no_consumer(queue: &QueueSnapshot, goal: Goal) -> Option<Cause> {
-    let (pending, name) = (queue.stats.pending, QueueName(&queue.name));
-    (pending > 0 && queue.stats.consumers == 0).then(|| {
-        Cause::new(
-            Kind::NoConsumer,
-            format!("{pending} pending on {name}, which has no consumer"),
-            match goal {
-                Goal::Never => "Its worker has ended, or it has none. Each queue needs a process that reads it.",
-                _ => "Start a worker, see whether it has ended or panicked, or wait on other queues only.",
-            },
-        )
-    })
+/// `None` if the trouble does not hold this wait up.
+fn blame(trouble: Trouble, queue: &QueueSnapshot, wait: &Wait<'_>) -> Option<Cause> {
+    let goal = wait.target.goal;
+    let advice = match trouble.symptom {
+        Symptom::Throttled => {
+            "It starts nothing meanwhile, and waits on its runtime's clock, which `advance` does not \
+             move.\nTo skip the wait, run it on paused tokio or in `runtime::paused`."
+        }
+        Symptom::NoConsumer if queue.stats.pending == 0 => return None,
+        Symptom::NoConsumer => no_consumer(goal),
+        Symptom::NotPolled => {
+            "An open stream is given messages even if nobody reads it. Read it in a task, or drop it."
+        }
+        Symptom::NotSettled => not_settled(wait.time),
+        Symptom::SlotsTaken => &format!(
+            "{}\nIf a handler waits for a job of its own queue, send that job to another queue.",
+            not_settled(wait.time)
+        ),
+        // A job that is abandoned has ended, and one that is put back shows as a comeback.
+        Symptom::Dropping if goal != Goal::Condition || queue.stats.abandoned == 0 => return None,
+        Symptom::Dropping => {
+            "Such a job is abandoned. Settle each delivery, also when its handler returns early."
+        }
+    };
+    let kind = match trouble.symptom {
+        Symptom::Dropping => Kind::Abandoned,
+        symptom => Kind::Queue(symptom),
+    };
+    let name = QueueName(&queue.name);
+    let fact = format!("{}{name}{}", trouble.before_name, trouble.after_name);
+    Some(Cause::new(kind, fact, advice))
 }
 
-fn not_polled(queue: &QueueSnapshot) -> Option<Cause> {
-    let (count, state) = match (queue.never_polled, queue.no_longer_polled) {
-        (0, 0) => return None,
-        (0, count) => (count, "is no longer being polled"),
-        (count, _) => (count, "has never been polled"),
-    };
-    Some(Cause::new(
-        Kind::NotPolled,
-        format!(
-            "{count} in flight on {}, to a consumer that {state}",
-            QueueName(&queue.name)
-        ),
-        "An open stream is given messages even if nobody reads it. Read it in a task, or drop it.",
-    ))
+fn no_consumer(goal: Goal) -> &'static str {
+    match goal {
+        Goal::Never => {
+            "Its worker has ended, or it has none. Each queue needs a process that reads it."
+        }
+        _ => "Start a worker, see whether it has ended or panicked, or wait on other queues only.",
+    }
 }
 
-fn not_settled(queue: &QueueSnapshot, time: Time) -> Option<Cause> {
-    let oldest = queue.oldest_unsettled.as_ref()?;
-    let when = match oldest.duration {
-        Duration::ZERO => String::new(),
-        duration => format!(" {} ago", Span(duration)),
-    };
-    let others = match queue.unsettled - 1 {
-        0 => String::new(),
-        others => format!(", with {}", counted(others, "other")),
-    };
-    Some(Cause::new(
-        Kind::NotSettled,
-        format!(
-            "{} on {} was delivered{when} and never settled{others}",
-            job(&oldest.envelope),
-            QueueName(&queue.name)
-        ),
-        match time {
-            Time::Real | Time::Manual => {
-                "The test holds it, or its handler is blocked or asleep. To skip sleeps, use paused \
-                 tokio\nor `runtime::paused`. If the work is merely slow, raise `wait_timeout`."
-            }
-            Time::Paused | Time::ManualInPaused | Time::RealInPaused => {
-                "The test holds it, or its handler waits for something that does not come.\n\
-                 If the work is merely slow, raise `wait_timeout`."
-            }
-        },
-    ))
+fn not_settled(time: Time) -> &'static str {
+    match time {
+        Time::Real | Time::Manual => {
+            "The test holds it, or its handler is blocked or asleep. To skip sleeps, use paused \
+             tokio\nor `runtime::paused`. If the work is merely slow, raise `wait_timeout`."
+        }
+        Time::Paused | Time::ManualInPaused | Time::RealInPaused => {
+            "The test holds it, or its handler waits for something that does not come.\n\
+             If the work is merely slow, raise `wait_timeout`."
+        }
+    }
 }
 
 fn not_due(queue: &QueueSnapshot, time: Time) -> Option<Cause> {

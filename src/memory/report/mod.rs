@@ -3,12 +3,18 @@
 mod cause;
 mod counts;
 mod timeline;
+mod trouble;
 
 use std::cmp::Reverse;
 use std::fmt;
 
 pub(super) use self::cause::{Ending, Time, Wait};
 pub(crate) use self::timeline::{Row, render_rows};
+#[cfg(feature = "dashboard")]
+pub(super) use self::trouble::troubles;
+#[cfg(feature = "dashboard")]
+pub(crate) use self::trouble::{Symptom, Trouble};
+use super::throttling::Throttled;
 use crate::queue::QueueName;
 use crate::state::{Fault, Goal, Scope, Snapshot, Target};
 use crate::text::{Span, counted};
@@ -99,12 +105,13 @@ pub(super) fn stuck(wait: &Wait<'_>, ending: &Ending, snapshot: &Snapshot) -> St
     }
 }
 
-pub(super) fn overview(snapshot: &Snapshot) -> String {
+pub(super) fn overview(snapshot: &Snapshot, throttled: Throttled) -> String {
     let (goal, scope) = (Goal::Drained, Scope::All);
     let wait = Wait {
         target: &Target { goal, scope },
         // It only chooses the advice, of which an overview has none.
         time: Time::Real,
+        throttled,
     };
     let status = if snapshot.closed { "closed" } else { "open" };
     let headline = format!(

@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::state::ids::MessageId;
 use crate::{Select, Uuid};
 
-pub(super) struct DeadLetter {
+pub(in crate::state) struct DeadLetter {
+    /// From 1, in the order in which they were stored.
+    #[cfg(feature = "dashboard")]
+    pub number: u64,
     pub id: Uuid,
     pub message: MessageId,
     pub reason: String,
@@ -20,10 +23,18 @@ pub(super) struct DeadLetters {
 }
 
 impl DeadLetters {
-    pub fn add(&mut self, dead: DeadLetter) {
+    pub fn add(&mut self, id: Uuid, message: MessageId, reason: String) {
         self.latest_number += 1;
-        self.numbers.insert((dead.id, self.latest_number));
-        self.stored.insert(self.latest_number, dead);
+        let number = self.latest_number;
+        let dead = DeadLetter {
+            #[cfg(feature = "dashboard")]
+            number,
+            id,
+            message,
+            reason,
+        };
+        self.numbers.insert((id, number));
+        self.stored.insert(number, dead);
     }
 
     pub fn len(&self) -> usize {
@@ -35,9 +46,23 @@ impl DeadLetters {
         self.stored.values()
     }
 
-    /// The messages' references pass to the caller.
+    /// Those with a higher number, oldest first.
+    #[cfg(feature = "dashboard")]
+    pub fn after(&self, number: u64) -> impl Iterator<Item = &DeadLetter> {
+        self.stored.range(number + 1..).map(|(_, dead)| dead)
+    }
+
     pub fn take(&mut self, which: Select) -> Vec<MessageId> {
-        let numbers: Vec<_> = match which {
+        self.take_if(which, |_| true)
+    }
+
+    /// The messages' references pass to the caller.
+    pub fn take_if(
+        &mut self,
+        among: Select,
+        is_chosen: impl Fn(MessageId) -> bool,
+    ) -> Vec<MessageId> {
+        let mut numbers: Vec<_> = match among {
             Select::All => self.stored.keys().copied().collect(),
             Select::Oldest(count) => self.stored.keys().take(count).copied().collect(),
             Select::Id(id) => {
@@ -45,6 +70,7 @@ impl DeadLetters {
                 same_id.map(|&(_, number)| number).collect()
             }
         };
+        numbers.retain(|number| is_chosen(self.stored[number].message));
         let remove = |number| {
             let dead = self.stored.remove(&number).expect("it was just listed");
             self.numbers.remove(&(dead.id, number));

@@ -26,6 +26,14 @@ impl Detail {
     pub fn reason(reason: impl Into<Cow<'static, str>>) -> Option<Self> {
         Some(Self::Reason(reason.into()))
     }
+
+    fn text(&self) -> Option<&str> {
+        match self {
+            Self::Delay(_) => None,
+            Self::Reason(reason) => Some(reason),
+            Self::Both(_, reason) => Some(reason),
+        }
+    }
 }
 
 pub(super) fn event(
@@ -34,12 +42,11 @@ pub(super) fn event(
     envelope: Envelope,
     detail: Option<&Detail>,
 ) -> Event {
-    let (delay, reason) = match detail {
-        Some(Detail::Delay(delay)) => (Some(*delay), None),
-        Some(Detail::Reason(reason)) => (None, Some(reason.to_string())),
-        Some(Detail::Both(delay, reason)) => (Some(*delay), Some(reason.to_string())),
-        None => (None, None),
+    let delay = match detail {
+        Some(Detail::Delay(delay) | Detail::Both(delay, _)) => Some(*delay),
+        Some(Detail::Reason(_)) | None => None,
     };
+    let reason = detail.and_then(Detail::text).map(str::to_owned);
     Event {
         at,
         kind,
@@ -132,6 +139,12 @@ impl History {
     #[cfg(feature = "dashboard")]
     pub fn message(&self, number: usize) -> MessageId {
         self.record(number).message
+    }
+
+    /// The reason that a kept event gives.
+    #[cfg(feature = "dashboard")]
+    pub fn reason(&self, number: usize) -> Option<&str> {
+        self.record(number).detail.as_ref()?.text()
     }
 
     /// A kept event.

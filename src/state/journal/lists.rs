@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::dead_letters::DeadLetters;
 use super::store::Store;
-use crate::state::ids::MessageId;
+use crate::state::ids::{Mark, MessageId};
 use crate::state::stats::QueueStats;
 
 /// Keeps its latest entries, and counts them all.
@@ -39,6 +39,15 @@ pub(crate) enum Listed {
     Abandoned,
 }
 
+/// The deliveries that were dropped unsettled, whether they were abandoned or put back.
+#[derive(Default)]
+struct Drops {
+    count: usize,
+    latest: Mark,
+    /// How many had been settled by the latest.
+    settled_before: usize,
+}
+
 #[derive(Default)]
 pub(super) struct Lists {
     pub accepted: usize,
@@ -52,6 +61,7 @@ pub(super) struct Lists {
     pub purged: usize,
     /// Jobs that came to an end, which a retry or a deferral does not.
     pub finished: usize,
+    drops: Drops,
 }
 
 impl Lists {
@@ -62,6 +72,24 @@ impl Lists {
             Listed::Succeeded => &self.succeeded,
             Listed::Abandoned => &self.abandoned,
         }
+    }
+
+    pub fn note_drop(&mut self, mark: Mark) {
+        self.drops = Drops {
+            count: self.drops.count + 1,
+            latest: mark,
+            settled_before: self.settled(),
+        };
+    }
+
+    /// All the drops, unless the latest is older than `recent` and a settle has followed it.
+    pub fn lasting_drops(&self, recent: Mark) -> usize {
+        let is_over = self.drops.latest < recent && self.drops.settled_before < self.settled();
+        if is_over { 0 } else { self.drops.count }
+    }
+
+    fn settled(&self) -> usize {
+        self.acked.total + self.dead_lettered
     }
 
     pub fn release(self, store: &mut Store) {

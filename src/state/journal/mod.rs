@@ -8,6 +8,8 @@ mod browse;
 mod dead_letters;
 mod history;
 mod lists;
+#[cfg(feature = "dashboard")]
+mod stamps;
 mod store;
 
 use std::borrow::Cow;
@@ -17,13 +19,14 @@ use std::time::Duration;
 use slotmap::SecondaryMap;
 
 #[cfg(feature = "dashboard")]
-pub(crate) use self::browse::Glance;
-use self::dead_letters::DeadLetter;
+pub(crate) use self::browse::{Glance, Recorded};
 pub(super) use self::history::Detail;
 pub(crate) use self::history::Milestone;
 use self::history::{History, event};
 pub(crate) use self::lists::Listed;
 use self::lists::Lists;
+#[cfg(feature = "dashboard")]
+pub(crate) use self::stamps::{Seen, Serial};
 use self::store::Store;
 use super::comebacks::Origin;
 use super::event::{Event, EventKind};
@@ -44,6 +47,8 @@ pub(super) struct Entry {
 pub(super) struct Journal {
     limit: usize,
     store: Store,
+    #[cfg(feature = "dashboard")]
+    stamps: stamps::Stamps,
     history: History,
     lists: SecondaryMap<QueueId, Lists>,
     finished: usize,
@@ -76,6 +81,7 @@ impl Journal {
         self.lists[queue].dead_letters.take(which)
     }
 
+    /// An event must follow in the same call, since that is what the message is dated by.
     pub fn accept(
         &mut self,
         envelope: &Envelope,
@@ -84,7 +90,15 @@ impl Journal {
         mark: Mark,
     ) -> MessageId {
         self.lists[queue].accepted += 1;
-        self.store.insert(envelope, Arc::clone(queue_name), mark)
+        self.insert(envelope, Arc::clone(queue_name), mark)
+    }
+
+    #[inline]
+    fn insert(&mut self, envelope: &Envelope, queue_name: Arc<String>, mark: Mark) -> MessageId {
+        let message = self.store.insert(envelope, queue_name, mark);
+        #[cfg(feature = "dashboard")]
+        self.stamps.begin(message, self.history.total());
+        message
     }
 
     /// The one way to record an event. Its kind decides which lists the message joins, and whether
@@ -114,12 +128,7 @@ impl Journal {
                     _ => String::new(),
                 };
                 store.retain(message);
-                let id = store.id(message);
-                lists.dead_letters.add(DeadLetter {
-                    id,
-                    message,
-                    reason,
-                });
+                lists.dead_letters.add(store.id(message), message, reason);
                 lists.dead_lettered += 1;
             }
             Dropped => lists.dropped += 1,
@@ -137,9 +146,7 @@ impl Journal {
 
     /// Records a failed call. Its message may have ended, or never have been accepted.
     pub fn record_fault(&mut self, at: Duration, envelope: &Envelope, summary: String) {
-        let copy = self
-            .store
-            .insert(envelope, Arc::new(envelope.queue.clone()), Mark::END);
+        let copy = self.insert(envelope, Arc::new(envelope.queue.clone()), Mark::END);
         self.push_event(at, EventKind::Faulted, copy, Detail::reason(summary));
     }
 
@@ -160,10 +167,16 @@ impl Journal {
                 detail.as_ref(),
             ));
         }
+        #[cfg(feature = "dashboard")]
+        self.stamps.renew(message, self.history.total());
         self.history.push(at, kind, message, detail);
         if let Some(evicted) = self.history.evict(self.limit) {
             self.store.release(evicted);
         }
+    }
+
+    pub fn note_drop(&mut self, queue: QueueId, mark: Mark) {
+        self.lists[queue].note_drop(mark);
     }
 
     pub fn record_milestone(&mut self, at: Duration, text: impl Into<Cow<'static, str>>) {
@@ -225,6 +238,10 @@ impl Journal {
     /// The counts of the messages that have ended. The others are zero.
     pub fn stats(&self, queue: QueueId) -> QueueStats {
         self.lists[queue].stats()
+    }
+
+    pub fn lasting_drops(&self, queue: QueueId, recent: Mark) -> usize {
+        self.lists[queue].lasting_drops(recent)
     }
 
     /// How many of the queue's messages have had no event that ends them.

@@ -6,10 +6,13 @@ use super::core::{Outcome, State};
 use super::publish::Submission;
 use crate::admin::redriven;
 use crate::queue::validate_name;
+use crate::state::backlog::Queued;
 use crate::state::consumers::{Delivery, Ending};
 use crate::state::event::EventKind;
-use crate::state::ids::{ClientId, QueueId};
+use crate::state::ids::{ClientId, MessageId, QueueId};
 use crate::state::journal::Detail;
+#[cfg(feature = "dashboard")]
+use crate::state::journal::Seen;
 use crate::{Depth, Envelope, Result, Select};
 
 const DELETED: &str = "queue deleted";
@@ -48,15 +51,9 @@ impl Administered<'_> {
         self.state.journal.dead_letters(self.queue, limit)
     }
 
-    pub fn redrive(self, which: Select) -> usize {
-        let Self { state, queue } = self;
-        let taken = state.journal.take_dead_letters(queue, which);
-        for &message in &taken {
-            let again = redriven(state.journal.envelope(message));
-            state.record(EventKind::Redriven, queue, message, None);
-            state.accept(queue, Submission::publish(&again, None));
-        }
-        taken.len()
+    pub fn redrive(mut self, which: Select) -> usize {
+        let taken = self.state.journal.take_dead_letters(self.queue, which);
+        self.publish_again(&taken)
     }
 
     pub fn discard(mut self, which: Select) -> usize {
@@ -88,9 +85,23 @@ impl Administered<'_> {
         state.watches.note_change();
     }
 
+    fn publish_again(&mut self, dead_letters: &[MessageId]) -> usize {
+        let Self { state, queue } = self;
+        for &message in dead_letters {
+            let again = redriven(state.journal.envelope(message));
+            state.accept(*queue, Submission::publish(&again, None));
+            state.record(EventKind::Redriven, *queue, message, None);
+        }
+        dead_letters.len()
+    }
+
     fn discard_because(&mut self, which: Select, reason: Option<&'static str>) -> usize {
         let taken = self.state.journal.take_dead_letters(self.queue, which);
-        for &message in &taken {
+        self.end_dead_letters(&taken, reason)
+    }
+
+    fn end_dead_letters(&mut self, taken: &[MessageId], reason: Option<&'static str>) -> usize {
+        for &message in taken {
             let detail = reason.and_then(Detail::reason);
             (self.state).record(EventKind::Discarded, self.queue, message, detail);
         }
@@ -98,12 +109,41 @@ impl Administered<'_> {
     }
 
     fn purge_because(&mut self, reason: Option<&'static str>) -> usize {
-        let queue = self.queue;
-        let count = self.state.queues.backlog(queue).len();
-        while let Some(queued) = self.state.queues.take_pending(queue) {
-            let outcome = Outcome::Ended(EventKind::Purged, reason.and_then(Detail::reason));
-            self.state.end_delivery(Delivery { queue, queued }, outcome);
+        let count = self.state.queues.backlog(self.queue).len();
+        while let Some(queued) = self.state.queues.take_pending(self.queue) {
+            self.end_pending(queued, reason);
         }
         count
+    }
+
+    fn end_pending(&mut self, queued: Queued, reason: Option<&'static str>) {
+        let queue = self.queue;
+        let outcome = Outcome::Ended(EventKind::Purged, reason.and_then(Detail::reason));
+        self.state.end_delivery(Delivery { queue, queued }, outcome);
+    }
+}
+
+/// # Acting only on what a page has shown
+#[cfg(feature = "dashboard")]
+impl Administered<'_> {
+    pub fn redrive_seen(&mut self, seen: Seen) -> usize {
+        let taken = self.state.journal.take_seen_dead_letters(self.queue, seen);
+        self.publish_again(&taken)
+    }
+
+    pub fn discard_seen(&mut self, seen: Seen) -> usize {
+        let taken = self.state.journal.take_seen_dead_letters(self.queue, seen);
+        self.end_dead_letters(&taken, None)
+    }
+
+    pub fn purge_seen(&mut self, seen: Seen) -> usize {
+        let State {
+            queues, journal, ..
+        } = self.state;
+        let taken = queues.take_pending_if(self.queue, |message| journal.was_seen(message, seen));
+        for &queued in &taken {
+            self.end_pending(queued, None);
+        }
+        taken.len()
     }
 }

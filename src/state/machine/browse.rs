@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::core::State;
-use crate::state::ids::{MessageId, QueueId};
-use crate::state::journal::Glance;
+use crate::state::ids::{Mark, MessageId, QueueId};
+use crate::state::journal::{Glance, Recorded, Serial};
 use crate::state::timers::{Due, Purpose, Waiting};
-use crate::{Envelope, Event, QueueConfig, QueueStats};
+use crate::{Envelope, QueueConfig, QueueStats};
 
 /// The counts of the whole broker, at one instant.
 pub(crate) struct Summary {
+    pub strict: bool,
     pub closed: bool,
     pub in_outage: bool,
     /// Sorted by name.
@@ -87,7 +88,15 @@ pub(crate) enum Place {
     Succeeded,
 }
 
+/// How far a scan has come in the lists that cannot be entered at a position.
+#[derive(Default)]
+pub(crate) struct Bookmark {
+    scheduled: Due,
+    dead_letter: u64,
+}
+
 pub(crate) struct Placed {
+    pub serial: Serial,
     pub envelope: Envelope,
     pub place: Place,
 }
@@ -103,6 +112,7 @@ impl State {
             succeeded_kept: self.journal.succeeded_messages(id).len(),
         };
         Summary {
+            strict: self.settings.strict,
             closed: self.is_closed(),
             in_outage: self.connections.in_outage(),
             queues: self.queues.ids().map(summarize).collect(),
@@ -110,21 +120,31 @@ impl State {
         }
     }
 
+    /// All that has happened so far is older than the mark that this gives.
+    pub fn next_mark(&mut self) -> Mark {
+        self.watches.next_mark()
+    }
+
     /// The wanted events among those with these numbers, newest first.
     pub fn sift_events(
         &self,
         numbers: Range<usize>,
         wanted: impl FnMut(Glance<'_>) -> bool,
-    ) -> Vec<Event> {
+    ) -> Vec<Recorded> {
         self.journal.sift_events(numbers, wanted)
     }
 
     /// The messages at these positions of a section, in its order.
     pub fn page(&self, queue: &str, section: Section, positions: Range<usize>) -> Vec<Placed> {
-        let (Some(id), Section::InFlight) = (self.queues.find(queue), section) else {
-            return self.sift(queue, section, positions, |_| true);
+        let Some(queue) = self.queues.find(queue) else {
+            return Vec::new();
         };
-        let mut all = Vec::from_iter(self.consumers.in_flight(id));
+        if section != Section::InFlight {
+            return self.pick(queue, section, positions, &mut Bookmark::default(), |_| {
+                true
+            });
+        }
+        let mut all = Vec::from_iter(self.consumers.in_flight(queue));
         all.sort_unstable_by_key(|&(message, since)| (since.unwrap_or(Duration::MAX), message));
         (all.into_iter().skip(positions.start).take(positions.len()))
             .map(|(message, since)| self.placed(message, Place::InFlight { since }))
@@ -132,73 +152,65 @@ impl State {
     }
 
     /// The wanted messages in a stretch of a section. Unlike [`Self::page`], this sorts nothing.
+    ///
+    /// A list that would have to be walked from its start gives as many from `bookmark` on instead.
     pub fn sift(
         &self,
         queue: &str,
         section: Section,
         stretch: Range<usize>,
-        mut wanted: impl FnMut(Glance<'_>) -> bool,
+        bookmark: &mut Bookmark,
+        wanted: impl FnMut(Glance<'_>) -> bool,
     ) -> Vec<Placed> {
-        let wanted = |message| wanted(self.journal.glance(message));
-        (self.queues.find(queue))
-            .map_or_else(Vec::new, |id| self.pick(id, section, stretch, wanted))
-    }
-
-    /// The wanted ones among the `count` scheduled messages after `bookmark`, which moves past them.
-    /// A scan by position would walk the list from its start for each stretch.
-    pub fn sift_scheduled(
-        &self,
-        queue: &str,
-        bookmark: &mut Due,
-        count: usize,
-        mut wanted: impl FnMut(Glance<'_>) -> bool,
-    ) -> Vec<Placed> {
-        let Some(queue) = self.queues.find(queue) else {
-            return Vec::new();
+        let stretch = match section {
+            Section::Scheduled | Section::Dead => 0..stretch.len(),
+            Section::Pending | Section::InFlight | Section::Succeeded => stretch,
         };
-        (self.timers.after(queue, *bookmark).take(count))
-            .inspect(|waiting| *bookmark = waiting.due)
-            .filter(|waiting| wanted(self.journal.glance(waiting.message)))
-            .map(|waiting| self.scheduled(waiting))
-            .collect()
+        let pick = |queue| self.pick(queue, section, stretch, bookmark, wanted);
+        self.queues.find(queue).map_or_else(Vec::new, pick)
     }
 
+    /// `stretch` is counted from `bookmark`, which moves past it.
     fn pick(
         &self,
         queue: QueueId,
         section: Section,
         stretch: Range<usize>,
-        mut wanted: impl FnMut(MessageId) -> bool,
+        bookmark: &mut Bookmark,
+        mut wanted: impl FnMut(Glance<'_>) -> bool,
     ) -> Vec<Placed> {
-        let (start, count) = (stretch.start, stretch.len());
+        let (journal, start, count) = (&self.journal, stretch.start, stretch.len());
+        let mut wanted = |message, reason| wanted(journal.glance(message, reason));
         match section {
             Section::Pending => (self.queues.backlog(queue).iter_from(start).zip(stretch))
-                .filter(|&(message, _)| wanted(message))
+                .filter(|&(message, _)| wanted(message, None))
                 .map(|(message, ahead)| self.placed(message, Place::Pending { ahead }))
                 .collect(),
             Section::InFlight => (self.consumers.in_flight(queue).skip(start).take(count))
-                .filter(|&(message, _)| wanted(message))
+                .filter(|&(message, _)| wanted(message, None))
                 .map(|(message, since)| self.placed(message, Place::InFlight { since }))
                 .collect(),
-            Section::Scheduled => (self.timers.of_queue(queue).skip(start).take(count))
-                .filter(|waiting| wanted(waiting.message))
+            Section::Scheduled => (self.timers.after(queue, bookmark.scheduled))
+                .skip(start)
+                .take(count)
+                .inspect(|waiting| bookmark.scheduled = waiting.due)
+                .filter(|waiting| wanted(waiting.message, None))
                 .map(|waiting| self.scheduled(waiting))
                 .collect(),
-            Section::Dead => (self.journal.dead_messages(queue).skip(start).take(count))
-                .filter(|&(message, _)| wanted(message))
-                .map(|(message, reason)| {
-                    let reason = reason.to_owned();
-                    self.placed(message, Place::Dead { reason })
+            Section::Dead => (journal.dead_letters_after(queue, bookmark.dead_letter))
+                .skip(start)
+                .take(count)
+                .inspect(|dead| bookmark.dead_letter = dead.number)
+                .filter(|dead| wanted(dead.message, Some(&dead.reason)))
+                .map(|dead| {
+                    let reason = dead.reason.clone();
+                    self.placed(dead.message, Place::Dead { reason })
                 })
                 .collect(),
-            Section::Succeeded => (self
-                .journal
-                .succeeded_messages(queue)
-                .skip(start)
-                .take(count))
-            .filter(|&message| wanted(message))
-            .map(|message| self.placed(message, Place::Succeeded))
-            .collect(),
+            Section::Succeeded => (journal.succeeded_messages(queue).skip(start).take(count))
+                .filter(|&message| wanted(message, None))
+                .map(|message| self.placed(message, Place::Succeeded))
+                .collect(),
         }
     }
 
@@ -208,7 +220,10 @@ impl State {
     }
 
     fn placed(&self, message: MessageId, place: Place) -> Placed {
-        let envelope = self.journal.envelope(message);
-        Placed { envelope, place }
+        Placed {
+            serial: self.journal.serial(message),
+            envelope: self.journal.envelope(message),
+            place,
+        }
     }
 }

@@ -110,6 +110,7 @@ impl State {
                 Dropped::Normally => self.unsettled("dropped unsettled", Blame::Other),
                 Dropped::InPanic => self.unsettled("dropped unsettled in a panic", Blame::Panic),
             };
+            self.journal.note_drop(delivery.queue, self.watches.mark());
             self.finish(tag, delivery, outcome);
         }
     }

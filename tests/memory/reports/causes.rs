@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use membroker::{Backend, Delivery, Envelope, MemoryBackend};
+use membroker::{Admin, Backend, Delivery, Envelope, JobError, MemoryBackend, QueueConfig, Worker};
 
 use super::{impatient, known_job, why_not_idle};
 use crate::support::*;
@@ -155,6 +155,7 @@ async fn a_condition_that_stays_false_is_recognised_and_lost_jobs_are_counted() 
     assert_mentions(
         stuck,
         &[
+            "has dropped 1 job unsettled",
             "the condition is still false",
             "dead  abandoned\n",
             "dropped unsettled",
@@ -248,4 +249,98 @@ async fn a_runaway_is_explained_by_the_way_it_comes_back() {
         assert_mentions(&text, &[explanation]);
         assert!(!text.contains("Also:"), "{text}");
     }
+}
+
+/// The report of a wait on a worker whose handler is `handler`.
+async fn report_on_worker<F>(
+    backend: &MemoryBackend,
+    prefetch: u16,
+    handler: impl Fn(Envelope) -> F,
+) -> String
+where
+    F: Future<Output = Result<(), JobError>>,
+{
+    let config = QueueConfig::new("q").with_prefetch(prefetch);
+    let work = Worker::new(backend.clone(), config).run(handler);
+    let wait = async {
+        // The worker goes first, so that no report is about how it starts.
+        while backend.stats("q").in_flight + backend.stats("q").acked == 0 {
+            tokio::task::yield_now().await;
+        }
+        backend.wait_drained().await.unwrap_err().to_string()
+    };
+    tokio::select! {
+        biased;
+        ended = work => panic!("the worker ended: {ended:?}"),
+        report = in_time(wait) => report,
+    }
+}
+
+#[tokio::test]
+async fn a_throttling_is_named_though_a_manual_clock_has_jumped_past_it() {
+    // A worker keeps its jobs through a short throttling, and gives them back for a long one.
+    for (delay, said) in [(29 * SECOND, "29s"), (HOUR, "1h")] {
+        let backend = impatient();
+        publish(&backend, &["a"]).await;
+        let text = report_on_worker(&backend, 1, async |_| Err(JobError::throttled(delay))).await;
+        let cause = format!("Likely cause: a worker on `q` is throttled for {said}");
+        assert_mentions(&text, &[&cause, "`advance` does not move"]);
+        for untrue in ["never settled", "no consumer"] {
+            assert!(!text.contains(untrue), "{text}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_throttling_that_is_over_is_not_blamed() {
+    let backend = impatient();
+    let (_stream, mut held) = take_one(&backend).await;
+    held.note_failure(&JobError::throttled(HOUR));
+    held.note_failure(&JobError::throttled(SECOND));
+    tokio::time::advance(MINUTE).await;
+    assert_mentions(
+        format!("{backend:#?}"),
+        &["throttled for 1h, with 59m to go"],
+    );
+
+    tokio::time::advance(HOUR).await;
+    let text = why_not_idle(&backend).await;
+    assert!(text.contains("never settled") && !text.contains("throttled"));
+}
+
+#[tokio::test]
+async fn a_deleted_queue_takes_its_throttling_with_it() {
+    let backend = impatient();
+    let (_stream, mut held) = take_one(&backend).await;
+    held.note_failure(&JobError::throttled(HOUR));
+    backend.delete_queue("q").await.unwrap();
+    publish(&backend, &["a"]).await;
+    assert_mentions(why_not_idle(&backend).await, &["has no consumer"]);
+}
+
+#[tokio::test]
+async fn a_job_that_waits_in_the_last_slot_for_a_job_of_its_own_queue_is_recognised() {
+    let backend = impatient();
+    publish(&backend, &["parent", "parent"]).await;
+    let text = report_on_worker(&backend, 2, async |_| {
+        backend.publish(&job("child"), None).await?;
+        std::future::pending().await
+    });
+    let parts = [
+        "never settled, with 1 other.\n",
+        "every slot is taken, so 2 pending cannot start",
+        "waits for a job of its own queue",
+    ];
+    assert_mentions(text.await, &parts);
+}
+
+#[tokio::test]
+async fn slots_are_not_blamed_while_no_job_waits_for_one_or_no_consumer_has_any() {
+    let backend = impatient();
+    let (stream, _held) = take_one(&backend).await;
+    assert!(!why_not_idle(&backend).await.contains("slot"));
+    publish(&backend, &["b"]).await;
+    assert_mentions(why_not_idle(&backend).await, &["every slot is taken"]);
+    drop(stream);
+    assert!(!why_not_idle(&backend).await.contains("slot"));
 }

@@ -1,0 +1,63 @@
+// Sends one action at a time, asks before it, and tells what came of it.
+
+import { setBusy } from "/aim.js";
+import { refresh } from "/live.js";
+
+const TOAST_MS = 6000;
+// Most answers come sooner, and should not make the page flicker.
+const WAITING_AFTER_MS = 400;
+
+const byId = (id) => document.getElementById(id);
+let toastTimer;
+
+// Gives { ok, message, field?, link?, create? } once the page shows the result, and is busy until
+// then. There is no time-out, since a stopped program still carries the action out when it goes on.
+export async function act(address, body) {
+  setBusy(true);
+  const waiting = setTimeout(sayWaiting, WAITING_AFTER_MS, "Waiting for the program…");
+  try {
+    const outcome = await post(address, body);
+    await refresh({ afterAction: true });
+    return outcome;
+  } finally {
+    clearTimeout(waiting);
+    sayWaiting("");
+    setBusy(false);
+  }
+}
+
+async function post(address, body) {
+  try {
+    const response = await fetch(address, { method: "POST", body });
+    return { ok: response.ok, ...(await response.json()) };
+  } catch {
+    return { ok: false, message: "The program did not answer." };
+  }
+}
+
+function sayWaiting(text) {
+  for (const place of document.querySelectorAll(".waiting")) place.textContent = text;
+}
+
+export function toast({ ok, message, link }) {
+  const note = Object.assign(document.createElement("p"), { className: ok ? "note" : "note failed" });
+  note.append(message);
+  if (link) note.append(Object.assign(document.createElement("a"), { href: link, text: "See it" }));
+  byId("toast").querySelector(".note")?.remove();
+  byId("toast").append(note);
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => note.remove(), TOAST_MS);
+}
+
+export function confirmed({ question, consequence, verb, destroys }) {
+  const dialog = byId("confirm");
+  byId("question").textContent = question;
+  byId("consequence").textContent = consequence;
+  byId("go-ahead").textContent = verb;
+  byId("go-ahead").classList.toggle("danger", destroys);
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true });
+  });
+}
