@@ -2,7 +2,7 @@
 
 use crate::memory::Window;
 use crate::state::{Glance, Placed, Recorded, Serial, Summary};
-use crate::{Envelope, Event, EventKind, Uuid};
+use crate::{Envelope, EventKind, Uuid};
 
 /// A job that is throttled for ever has no end of events.
 const EVENTS_SHOWN: usize = 500;
@@ -15,7 +15,7 @@ pub(super) struct Life {
     /// Whether some places or payloads have been left out.
     pub has_more: bool,
     /// The latest, oldest first.
-    pub events: Vec<Event>,
+    pub events: Vec<Recorded>,
 }
 
 /// The messages with this id that carry the same thing.
@@ -57,7 +57,7 @@ impl Life {
                     places: Vec::new(),
                 });
             }
-            events.push(event);
+            events.push(Recorded { serial, event });
         }
         events.reverse();
         has_more |= versions.len() > MESSAGES_SHOWN;
@@ -71,7 +71,8 @@ impl Life {
 
     /// The last thing that befell a version.
     pub fn ending(&self, version: &Version) -> EventKind {
-        let own = (self.events.iter()).filter(|event| version.carries(&event.envelope));
+        let events = self.events.iter().map(|recorded| &recorded.event);
+        let own = events.filter(|event| version.carries(&event.envelope));
         // A fault is recorded after what its call did, if it did anything.
         (own.map(|event| event.kind))
             .rfind(|&kind| kind != EventKind::Faulted)

@@ -1,5 +1,8 @@
 //! `Admin` for the backend's own handles and for its connections.
 
+#[cfg(feature = "dashboard")]
+use std::time::Duration;
+
 use async_trait::async_trait;
 
 use super::calls::Calls;
@@ -76,7 +79,7 @@ impl MemoryBackend {
     }
 
     /// Moves the clock to exactly `time`, unless that has come. Gives the time that it was before.
-    pub(crate) fn advance_to(&self, time: std::time::Duration) -> Option<std::time::Duration> {
+    pub(crate) fn advance_to(&self, time: Duration) -> Option<Duration> {
         self.shared.call_with_clock(|core| {
             let now = Some(core.state.now()).filter(|&now| now < time)?;
             core.skip(time - now);

@@ -191,3 +191,19 @@ fn a_jobs_page_says_when_it_leaves_messages_out() {
         assert_eq!(text.contains("More messages have this id"), count == 11);
     }
 }
+
+#[test]
+fn messages_that_share_an_id_are_each_timed_from_their_own_start() {
+    let (rig, job) = (Rig::new(), Envelope::new("q", "x"));
+    let running = [(); 2].map(|()| {
+        rig.publish(job.clone());
+        let delivery = rig.take("q");
+        rig.backend.advance(Duration::from_secs(3));
+        delivery
+    });
+    for delivery in running {
+        block_on(delivery.ack()).unwrap();
+    }
+    rig.get(&format!("/job?id={}", job.id))
+        .says_in_order(&["succeeded  after 6s", "succeeded  after 3s"]);
+}

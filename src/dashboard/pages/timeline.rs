@@ -5,28 +5,29 @@ use maud::{Markup, html};
 use super::parts::tone;
 use super::scene::Scene;
 use crate::dashboard::words::roughly;
-use crate::state::clock_time;
+use crate::state::{Recorded, clock_time};
 use crate::text::shortened;
 use crate::{Event, EventKind};
 
 /// Room for a short backtrace.
 const REASON_BYTES: usize = 4_000;
 
-pub fn timeline(scene: &Scene<'_>, events: &[Event]) -> Markup {
+pub fn timeline(scene: &Scene<'_>, events: &[Recorded]) -> Markup {
     use EventKind::*;
-    let is_whole =
-        (events.first()).is_some_and(|first| matches!(first.kind, Published | Held | Faulted));
-    let before = [None].into_iter().chain(events.iter().map(Some));
+    let is_whole = (events.first())
+        .is_some_and(|first| matches!(first.event.kind, Published | Held | Faulted));
     html! {
         @if !is_whole { p.aside { "Its earlier events are not shown, or are no longer in the history." } }
         ol.timeline {
-            @for (event, before) in events.iter().zip(before) {
+            @for (index, Recorded { serial, event }) in events.iter().enumerate() {
+                // The events of messages that share an id are interleaved.
+                @let before = events[..index].iter().rfind(|before| before.serial == *serial);
                 li {
                     span class={ "dot " (tone(event.kind)) } {}
                     div {
                         strong { (headline(event)) }
-                        @if let Some(start) = before.filter(|before| before.kind == Delivered) {
-                            span.hint { " after " (roughly(scene.skips.lived(start.at..event.at))) }
+                        @if let Some(start) = before.filter(|before| before.event.kind == Delivered) {
+                            span.hint { " after " (roughly(scene.skips.lived(start.event.at..event.at))) }
                         }
                         @if let Some(reason) = &event.reason {
                             p class={ "reason " (tone(event.kind)) } { (shortened(reason, REASON_BYTES)) }

@@ -1,10 +1,20 @@
 // The page keeps up to date without getting in the way.
 
 const assert = require("node:assert/strict");
-const { button, deadLetter, elsewhere, enqueue, pause, press, refresh, row, see, shop, test } = require("./support.cjs");
+const { button, pause, press, refresh, row, see, test } = require("./support.cjs");
+const { deadLetter, elsewhere, enqueue, shop } = require("./support.cjs");
 
 const payloads = (page) => page.locator("#jobs tbody code").allTextContents();
 const hasFocus = (locator) => locator.evaluate((node) => node === document.activeElement);
+
+// The page's timers then run only when the test lets them, however slow the machine is.
+async function openWithTimeStopped(page, path) {
+  await page.clock.install();
+  await page.goto(path);
+  await page.clock.pauseAt(Date.now() + 60_000);
+  await refresh();
+  await page.clock.runFor(600);
+}
 
 test("the page refreshes by itself", async (page) => {
   await enqueue("growing by itself", "first");
@@ -72,11 +82,7 @@ test("a row that has gone stays under the pointer, and its button hits no other 
 
 test("a tap on a button that has only just taken another's place does nothing", async (page) => {
   await enqueue("tapped", "aimed at", { delay: "40d" });
-  await page.clock.install();
-  await page.goto("/queue?name=tapped&show=scheduled");
-  await page.clock.pauseAt(Date.now() + 60_000);
-  await refresh();
-  await page.clock.runFor(600);
+  await openWithTimeStopped(page, "/queue?name=tapped&show=scheduled");
   const { x, y } = await button("Skip to it").boundingBox();
   await enqueue("tapped", "pushed in", { delay: "30d" });
   await refresh();
@@ -89,11 +95,7 @@ test("a tap on a button that has only just taken another's place does nothing", 
 test("a click on Skip ahead just after it has got a new goal does nothing", async (page) => {
   await enqueue("goal", "soon", { delay: "1m" });
   await enqueue("goal", "late", { delay: "2d" });
-  await page.clock.install();
-  await page.goto("/queue?name=goal&show=scheduled");
-  await page.clock.pauseAt(Date.now() + 60_000);
-  await refresh();
-  await page.clock.runFor(600);
+  await openWithTimeStopped(page, "/queue?name=goal&show=scheduled");
   await elsewhere.post(await button("Skip to it", row("soon")).getAttribute("data-post"));
   await refresh();
   await page.locator("#skip").click({ force: true });
@@ -138,20 +140,16 @@ test("after its button has removed a row, the next row has the focus", async (pa
 });
 
 test("the updates can be paused", async (page) => {
-  await page.clock.install();
-  await page.goto("/");
-  const fetchesInFiveSeconds = async () => {
-    await page.evaluate(() => {
-      window.fetches = 0;
-      window.fetch = () => new Promise(() => window.fetches++);
-    });
-    await page.clock.runFor(5000);
-    return page.evaluate(() => window.fetches);
-  };
-  await press("Live");
-  assert.equal(await fetchesInFiveSeconds(), 0);
-  await press("Paused");
-  assert.equal(await fetchesInFiveSeconds(), 1);
+  await openWithTimeStopped(page, "/");
+  await page.evaluate(() => {
+    window.fetches = 0;
+    window.fetch = () => new Promise(() => window.fetches++);
+  });
+  for (const [label, fetches] of [["Live", 0], ["Paused", 1]]) {
+    await press(label);
+    await page.clock.runFor(2000);
+    assert.equal(await page.evaluate(() => window.fetches), fetches);
+  }
 });
 
 test("the page says when the program has gone, and goes on when it is back, even after a click", async (page) => {

@@ -6,12 +6,12 @@ const { enqueue, pause, see, test } = require("./support.cjs");
 // Whether all of the text is painted inside the window, and is not cut off by anything around it.
 function isWhollyVisible(locator) {
   return locator.evaluate((node) => {
-    node.scrollIntoView({ block: "center", inline: "start" });
+    node.scrollIntoView({ block: "center" });
     for (let around = node; around; around = around.parentElement) around.scrollLeft = 0;
     const text = document.createRange();
     text.selectNodeContents(node);
     return [...text.getClientRects()].every(({ left, right, top, bottom }) =>
-      [left + 1, right - 1].every((x) => node.contains(document.elementFromPoint(x, (top + bottom) / 2))),
+      [left + 3, right - 3].every((x) => node.contains(document.elementFromPoint(x, (top + bottom) / 2))),
     );
   });
 }

@@ -1,7 +1,8 @@
 // One gesture is one action, and the page takes no other until that is done.
 
 const assert = require("node:assert/strict");
-const { button, deadLetter, elsewhere, enqueue, pause, press, refresh, row, see, shop, test, until } = require("./support.cjs");
+const { button, pause, press, refresh, row, see, test, until } = require("./support.cjs");
+const { deadLetter, elsewhere, enqueue, shop } = require("./support.cjs");
 
 async function endAnyOutage() {
   const [address] = (await elsewhere.read("/")).match(/\/end-outage[^"]*/) ?? [];
