@@ -170,7 +170,9 @@ impl Server for Http {
             match builder
                 .auto_date_header(false)
                 .serve_connection(TokioIo::new(&mut socket), service)
+                .without_shutdown()
                 .await
+                .map(drop)
             {
                 Err(error) if error.is_parse() => client.blame_the_client("HTTP/1", error),
                 Err(_) => {}

@@ -72,7 +72,9 @@ impl Link {
 
     /// A reset could overtake what has been written, so this waits for the client to close first.
     pub async fn close_gently(mut self) {
-        if tokio::io::AsyncWriteExt::shutdown(&mut self).await.is_ok() {
+        // A client that has closed already is reset, so that its port is free at once.
+        let has_closed = matches!(self.socket.try_read(&mut [0]), Ok(0));
+        if !has_closed && tokio::io::AsyncWriteExt::shutdown(&mut self).await.is_ok() {
             let _closed_either_way = tokio::io::copy(&mut self, &mut tokio::io::sink()).await;
         }
     }

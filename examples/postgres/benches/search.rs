@@ -3,41 +3,54 @@
 //! `RUNS` sets how many are made. The figures on memory, files and ports need Linux.
 
 #[path = "../tests/service/scenarios.rs"]
-#[expect(dead_code, reason = "it runs one scenario")]
+#[expect(dead_code, reason = "it needs only some of it")]
 mod scenarios;
 #[path = "../tests/service/servers.rs"]
-#[expect(dead_code, reason = "it runs one scenario")]
+#[expect(dead_code, reason = "it needs only some of it")]
 mod servers;
 
 use std::fs;
 use std::time::Instant;
 
-use membroker::explore::Explorer;
+use membroker::explore::{Explorer, Run};
 use sqlx::{Connection, PgConnection};
 
-use crate::scenarios::{THE_SHOP, a_late_cancellation};
+use crate::scenarios::{Code, THE_SHOP, a_late_cancellation, one_payment};
 use crate::servers::{Outcome, Servers};
 
 const REPORTS: usize = 10;
 
 fn main() -> Outcome {
-    let wanted = std::env::var("RUNS").map_or(Ok(1_000), |runs| runs.parse())?;
     let servers = Servers::start("benchmark")?;
+    search("one order", &servers, one_payment)?;
+    search(
+        "two orders and a cancellation",
+        &servers,
+        a_late_cancellation,
+    )
+}
+
+fn search(
+    name: &str,
+    servers: &Servers,
+    scenario: impl AsyncFn(Run, &Servers, Code) -> Outcome,
+) -> Outcome {
+    let wanted = std::env::var("RUNS").map_or(Ok(1_200), |runs| runs.parse())?;
     let (start, mut lap, mut runs) = (Instant::now(), Instant::now(), 0);
-    println!("runs  a second  resident kB  open files  TCP sockets  sessions");
+    println!("{name}\n runs a second  resident kB  open files  TCP sockets  sessions");
     Explorer::thorough()
         .max_runs(wanted)
         .check_with_proxies(async |run| {
             runs += 1;
             if runs % (wanted / REPORTS) == 0 {
                 let rate = (wanted / REPORTS) as f64 / lap.elapsed().as_secs_f64();
-                println!("{runs:5} {rate:8.0} {}", holdings(&servers).await?);
+                println!("{runs:5} {rate:8.0} {}", holdings(servers).await?);
                 lap = Instant::now();
             }
-            a_late_cancellation(run, &servers, THE_SHOP).await
+            scenario(run, servers, THE_SHOP).await
         })?;
     println!(
-        "{:.0} runs a second",
+        "{:.0} runs a second\n",
         runs as f64 / start.elapsed().as_secs_f64()
     );
     Ok(())

@@ -38,6 +38,13 @@ pub async fn relay(db: PgPool, broker: impl Backend) {
 
 /// Gives the number of jobs that it has published.
 async fn publish_some(db: &PgPool, broker: &impl Backend) -> anyhow::Result<usize> {
+    // Most rounds find nothing, and need no transaction.
+    if !sqlx::query_scalar::<_, bool>("select exists (select from outbox)")
+        .fetch_one(db)
+        .await?
+    {
+        return Ok(0);
+    }
     let mut tx = db.begin().await?;
     // The rows stay locked, and are gone only if the commit below is reached.
     let rows = sqlx::query(

@@ -1,14 +1,13 @@
 //! Cuts what a client sends into batches. A batch is all up to a message that the server answers.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 
 use bytes::BytesMut;
 
 use super::messages::from_client::*;
 use super::messages::{Frame, strings};
-use super::sql;
+use super::statements::{Known, Sql, Statements};
 
 /// Which protocol began a `COPY` from the client. That decides how it ends.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,39 +26,6 @@ pub(super) enum Ending {
     Flush,
 }
 
-struct Sql {
-    text: String,
-    without_literals: String,
-}
-
-/// The statements that a batch executes.
-#[derive(Clone, Default)]
-pub(super) struct Statements(Vec<Arc<Sql>>);
-
-impl Statements {
-    /// The name of their point. `None` if nothing is executed, as in a ping or a prepare.
-    pub fn name(&self) -> Option<String> {
-        let parts = Vec::from_iter(self.0.iter().map(|sql| &*sql.without_literals));
-        (!parts.is_empty()).then(|| sql::shortened(parts.join("; ")))
-    }
-
-    /// Whether they cancel or end another session, which the server does only after it has answered.
-    pub fn send_a_signal(&self) -> bool {
-        let calls = |sql: &Sql, function| sql.without_literals.to_lowercase().contains(function);
-        (self.0.iter())
-            .any(|sql| calls(sql, "pg_cancel_backend") || calls(sql, "pg_terminate_backend"))
-    }
-}
-
-impl fmt::Display for Statements {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0[..] {
-            [] => f.write_str("a request that executes nothing"),
-            all => f.write_str(&Vec::from_iter(all.iter().map(|sql| &*sql.text)).join("; ")),
-        }
-    }
-}
-
 pub(super) struct Batch {
     pub bytes: BytesMut,
     pub statements: Statements,
@@ -76,8 +42,8 @@ pub(super) enum Next {
     Nothing,
 }
 
-#[derive(Default)]
-pub(super) struct Batches {
+pub(super) struct Batches<'a> {
+    known: &'a Known,
     prepared: BTreeMap<String, Arc<Sql>>,
     portals: BTreeMap<String, Arc<Sql>>,
     bytes: BytesMut,
@@ -87,7 +53,19 @@ pub(super) struct Batches {
     pub copying: Option<Copying>,
 }
 
-impl Batches {
+impl<'a> Batches<'a> {
+    pub fn new(known: &'a Known) -> Self {
+        Self {
+            known,
+            prepared: BTreeMap::new(),
+            portals: BTreeMap::new(),
+            bytes: BytesMut::new(),
+            statements: Statements::default(),
+            steps: 0,
+            copying: None,
+        }
+    }
+
     /// Takes messages out of `received`. The error says what is wrong with them.
     pub fn next(&mut self, received: &mut BytesMut) -> Result<Next, String> {
         loop {
@@ -129,11 +107,11 @@ impl Batches {
             (SYNC, None) => return Some(Ending::Sync),
             (FLUSH, None) => return Some(Ending::Flush),
             (QUERY, None) => {
-                self.execute(frame.strings().next().map(|text| Sql::new(&text)));
+                self.execute(frame.strings().next().map(|text| self.known.sql(&text)));
                 return Some(Ending::Query);
             }
             (FUNCTION_CALL, None) => {
-                self.execute(Some(Sql::new("a function call")));
+                self.execute(Some(self.known.sql("a function call")));
                 return Some(Ending::Query);
             }
             (_, None) => self.note_step(frame),
@@ -146,12 +124,12 @@ impl Batches {
         let mut words = frame.strings();
         let mut word = || words.next().unwrap_or_default();
         match frame.tag() {
-            PARSE => drop(self.prepared.insert(word().into(), Sql::new(&word()))),
+            PARSE => drop(self.prepared.insert(word().into(), self.known.sql(&word()))),
             BIND => {
                 let (portal, statement) = (word(), word());
                 // One that was prepared in SQL is known only by its name.
                 let sql = self.prepared.get(&*statement).cloned();
-                let sql = sql.unwrap_or_else(|| Sql::new(&format!("execute {statement}")));
+                let sql = sql.unwrap_or_else(|| self.known.sql(&format!("execute {statement}")));
                 self.portals.insert(portal.into(), sql);
             }
             EXECUTE => self.execute(self.portals.get(&*word()).cloned()),
@@ -170,15 +148,6 @@ impl Batches {
     }
 
     fn execute(&mut self, sql: Option<Arc<Sql>>) {
-        (self.statements.0).extend(sql.filter(|sql| !sql.without_literals.is_empty()));
-    }
-}
-
-impl Sql {
-    fn new(text: &str) -> Arc<Self> {
-        Arc::new(Self {
-            text: text.to_owned(),
-            without_literals: sql::without_literals(text),
-        })
+        sql.into_iter().for_each(|sql| self.statements.add(sql));
     }
 }

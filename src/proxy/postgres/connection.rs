@@ -9,11 +9,12 @@ use bytes::BytesMut;
 use futures::future::{Either, select};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::batch::{Batch, Batches, Next, Statements};
+use super::batch::{Batch, Batches, Next};
 use super::database::Database;
 use super::handshake::{End, greet};
 use super::loans::Lent;
 use super::session::Answer;
+use super::statements::Statements;
 use crate::explore::{Arrival, Sequel};
 use crate::proxy::client::{Client, RESET};
 use crate::proxy::link::Link;
@@ -32,7 +33,7 @@ struct Connection<'a> {
     client: &'a Client,
     lent: &'a Lent,
     received: BytesMut,
-    batches: Batches,
+    batches: Batches<'a>,
     underway: Option<Underway>,
 }
 
@@ -45,7 +46,7 @@ pub(super) async fn serve(database: Arc<Database>, mut socket: Link, client: Cli
                 client: &client,
                 lent: &lent,
                 received: BytesMut::new(),
-                batches: Batches::default(),
+                batches: Batches::new(&database.statements),
                 underway: None,
             };
             let Err(end) = connection.run().await;

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use super::login::{LoginError, Parameters, log_in};
 use super::session::Session;
+use super::statements::Known;
 use super::target::Target;
 use crate::locking::lock;
 use crate::queue::QueueName as Name;
@@ -22,6 +23,7 @@ pub(in crate::proxy) struct Database {
     pub(super) target: Target,
     /// What the proxy's own clients must say, since it lends them a session that is logged in.
     pub(super) proxy_password: String,
+    pub(super) statements: Known,
     /// For questions about the other sessions.
     spare: Mutex<Session>,
     /// Oldest first. A login costs more than a run's queries.
@@ -53,6 +55,7 @@ impl Database {
         Ok(Self {
             target,
             proxy_password: Uuid::new_v4().simple().to_string(),
+            statements: Known::default(),
             spare: Mutex::new(spare),
             idle: Mutex::default(),
         })

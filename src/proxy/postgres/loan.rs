@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use super::batch::Statements;
 use super::database::Database;
 use super::login::Parameters;
 use super::session::{Key, Session};
+use super::statements::Statements;
 use crate::proxy::client::Client;
 use crate::proxy::server::PATIENCE;
 use crate::text::excerpt;

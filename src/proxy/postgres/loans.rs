@@ -8,12 +8,13 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use super::batch::{Batch, Statements};
+use super::batch::Batch;
 use super::database::Database;
 use super::loan::{Loan, State};
 use super::locks::{Waits, has_a_deadlock};
 use super::login::Parameters;
 use super::session::{Answer, Identity, Key, Session};
+use super::statements::Statements;
 use crate::Uuid;
 use crate::explore::Requester;
 use crate::locking::lock;
@@ -147,6 +148,13 @@ impl Upkeep for Loans {
     /// Only real time, or a client that uses no proxy, can have changed anything.
     fn on_idle(&self) {
         let table = &mut *lock(&self.0);
+        if !table
+            .loans
+            .values()
+            .any(|loan| loan.session.may_speak_unasked())
+        {
+            return;
+        }
         let has_one_ended = table.has_a_wait_ended(Duration::ZERO);
         for loan in table.loans.values().filter(|loan| loan.is_busy()) {
             // In a search, this is the run getting stuck.

@@ -14,6 +14,7 @@ mod login;
 mod messages;
 mod session;
 mod sql;
+mod statements;
 mod target;
 mod wire;
 

@@ -87,6 +87,10 @@ impl Session {
         self.owed.is_some()
     }
 
+    pub fn may_speak_unasked(&self) -> bool {
+        self.is_listening || self.is_busy()
+    }
+
     pub fn send(&mut self, batch: Batch) {
         let Batch {
             bytes,

@@ -76,8 +76,15 @@ async fn start_the_jobs(run: &Run, servers: &Servers, code: Code) -> Outcome {
     Ok(())
 }
 
-/// Two orders are placed. The first is cancelled at the last moment if `is_cancelled`.
-async fn two_orders(run: Run, servers: &Servers, code: Code, is_cancelled: bool) -> Outcome {
+/// What a customer does.
+#[derive(Clone, Copy)]
+struct Visit {
+    orders: i32,
+    /// At the last moment.
+    cancels_the_first: bool,
+}
+
+async fn shopping(run: Run, servers: &Servers, code: Code, visit: Visit) -> Outcome {
     let mut db = servers.reset().await?;
     let start = Instant::now();
     start_the_jobs(&run, servers, code).await?;
@@ -92,10 +99,10 @@ async fn two_orders(run: Run, servers: &Servers, code: Code, is_cancelled: bool)
         );
         async move {
             let web = (code.routes)(Shop::connect(config).await?, process);
-            for order in [1, 2] {
+            for order in 1..=visit.orders {
                 insist(&web, Method::PUT, order).await;
             }
-            if is_cancelled {
+            if visit.cancels_the_first {
                 sleep_until(start + JUST_BEFORE_THE_CHARGE).await;
                 let status = insist(&web, Method::DELETE, 1).await;
                 answer.fetch_or(status == StatusCode::NO_CONTENT, SeqCst);
@@ -106,7 +113,8 @@ async fn two_orders(run: Run, servers: &Servers, code: Code, is_cancelled: bool)
     customer.await;
     run.finish().await?;
 
-    let owed = if was_in_time.load(SeqCst) { 20 } else { 30 };
+    let first_owed = if was_in_time.load(SeqCst) { 2 } else { 1 };
+    let owed: i32 = (first_owed..=visit.orders).map(|order| 10 * order).sum();
     let charged: i32 = servers.bank().charges.values().sum();
     let till = sqlx::query_as("select balance, shown from till");
     let (balance, shown): (i32, i32) = till.fetch_one(&mut db).await?;
@@ -118,12 +126,28 @@ async fn two_orders(run: Run, servers: &Servers, code: Code, is_cancelled: bool)
     Ok(())
 }
 
+pub async fn one_payment(run: Run, servers: &Servers, code: Code) -> Outcome {
+    let visit = Visit {
+        orders: 1,
+        cancels_the_first: false,
+    };
+    shopping(run, servers, code, visit).await
+}
+
 pub async fn two_payments(run: Run, servers: &Servers, code: Code) -> Outcome {
-    two_orders(run, servers, code, false).await
+    let visit = Visit {
+        orders: 2,
+        cancels_the_first: false,
+    };
+    shopping(run, servers, code, visit).await
 }
 
 pub async fn a_late_cancellation(run: Run, servers: &Servers, code: Code) -> Outcome {
-    two_orders(run, servers, code, true).await
+    let visit = Visit {
+        orders: 2,
+        cancels_the_first: true,
+    };
+    shopping(run, servers, code, visit).await
 }
 
 /// Two nights pass. Each must have one report, and must queue the next.

@@ -2,7 +2,9 @@
 
 use membroker::explore::{Explorer, Run};
 
-use crate::scenarios::{Code, THE_SHOP, a_late_cancellation, two_nights, two_payments};
+use crate::scenarios::{
+    Code, THE_SHOP, a_late_cancellation, one_payment, two_nights, two_payments,
+};
 use crate::servers::{Outcome, Servers};
 
 fn search(
@@ -18,6 +20,12 @@ fn search(
 }
 
 #[test]
+fn an_order_is_paid_once() -> Outcome {
+    search(Explorer::thorough(), "one_payment", one_payment)
+}
+
+#[test]
+#[ignore = "a long search, which .ci/long-searches runs"]
 fn an_order_is_paid_once_unless_it_was_cancelled_in_time() -> Outcome {
     search(
         Explorer::thorough(),
