@@ -1,3 +1,4 @@
+use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -56,6 +57,13 @@ pub trait Admin: Backend {
     /// Deletes `queue` with its jobs, those in flight too, and its dead letters. Each of its
     /// streams yields [`UnknownQueue`](crate::Error::UnknownQueue) and ends.
     async fn delete_queue(&self, queue: &str) -> Result<()>;
+}
+
+/// So that a type which holds an `Arc<dyn Admin>` can derive `Debug`.
+impl fmt::Debug for dyn Admin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Admin").finish_non_exhaustive()
+    }
 }
 
 /// What [`Admin::depth`] counts. An implementation starts from `Depth::default()`.

@@ -140,6 +140,13 @@ pub trait Delivery: Send + Sync + 'static {
     }
 }
 
+/// So that a type which holds an `Arc<dyn Backend>` can derive `Debug`.
+impl fmt::Debug for dyn Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Backend").finish_non_exhaustive()
+    }
+}
+
 impl fmt::Debug for dyn Delivery {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Delivery")

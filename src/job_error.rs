@@ -86,6 +86,19 @@ impl JobError {
     pub fn kind(&self) -> JobErrorKind {
         self.kind
     }
+
+    /// The error that this was made from. Downcast it to get your own type back.
+    ///
+    /// ```
+    /// use std::num::ParseIntError;
+    /// use membroker::JobError;
+    ///
+    /// let error = JobError::permanent("seven".parse::<u32>().unwrap_err());
+    /// assert!(error.cause().is::<ParseIntError>());
+    /// ```
+    pub fn cause(&self) -> &(dyn std::error::Error + Send + Sync + 'static) {
+        &*self.cause
+    }
 }
 
 impl<E: Into<BoxedError>> From<E> for JobError {

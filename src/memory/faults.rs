@@ -70,9 +70,35 @@ impl MemoryBackend {
             shared: Arc::clone(&self.shared),
         }
     }
+
+    /// An [`outage`](Self::outage) that also marks every pending message as
+    /// [`redelivered`](crate::Delivery::redelivered), as a crash of RabbitMQ does to a classic queue.
+    ///
+    /// The messages keep their places. One that is still delayed at the crash is not marked.
+    ///
+    /// ```
+    /// use futures::StreamExt;
+    /// use membroker::{Backend, Envelope, MemoryBackend, QueueConfig};
+    ///
+    /// # futures::executor::block_on(async {
+    /// let backend = MemoryBackend::new();
+    /// backend.publish(&Envelope::new("emails", "welcome"), None).await?;
+    /// drop(backend.crash());
+    ///
+    /// let job = backend.consume(&QueueConfig::new("emails")).await?.next().await.unwrap()?;
+    /// assert!(job.redelivered());
+    /// # Ok::<(), membroker::Error>(()) }).unwrap();
+    /// ```
+    pub fn crash(&self) -> Outage {
+        self.shared.call(State::crash);
+        Outage {
+            shared: Arc::clone(&self.shared),
+        }
+    }
 }
 
-/// Keeps the broker out of reach until it is dropped. Made by [`MemoryBackend::outage`].
+/// Keeps the broker out of reach until it is dropped. Made by [`MemoryBackend::outage`] and
+/// [`MemoryBackend::crash`].
 #[must_use = "the outage ends when this is dropped: keep it with `let outage = ...`"]
 pub struct Outage {
     shared: Arc<Shared>,

@@ -63,6 +63,12 @@ impl Backlog {
         level.returned.insert(queued.arrival, queued);
     }
 
+    pub fn mark_all_redelivered(&mut self) {
+        for queued in self.levels.values_mut().flat_map(|level| &mut level.fresh) {
+            queued.redelivered = true;
+        }
+    }
+
     fn make_room(&mut self, rank: u8) -> &mut Level {
         self.len += 1;
         self.levels.entry(rank).or_default()

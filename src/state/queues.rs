@@ -185,6 +185,12 @@ impl Queues {
         self.queues[id].backlog.put_back(queued);
     }
 
+    pub fn mark_all_redelivered(&mut self) {
+        for queue in self.queues.values_mut() {
+            queue.backlog.mark_all_redelivered();
+        }
+    }
+
     pub fn message_left(&mut self, id: QueueId) {
         let queue = self.change_load(id, |load| load.active -= 1);
         self.attended -= usize::from(queue.consumers > 0);

@@ -14,6 +14,7 @@ fn public_types_cross_threads_and_are_debug() {
     fn shareable<T: Debug + Send + Sync + 'static>() {}
     fn spawnable<T: Send + 'static>(_: T) {}
     shareable::<(Envelope, QueueConfig, Error, Producer, Box<dyn Delivery>)>();
+    shareable::<(Arc<dyn Backend>, Arc<dyn Admin>)>();
     shareable::<(
         MemoryBackend,
         MemoryBackendBuilder,

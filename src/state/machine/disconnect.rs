@@ -44,6 +44,13 @@ impl State {
         self.disconnect(ClientId::BACKEND);
     }
 
+    /// Begins an outage, in which the broker forgets which messages it had never sent.
+    pub fn crash(&mut self) {
+        self.record_milestone("the broker crashes");
+        self.begin_outage();
+        self.queues.mark_all_redelivered();
+    }
+
     pub fn end_outage(&mut self) {
         self.connections.end_outage();
         if !self.connections.in_outage() {

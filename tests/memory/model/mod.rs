@@ -158,6 +158,10 @@ impl Pair {
                 self.outages.push(backend.outage());
                 model.begin_outage();
             }
+            Step::Crash => {
+                self.outages.push(backend.crash());
+                model.crash();
+            }
             Step::EndOutage => {
                 self.outages.pop();
                 model.outages = self.outages.len();

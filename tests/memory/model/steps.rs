@@ -26,6 +26,7 @@ pub enum Step {
     Inject(Fault),
     ClearFaults,
     BeginOutage,
+    Crash,
     EndOutage,
     /// Closes the backend, or the connection that is in use.
     Close,
@@ -111,7 +112,8 @@ fn step() -> impl Strategy<Value = Step> {
         16 => wait.prop_map(|(drained, queue)| Step::Wait { drained, queue }),
         18 => fault().prop_map(Step::Inject),
         2 => Just(Step::ClearFaults),
-        3 => Just(Step::BeginOutage),
+        2 => Just(Step::BeginOutage),
+        1 => Just(Step::Crash),
         30 => Just(Step::EndOutage),
         2 => Just(Step::Close),
         8 => Just(Step::Connect),

@@ -86,6 +86,13 @@ impl Broker {
         self.put_back(|place| matches!(place, Place::Unread { .. }));
     }
 
+    pub fn crash(&mut self) {
+        self.begin_outage();
+        for message in &mut self.messages {
+            message.redelivered |= message.place == Place::Pending;
+        }
+    }
+
     pub fn begin_outage(&mut self) {
         self.outages += 1;
         self.cut_off((0..self.consumers.len()).collect(), Failure::Disconnected);
