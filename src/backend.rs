@@ -6,7 +6,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::Stream;
 
-use crate::{Envelope, JobError, QueueConfig, Result};
+use crate::turns::Turns;
+use crate::{Envelope, JobError, QueueConfig, Result, seeds};
 
 /// One consumer's deliveries.
 ///
@@ -70,7 +71,13 @@ pub trait Backend: Send + Sync + 'static {
     /// gives a random one, so that processes differ.
     #[doc(hidden)]
     fn jitter_seed(&self) -> u64 {
-        0
+        seeds::next()
+    }
+
+    /// What the workers on this handle and its clones share, since they live and die together.
+    #[doc(hidden)]
+    fn suspect_turns(&self) -> Option<&Turns> {
+        None
     }
 }
 
@@ -182,6 +189,10 @@ macro_rules! forward_backend {
 
             fn jitter_seed(&self) -> u64 {
                 (**self).jitter_seed()
+            }
+
+            fn suspect_turns(&self) -> Option<&Turns> {
+                (**self).suspect_turns()
             }
         }
     };

@@ -68,8 +68,9 @@ impl JobError {
     /// The whole queue must wait, as when an API answers 429.
     ///
     /// The worker starts nothing for `delay`. Then it starts one job, and runs one more at a time
-    /// for each that succeeds. This job comes back after `delay` at its own priority, and spends no
-    /// attempt or deferral, so it can be throttled for ever. The delay is capped at 365 days.
+    /// for each that succeeds, or after 10 s without a start. This job comes back after `delay`,
+    /// behind the others of its priority. It spends no attempt or deferral, so it can be throttled
+    /// for ever. The delay is capped at 365 days. If it is under 1 ms, the worker waits 100 ms.
     pub fn throttled(delay: Duration) -> Self {
         let cause = format!("throttled for {}", Span(delay));
         Self::new(JobErrorKind::Throttled(delay), cause)

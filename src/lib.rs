@@ -45,6 +45,7 @@ mod backend;
 pub mod conformance;
 #[cfg(feature = "dashboard")]
 mod dashboard;
+mod draining;
 #[cfg(feature = "serde")]
 mod encoding;
 mod envelope;
@@ -67,10 +68,12 @@ mod rabbitmq;
 #[cfg(any(feature = "conformance", feature = "rabbitmq"))]
 mod racing;
 pub mod runtime;
+mod seeds;
 mod state;
 mod sync;
 mod text;
 mod time;
+mod turns;
 mod worker;
 mod yielding;
 

@@ -149,3 +149,11 @@ fn typed_jobs_can_be_sent_and_handled_in_spawned_tasks() {
         assert_eq!(backend.succeeded("emails")[0].attempt, 2);
     }));
 }
+
+#[test]
+fn a_number_with_a_fraction_arrives_as_it_was_sent() {
+    for sent in (0..1_000).map(|n| f64::from(n) / 7.0) {
+        let arrived: f64 = Envelope::json("sums", &sent).unwrap().decode().unwrap();
+        assert_eq!(arrived, sent);
+    }
+}

@@ -145,6 +145,9 @@ impl MemoryBackendBuilder {
 
     /// Makes the backend. This needs no runtime, and starts no task or thread.
     pub fn build(self) -> MemoryBackend {
+        if self.timing.locator().is_none() {
+            crate::seeds::note_test_clock();
+        }
         let mut shared = Shared::new(self.settings, self.timing, self.wait_timeout);
         shared.report_on_panic = self.report_on_panic.into();
         MemoryBackend {

@@ -55,7 +55,7 @@ impl Calls<'_> {
     }
 }
 
-/// Implements `Backend` for a type that has `fn calls(&self) -> Calls`.
+/// Implements `Backend` for a type that has `fn calls(&self) -> Calls` and `fn turns(&self) -> &Turns`.
 macro_rules! implement_backend {
     ($handle:ty) => {
         const _: () = {
@@ -94,6 +94,10 @@ macro_rules! implement_backend {
 
                 fn jitter_seed(&self) -> u64 {
                     self.calls().next_jitter_seed()
+                }
+
+                fn suspect_turns(&self) -> Option<&$crate::turns::Turns> {
+                    Some(self.turns())
                 }
             }
         };

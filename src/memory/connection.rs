@@ -5,6 +5,7 @@ use super::MemoryBackend;
 use super::calls::{Calls, implement_backend};
 use super::shared::Shared;
 use crate::state::{ClientId, State};
+use crate::turns::Turns;
 
 /// One client of a [`MemoryBackend`], as one process is of a real broker. Made by
 /// [`connect`](MemoryBackend::connect), and its clones are the same client.
@@ -39,6 +40,7 @@ pub struct Connection {
 struct Client {
     shared: Arc<Shared>,
     id: ClientId,
+    turns: Turns,
 }
 
 impl MemoryBackend {
@@ -50,6 +52,7 @@ impl MemoryBackend {
             client: Arc::new(Client {
                 id: self.shared.call(State::connect),
                 shared: Arc::clone(&self.shared),
+                turns: Turns::default(),
             }),
         }
     }
@@ -63,6 +66,10 @@ impl Connection {
     /// this handle works again.
     pub fn cut(&self) {
         self.backend.shared.call(|state| state.cut(self.client.id));
+    }
+
+    fn turns(&self) -> &Turns {
+        &self.client.turns
     }
 
     pub(crate) fn calls(&self) -> Calls<'_> {

@@ -42,6 +42,7 @@ pub(crate) use self::stream::MemoryStream;
 #[cfg(feature = "dashboard")]
 pub(crate) use self::window::{Symptom, TroubledQueue, Window};
 use crate::state::{ClientId, Mark, Snapshot};
+use crate::turns::Turns;
 
 /// A broker in memory, with the means to wait on it, look inside it, and make it fail.
 ///
@@ -121,6 +122,10 @@ impl MemoryBackend {
             shared: &self.shared,
             caller: ClientId::BACKEND.into(),
         }
+    }
+
+    fn turns(&self) -> &Turns {
+        &self.shared.turns
     }
 
     fn snapshot(&self) -> Snapshot {

@@ -13,6 +13,7 @@ use super::trace::Tracing;
 use crate::runtime::ambient::{Reading, RuntimeId, is_paused};
 use crate::state::{Settings, State};
 use crate::sync::{Mutex, MutexGuard};
+use crate::turns::Turns;
 
 /// Busy threads that take turns call by call spend their time passing the state between their
 /// caches. Standing back for some microseconds lets one get a run of calls done: without this, the
@@ -27,6 +28,8 @@ pub(super) struct Shared {
     /// Whether a panic is still to be reported.
     pub report_on_panic: AtomicBool,
     pub jitter_seeds: AtomicU64,
+    /// Of the workers on the backend's own handles.
+    pub turns: Turns,
 }
 
 /// All that the lock guards.
@@ -72,6 +75,7 @@ impl Shared {
             budget: Budget::default(),
             report_on_panic: AtomicBool::new(false),
             jitter_seeds: AtomicU64::new(0),
+            turns: Turns::default(),
         }
     }
 

@@ -13,7 +13,8 @@ use super::publishing;
 use super::topology::{self, QueueType};
 use super::transport::pool::Role;
 use crate::queue::{validate_broker_settings, validate_name};
-use crate::{Backend, DeliveryStream, Envelope, QueueConfig, Result};
+use crate::turns::Turns;
+use crate::{Backend, DeliveryStream, Envelope, QueueConfig, Result, seeds};
 
 /// The [`Backend`] contract, and [`Admin`](crate::Admin), on a real RabbitMQ, from any executor.
 ///
@@ -185,7 +186,11 @@ impl Backend for RabbitMqBackend {
     }
 
     fn jitter_seed(&self) -> u64 {
-        crate::Uuid::new_v4().as_u64_pair().1
+        seeds::random()
+    }
+
+    fn suspect_turns(&self) -> Option<&Turns> {
+        Some(&self.client.turns)
     }
 }
 

@@ -8,6 +8,7 @@ use super::delays::Delays;
 use super::known_queues::KnownQueues;
 use super::publishing::batches::Batches;
 use super::transport::pool::Pool;
+use crate::turns::Turns;
 
 pub(super) struct Client {
     pub pool: Arc<Pool>,
@@ -16,6 +17,7 @@ pub(super) struct Client {
     pub queues: KnownQueues,
     pub consumers: Consumers,
     pub cleanups: Cleanups,
+    pub turns: Turns,
 }
 
 impl Client {
@@ -28,6 +30,7 @@ impl Client {
             queues: KnownQueues::default(),
             consumers: Consumers::default(),
             cleanups: Cleanups::default(),
+            turns: Turns::default(),
         }
     }
 }

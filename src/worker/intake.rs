@@ -3,79 +3,142 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::task::{Context, Poll, Wake, Waker, ready};
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
 
 use super::log;
-use crate::yielding::yield_now;
+use crate::draining::{Drained, drain};
+use crate::runtime::Sleep;
 use crate::{Backend, Delivery, DeliveryStream, Error, QueueConfig, Result};
 
-/// A job, or the error that ended the subscription. `ShutDown` stands for a clean end too.
-pub(super) type Arrival = Result<Box<dyn Delivery>>;
+/// How long a subscription that is closing waits for the jobs that are on their way.
+const PATIENCE_FOR_JOBS: Duration = Duration::from_secs(1);
 
-pub(super) enum Intake<'a> {
+pub(super) enum News {
+    Opened,
+    Job(Box<dyn Delivery>),
+    /// `ShutDown` stands for a clean end too.
+    Lost(Error),
     Closed,
-    Opening(BoxFuture<'a, Result<DeliveryStream>>),
+}
+
+enum Stage<'a> {
+    Closed,
+    Declaring {
+        call: BoxFuture<'a, Result<()>>,
+        prefetch: u16,
+    },
+    Consuming(BoxFuture<'a, Result<DeliveryStream>>),
     Open(DeliveryStream),
 }
 
+#[derive(Default)]
+struct Closing {
+    /// Begun once there is something to wait for.
+    patience: Option<Sleep>,
+}
+
+pub(super) struct Intake<'a> {
+    backend: &'a dyn Backend,
+    config: &'a QueueConfig,
+    stage: Stage<'a>,
+    closing: Option<Closing>,
+}
+
 impl<'a> Intake<'a> {
-    /// It declares each time, since the broker that comes back may be another.
-    pub fn open(backend: &'a dyn Backend, config: &'a QueueConfig, prefetch: u16) -> Self {
-        Self::Opening(Box::pin(async move {
-            backend.declare(std::slice::from_ref(config)).await?;
-            let consumer = config.clone().with_prefetch(prefetch);
-            let stream = backend.consume(&consumer).await?;
-            log::subscribed(&config.name);
-            Ok(stream)
-        }))
+    pub fn new(backend: &'a dyn Backend, config: &'a QueueConfig) -> Self {
+        Self {
+            backend,
+            config,
+            stage: Stage::Closed,
+            closing: None,
+        }
     }
 
-    pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Arrival> {
-        let arrival = match self {
-            Self::Closed => return Poll::Pending,
-            Self::Opening(opening) => match ready!(opening.poll_unpin(cx)) {
-                Ok(stream) => {
-                    *self = Self::Open(stream);
-                    return self.poll_next(cx);
+    /// It declares each time, since the broker that comes back may be another.
+    pub fn open(&mut self, prefetch: u16) {
+        let (backend, queues) = (self.backend, std::slice::from_ref(self.config));
+        let call = Box::pin(async move { backend.declare(queues).await });
+        self.stage = Stage::Declaring { call, prefetch };
+    }
+
+    /// The jobs that can still be had come first, and then [`News::Closed`].
+    pub fn close(&mut self) {
+        self.closing = Some(Closing::default());
+    }
+
+    pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<News> {
+        let news = ready!(match self.closing {
+            None => self.poll_stage(cx),
+            Some(_) => self.poll_closing(cx),
+        });
+        if matches!(news, News::Lost(_) | News::Closed) {
+            (self.stage, self.closing) = (Stage::Closed, None);
+        }
+        Poll::Ready(news)
+    }
+
+    fn poll_stage(&mut self, cx: &mut Context<'_>) -> Poll<News> {
+        let news = match &mut self.stage {
+            Stage::Closed => return Poll::Pending,
+            Stage::Declaring { call, prefetch } => match ready!(call.poll_unpin(cx)) {
+                Ok(()) => {
+                    let (backend, queue) = (self.backend, self.config.clone());
+                    let queue = queue.with_prefetch(*prefetch);
+                    let call = async move { backend.consume(&queue).await };
+                    self.stage = Stage::Consuming(Box::pin(call));
+                    return self.poll_stage(cx);
                 }
                 Err(error) => Err(error),
             },
-            Self::Open(stream) => {
-                ready!(stream.poll_next_unpin(cx)).unwrap_or(Err(Error::ShutDown))
-            }
+            Stage::Consuming(call) => ready!(call.poll_unpin(cx)).map(|stream| {
+                log::subscribed(&self.config.name);
+                self.stage = Stage::Open(stream);
+                News::Opened
+            }),
+            Stage::Open(stream) => match ready!(stream.poll_next_unpin(cx)) {
+                Some(job) => job.map(News::Job),
+                None => Err(Error::ShutDown),
+            },
         };
-        if arrival.is_err() {
-            *self = Self::Closed;
-        }
-        Poll::Ready(arrival)
+        Poll::Ready(news.unwrap_or_else(News::Lost))
     }
 
-    /// Drops the stream, and gives all that it had ready.
-    pub async fn close(&mut self) -> Vec<Arrival> {
-        let woken = Arc::new(Woken::default());
-        let waker = Waker::from(Arc::clone(&woken));
-        let mut arrivals = Vec::new();
-        while let Self::Open(_) = self {
-            let polled = self.poll_next(&mut Context::from_waker(&waker));
-            match polled {
-                Poll::Ready(arrival) => arrivals.push(arrival),
-                // The stream is only giving other tasks a turn, and has more.
-                Poll::Pending if woken.0.swap(false, SeqCst) => yield_now().await,
-                Poll::Pending => break,
+    fn poll_closing(&mut self, cx: &mut Context<'_>) -> Poll<News> {
+        if matches!(self.stage, Stage::Closed | Stage::Declaring { .. }) {
+            return Poll::Ready(News::Closed);
+        }
+        let probe = Arc::new(Probe {
+            was_woken: AtomicBool::new(false),
+            task: cx.waker().clone(),
+        });
+        let waker = Waker::from(Arc::clone(&probe));
+        match drain(|| self.poll_stage(&mut Context::from_waker(&waker))) {
+            Drained::Item(news) => Poll::Ready(news),
+            // The stream is only giving other tasks a turn, and has more.
+            Drained::Empty if probe.was_woken.load(SeqCst) => Poll::Pending,
+            Drained::Empty if matches!(self.stage, Stage::Open(_)) => Poll::Ready(News::Closed),
+            // The broker may have sent jobs before its answer to the consume, too.
+            Drained::Empty | Drained::NotYet => {
+                let patience = &mut self.closing.get_or_insert_default().patience;
+                let patience = patience.get_or_insert_with(|| Sleep::new(PATIENCE_FOR_JOBS));
+                patience.poll_unpin(cx).map(|()| News::Closed)
             }
         }
-        *self = Self::Closed;
-        arrivals
     }
 }
 
-#[derive(Default)]
-struct Woken(AtomicBool);
+/// Wakes the task, and remembers that it has.
+struct Probe {
+    was_woken: AtomicBool,
+    task: Waker,
+}
 
-impl Wake for Woken {
+impl Wake for Probe {
     fn wake(self: Arc<Self>) {
-        self.0.store(true, SeqCst);
+        self.was_woken.store(true, SeqCst);
+        self.task.wake_by_ref();
     }
 }

@@ -1,35 +1,78 @@
-//! A worker's lines in the log, with the target `membroker::worker`. Payloads stay out.
-#![cfg_attr(not(feature = "tracing"), allow(unused_variables))]
+//! A worker's lines and spans in the log, with the target `membroker::worker`. Payloads stay out.
 
-use std::fmt::Display;
-use std::time::Duration;
+#[cfg(any(feature = "tracing", feature = "rabbitmq"))]
+mod imp {
+    use std::time::Duration;
 
-use crate::{Envelope, Error};
+    pub use tracing::Span;
 
-pub(super) fn job(job: &Envelope, what: &str, cause: &dyn Display) {
-    #[cfg(feature = "tracing")]
-    tracing::warn!(
-        target: "membroker::worker",
-        queue = job.queue.as_str(),
-        id = %job.id,
-        attempt = job.attempt,
-        cause = cause.to_string().as_str(),
-        "{what}"
-    );
+    use crate::{Envelope, Error};
+
+    const TARGET: &str = "membroker::worker";
+
+    pub fn span(job: &Envelope) -> Span {
+        tracing::info_span!(
+            target: TARGET,
+            "job",
+            queue = job.queue.as_str(),
+            id = %job.id,
+            attempt = job.attempt,
+        )
+    }
+
+    pub fn job(job: &Envelope, what: &str, cause: &str) {
+        tracing::warn!(
+            target: TARGET,
+            queue = job.queue.as_str(),
+            id = %job.id,
+            attempt = job.attempt,
+            cause,
+            "{what}"
+        );
+    }
+
+    pub fn pausing(queue: &str, error: &Error, pause: Duration) {
+        tracing::warn!(
+            target: TARGET,
+            queue,
+            cause = error.to_string().as_str(),
+            ?pause,
+            "a call to the broker failed"
+        );
+    }
+
+    pub fn subscribed(queue: &str) {
+        tracing::info!(target: TARGET, queue, "subscribed");
+    }
 }
 
-pub(super) fn pausing(queue: &str, error: &Error, pause: Duration) {
-    #[cfg(feature = "tracing")]
-    tracing::warn!(
-        target: "membroker::worker",
-        queue,
-        cause = error.to_string().as_str(),
-        ?pause,
-        "a call to the broker failed"
-    );
+#[cfg(not(any(feature = "tracing", feature = "rabbitmq")))]
+mod imp {
+    use std::time::Duration;
+
+    use crate::{Envelope, Error};
+
+    pub struct Span;
+
+    impl Span {
+        pub fn none() -> Self {
+            Self
+        }
+
+        pub fn in_scope<T>(&self, run: impl FnOnce() -> T) -> T {
+            run()
+        }
+    }
+
+    pub fn span(_: &Envelope) -> Span {
+        Span
+    }
+
+    pub fn job(_: &Envelope, _what: &str, _cause: &str) {}
+
+    pub fn pausing(_queue: &str, _: &Error, _pause: Duration) {}
+
+    pub fn subscribed(_queue: &str) {}
 }
 
-pub(super) fn subscribed(queue: &str) {
-    #[cfg(feature = "tracing")]
-    tracing::info!(target: "membroker::worker", queue, "subscribed");
-}
+pub(super) use imp::{Span, job, pausing, span, subscribed};

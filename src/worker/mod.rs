@@ -1,7 +1,9 @@
 //! Runs a handler for each job, on any backend and executor.
 
-mod calls;
+mod budget;
 mod concurrent;
+mod guarded;
+mod held;
 mod intake;
 mod log;
 mod policy;
@@ -13,7 +15,9 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::policy::Rate;
 use self::settings::Settings;
+use crate::turns::Turns;
 use crate::{Backend, Envelope, JobError, QueueConfig, Result};
 
 /// Runs a handler for each job of a queue, up to `prefetch` at once, and settles the job by what
@@ -26,11 +30,11 @@ use crate::{Backend, Envelope, JobError, QueueConfig, Result};
 /// | Returns [`JobError::permanent`] | Dead-lettered |
 /// | Returns [`JobError::defer`] | Deferred, or dead-lettered after [too many](Self::max_deferrals) |
 /// | Returns [`JobError::throttled`] | Deferred at no cost, and the whole queue waits |
-/// | Kills the process [six times running](Self::max_interruptions) | Dead-lettered, and the jobs beside it are not |
+/// | Kills the process [six times running](Self::max_interruptions) | Dead-lettered |
 ///
 /// After a lost connection it pauses and subscribes again. **A job can be handled more than once**,
 /// so make the handler idempotent, and check that with [`explore`](crate::explore).
-/// [The guide](crate::guide::workers) covers deploys, rate limits and poison jobs.
+/// [The guide](crate::guide::workers) covers deploys, rate limits, poison jobs and metrics.
 ///
 /// ```
 /// use membroker::{Envelope, JobError, MemoryBackend, Producer, QueueConfig, Worker, runtime};
@@ -56,6 +60,8 @@ pub struct Worker {
     backend: Arc<dyn Backend>,
     config: QueueConfig,
     settings: Settings,
+    /// For a backend that has none of its own.
+    turns: Arc<Turns>,
 }
 
 impl Worker {
@@ -65,6 +71,7 @@ impl Worker {
             backend: Arc::new(backend),
             config,
             settings: Settings::default(),
+            turns: Arc::default(),
         }
     }
 
@@ -76,13 +83,13 @@ impl Worker {
     #[track_caller]
     pub fn max_attempts(mut self, attempts: u32) -> Self {
         assert!(attempts > 0, "`max_attempts` is 0, and must be at least 1");
-        self.settings.max_attempts = attempts;
+        self.settings.limits.max_attempts = attempts;
         self
     }
 
     /// A job that has been deferred this often is dead-lettered if it asks again.
     pub fn max_deferrals(mut self, deferrals: u32) -> Self {
-        self.settings.max_deferrals = deferrals;
+        self.settings.limits.max_deferrals = deferrals;
         self
     }
 
@@ -90,10 +97,11 @@ impl Worker {
     /// default is 5.
     ///
     /// A job is interrupted when it comes back unsettled, as after a crash or a lost connection. On
-    /// its last three chances it runs apart from other such jobs, so that only a job that kills its
-    /// process uses them up. `u32::MAX` turns the counting off.
+    /// its last three chances it runs apart from other such jobs of its process, so that a poison
+    /// job does not use up theirs. `u32::MAX` turns the counting off.
+    /// [The guide](crate::guide::workers#crashes-and-poison-jobs) has the limits of this.
     pub fn max_interruptions(mut self, interruptions: u32) -> Self {
-        self.settings.max_interruptions = interruptions;
+        self.settings.limits.max_interruptions = interruptions;
         self
     }
 
@@ -115,11 +123,12 @@ impl Worker {
     }
 
     /// How long handlers may go on after the stop of [`run_until`](Self::run_until). Those still
-    /// running then are dropped, and their jobs go back at no cost. By default they all finish.
+    /// running then are dropped, and the worker takes up to a second more to give their jobs back.
+    /// By default they all finish.
     ///
     /// Choose a few seconds less than the time after which your platform kills the process.
     pub fn grace(mut self, period: Duration) -> Self {
-        self.settings.grace = Some(period);
+        self.settings.limits.grace = Some(period);
         self
     }
 
@@ -135,16 +144,18 @@ impl Worker {
             jobs > 0 && !per.is_zero(),
             "`rate_limit` is {jobs} jobs per {per:?}, and neither may be 0"
         );
-        // Rounded up, or one start too many would fit into `per`.
-        let interval = (per - Duration::from_nanos(1)) / jobs + Duration::from_nanos(1);
-        self.settings.start_interval = Some(interval);
+        self.settings.limits.rate = Some(Rate { jobs, per });
         self
     }
 
     /// Runs `hook` with the job and the reason before each of this worker's dead letters is stored.
     ///
-    /// So it runs at least once for each, and again if storing it fails. It is under the worker's
-    /// [`timeout`](Self::timeout). An error or a panic in it is logged and added to the reason.
+    /// So it runs at least once for each, and again if storing it fails. It keeps its job's slot,
+    /// and is under the worker's [`timeout`](Self::timeout) and [`grace`](Self::grace). An error or
+    /// a panic in it is logged and added to the reason.
+    ///
+    /// The exception is a hook that kills the process. That counts as an interruption of its job.
+    /// Two deaths past [the limit](Self::max_interruptions), the job is stored without the hook.
     ///
     /// ```
     /// use membroker::{MemoryBackend, QueueConfig, Worker};
@@ -163,6 +174,30 @@ impl Worker {
         F: Future<Output = Result<(), JobError>> + Send + 'static,
     {
         self.settings.on_dead_letter = Some(Arc::new(move |job, why| Box::pin(hook(job, why))));
+        self.settings.limits.has_hook = true;
+        self
+    }
+
+    /// Calls `observe` after each run of the handler, with the job, what came of it and how long it
+    /// took. Use it for metrics.
+    ///
+    /// It is called before the job is settled, and not for a handler that is dropped at a stop. A
+    /// panic or a time-out comes as an error of that [kind](JobError::kind). A panic in `observe`
+    /// is logged, and changes nothing.
+    ///
+    /// ```
+    /// use membroker::{MemoryBackend, QueueConfig, Worker};
+    ///
+    /// let worker = Worker::new(MemoryBackend::new(), QueueConfig::new("exports"))
+    ///     .on_outcome(|job, outcome, took| {
+    ///         println!("{} took {took:?}: {:?}", job.id, outcome.map_err(|error| error.kind()));
+    ///     });
+    /// ```
+    pub fn on_outcome(
+        mut self,
+        observe: impl Fn(&Envelope, Result<(), &JobError>, Duration) + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.on_outcome = Some(Arc::new(observe));
         self
     }
 
@@ -214,11 +249,11 @@ impl fmt::Debug for Worker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Worker")
             .field("config", &self.config)
-            .field("max_attempts", &self.settings.max_attempts)
-            .field("max_deferrals", &self.settings.max_deferrals)
-            .field("max_interruptions", &self.settings.max_interruptions)
+            .field("max_attempts", &self.settings.limits.max_attempts)
+            .field("max_deferrals", &self.settings.limits.max_deferrals)
+            .field("max_interruptions", &self.settings.limits.max_interruptions)
             .field("timeout", &self.settings.timeout)
-            .field("grace", &self.settings.grace)
+            .field("grace", &self.settings.limits.grace)
             .finish_non_exhaustive()
     }
 }

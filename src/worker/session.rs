@@ -1,33 +1,33 @@
 //! A worker's loop: it does what the policy says, and tells the policy what came of it.
 
 use std::future::poll_fn;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
 use futures::FutureExt;
-use futures::future::poll_immediate;
-use slab::Slab;
+use futures::future::Either;
+use slotmap::SecondaryMap;
 
-use super::Worker;
-use super::calls::{Settled, Settling, guarded, settle};
 use super::concurrent::Concurrent;
-use super::intake::Intake;
-use super::policy::{Policy, Running, Settlement, Step, uncounted};
-use crate::runtime::job::{JobMark, marked};
+use super::guarded::{Ended, Guarded, Outcome, catch, limited};
+use super::held::{Held, Settled, Settling};
+use super::intake::{Intake, News};
+use super::policy::{JobKey, Policy, Reaction, Reason, Step};
+use super::settings::HookFuture;
+use super::{Worker, budget, log};
 use crate::runtime::{self, Sleep};
-use crate::yielding::yield_now;
-use crate::{Envelope, JobError, Result};
+use crate::turns::Seat;
+use crate::{Envelope, Error, Result};
 
 /// A backlog of jobs that never wait must leave the executor its turns.
 const STEPS_PER_YIELD: u32 = 128;
+/// What a dead letter's reason calls each.
+const HANDLER: &str = "the handler";
+const HOOK: &str = "it";
 
-/// What a handler came to, with its job's key in [`Session::running`].
-struct Handled {
-    key: usize,
-    outcome: Result<(), JobError>,
-}
+/// A handler or a hook.
+type Work<F> = Guarded<Either<F, HookFuture>>;
 
 /// Ends a wait at a time that the policy chose.
 struct Alarm {
@@ -35,155 +35,256 @@ struct Alarm {
     sleep: Sleep,
 }
 
-struct Session<'a, H> {
+struct Session<'a, H, F> {
     worker: &'a Worker,
+    handler: H,
     policy: Policy<'a>,
     intake: Intake<'a>,
     /// Kept apart from their handlers, so that a handler can be dropped and its job sent back.
-    running: Slab<Running>,
-    handlers: Concurrent<H>,
-    settles: Concurrent<Settling<'a>>,
+    jobs: SecondaryMap<JobKey, Held>,
+    work: Concurrent<Work<F>>,
+    settles: Concurrent<Settling>,
+    is_waiting: bool,
     alarm: Option<Alarm>,
-    /// Read once for each step, and again after a wait.
+    /// Read once for each step.
     now: Instant,
+    /// What the worker ends with. `ShutDown` stands for a clean end too.
+    error: Option<Error>,
 }
 
-pub(super) async fn run<F>(
+pub(super) async fn run<F: Future<Output = Outcome>>(
     worker: &Worker,
     stop: impl Future<Output = ()>,
     handler: impl Fn(Envelope) -> F,
-) -> Result<()>
-where
-    F: Future<Output = Result<(), JobError>>,
-{
-    let (mut session, mut stop) = (Session::new(worker), pin!(stop.fuse()));
-    loop {
-        for _ in 0..STEPS_PER_YIELD {
-            session.now = runtime::now();
-            // Before each step, since the last handler may be what made it ready.
-            if poll_immediate(&mut stop).await.is_some() {
-                session.policy.stop(session.now);
-            }
-            match session.policy.next_step(session.now) {
-                Step::Subscribe { prefetch } => {
-                    session.intake = Intake::open(&*worker.backend, &worker.config, prefetch);
-                }
-                Step::Unsubscribe => session.unsubscribe().await,
-                Step::Start(job) => {
-                    let envelope = uncounted(job.delivery().envelope());
-                    let mark = JobMark::from(&envelope);
-                    // Called here, so that no future borrows the handler, which need not be `Sync`.
-                    let called = catch_unwind(AssertUnwindSafe(|| handler(envelope)));
-                    let key = session.running.insert(job);
-                    let work = Box::pin(guarded("the handler", worker.settings.timeout, called));
-                    let work = marked(mark, work).map(move |outcome| Handled { key, outcome });
-                    if let Some(handled) = session.handlers.begin(work).await {
-                        session.judge(handled).await;
-                    }
-                }
-                Step::Settle(settlement) => session.settle(settlement).await,
-                Step::DropHandlers => session.drop_handlers(),
-                Step::Wait(until) => session.wait(until, stop.as_mut()).await,
-                Step::Return(result) => return result,
-            }
-        }
-        yield_now().await;
-    }
+) -> Result<()> {
+    let timeout = worker.settings.timeout;
+    let mut stop = pin!(stop.fuse());
+    let mut session = Session::new(worker, move |job| limited(HANDLER, timeout, handler(job)));
+    poll_fn(|cx| session.poll(stop.as_mut(), cx)).await
 }
 
-impl<'a, H: Future<Output = Handled> + Unpin> Session<'a, H> {
-    fn new(worker: &'a Worker) -> Self {
-        let seed = worker.backend.jitter_seed();
+impl<'a, H, F> Session<'a, H, F>
+where
+    H: Fn(Envelope) -> F,
+    F: Future<Output = Outcome> + Unpin,
+{
+    fn new(worker: &'a Worker, handler: H) -> Self {
+        let (backend, now) = (&*worker.backend, runtime::now());
+        let seat = Seat::take(backend.suspect_turns().unwrap_or(&worker.turns), now);
+        let seed = backend.jitter_seed();
         Self {
             worker,
-            policy: Policy::new(&worker.config, &worker.settings, seed),
-            intake: Intake::Closed,
-            running: Slab::new(),
-            handlers: Concurrent::default(),
+            handler,
+            policy: Policy::new(&worker.config, worker.settings.limits, seed, seat),
+            intake: Intake::new(backend, &worker.config),
+            jobs: SecondaryMap::new(),
+            work: Concurrent::default(),
             settles: Concurrent::default(),
+            is_waiting: false,
             alarm: None,
-            now: runtime::now(),
+            now,
+            error: None,
         }
     }
 
-    async fn unsubscribe(&mut self) {
-        for arrival in self.intake.close().await {
-            self.policy.received(arrival, self.now);
+    fn poll(&mut self, mut stop: Pin<&mut impl Future>, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        for steps in 0..STEPS_PER_YIELD {
+            // Before each step, since the last handler may be what made it ready.
+            let is_stopped = stop.as_mut().poll(cx).is_ready();
+            // With no budget left, a stop that is ready may not say so.
+            if !is_stopped && steps > 0 && budget::is_used_up() {
+                break;
+            }
+            self.now = runtime::now();
+            if is_stopped {
+                self.policy.stop(self.now);
+            } else if self.is_waiting {
+                ready!(self.poll_event(cx));
+                self.is_waiting = false;
+                continue;
+            }
+            match self.policy.next_step(self.now) {
+                Step::Return => return Poll::Ready(self.result()),
+                step => self.take(step, cx),
+            }
         }
-        self.policy.unsubscribed();
+        cx.waker().wake_by_ref();
+        Poll::Pending
     }
 
-    async fn judge(&mut self, Handled { key, outcome }: Handled) {
-        if outcome.is_err() {
-            // A throttling counts from here, even if the handler blocked.
+    fn result(&mut self) -> Result<()> {
+        match self.error.take() {
+            None | Some(Error::ShutDown) => Ok(()),
+            Some(error) => Err(error),
+        }
+    }
+
+    fn take(&mut self, step: Step, cx: &mut Context<'_>) {
+        self.is_waiting = matches!(step, Step::Wait(_));
+        match step {
+            Step::Subscribe { prefetch } => self.intake.open(prefetch),
+            Step::Unsubscribe => {
+                self.intake.close();
+                // At once, before a settle can let in another job.
+                let _ = self.poll_intake(cx);
+            }
+            Step::Start(job) => self.start(job, cx),
+            Step::Hook(job, reason) => self.start_hook(job, reason, cx),
+            Step::Settle(job, verdict) => {
+                let call = (self.release(job)).settle(job, verdict, &self.worker.settings);
+                self.settle(call, cx);
+            }
+            Step::Forget(job) => drop(self.release(job)),
+            Step::DropWork(jobs) => {
+                self.work = Concurrent::default();
+                for job in jobs {
+                    self.jobs[job].note_dropped_work();
+                }
+            }
+            Step::Wait(until) => self.set_alarm(until),
+            Step::Return => unreachable!("the loop ends there"),
+        }
+    }
+
+    fn release(&mut self, job: JobKey) -> Held {
+        self.jobs.remove(job).expect("a job is released once")
+    }
+
+    fn start(&mut self, job: JobKey, cx: &mut Context<'_>) {
+        let held = &mut self.jobs[job];
+        held.started = Some(self.now);
+        let call = |envelope| Either::Left((self.handler)(envelope));
+        let called = Guarded::call(job, HANDLER, held.uncounted(), call);
+        self.begin(called, cx);
+    }
+
+    fn start_hook(&mut self, job: JobKey, reason: Reason, cx: &mut Context<'_>) {
+        let (held, settings) = (&mut self.jobs[job], &self.worker.settings);
+        let hook = (settings.on_dead_letter.as_ref()).expect("the policy knows of the hook");
+        let reason = held.give_up(reason, settings).to_owned();
+        let called = Guarded::call(job, HOOK, held.uncounted(), |envelope| {
+            Either::Right(limited(HOOK, settings.timeout, hook(envelope, reason)).boxed())
+        });
+        self.begin(called, cx);
+    }
+
+    fn begin(&mut self, called: Result<Work<F>, Ended>, cx: &mut Context<'_>) {
+        if let Some(ended) = called.map_or_else(Some, |work| self.work.begin(work, cx)) {
+            self.conclude(ended, cx);
+        }
+    }
+
+    fn conclude(&mut self, ended: Ended, cx: &mut Context<'_>) {
+        match self.jobs[ended.job].started.take() {
+            Some(started) => self.conclude_handler(ended, started, cx),
+            None => self.conclude_hook(ended, cx),
+        }
+    }
+
+    fn conclude_handler(&mut self, ended: Ended, started: Instant, cx: &mut Context<'_>) {
+        let (held, on_outcome) = (&mut self.jobs[ended.job], &self.worker.settings.on_outcome);
+        let outcome = ended.result();
+        if outcome.is_err() || on_outcome.is_some() {
+            // A throttling counts from here, and a run's length to here, even if the handler blocked.
             self.now = runtime::now();
         }
-        let job = self.running.remove(key);
-        let settlement = self.policy.handled(job, outcome, self.now);
-        self.settle(settlement).await;
+        if let Some(observe) = on_outcome {
+            let observe = || observe(&held.uncounted(), outcome, self.now - started);
+            if let Err(panic) = ended.span.in_scope(|| catch(observe)) {
+                held.log("`on_outcome` panicked", &panic);
+            }
+        }
+        if let Some(failure) = &ended.failure {
+            held.note_failure(failure);
+        }
+        let outcome = outcome.map_err(|error| error.kind());
+        let step = self.policy.handled(ended.job, outcome, self.now);
+        self.take(step, cx);
     }
 
-    async fn settle(&mut self, settlement: Settlement) {
-        let call = settle(settlement, &self.worker.settings);
-        if let Some(Settled { ticket, result }) = self.settles.begin(call).await {
-            self.policy.settled(ticket, result, self.now);
+    fn conclude_hook(&mut self, Ended { job, failure, .. }: Ended, cx: &mut Context<'_>) {
+        let mut held = self.release(job);
+        if let Some(failure) = failure {
+            held.note_hook_failure(&failure);
+        }
+        self.policy.hook_ended(job, self.now);
+        self.settle(held.store_dead_letter(job), cx);
+    }
+
+    fn settle(&mut self, call: Settling, cx: &mut Context<'_>) {
+        if let Some(settled) = self.settles.begin(call, cx) {
+            self.note_settled(settled);
         }
     }
 
-    fn drop_handlers(&mut self) {
-        self.handlers = Concurrent::default();
-        for job in self.running.drain() {
-            self.policy.dropped(job, self.now);
+    fn note_settled(&mut self, Settled { job, result }: Settled) {
+        match result {
+            Ok(()) => self.policy.settled(job, self.now),
+            Err(error) => {
+                let reaction = self.policy.settle_failed(job, &error, self.now);
+                self.react(reaction, error);
+            }
         }
     }
 
-    async fn wait(&mut self, until: Option<Instant>, mut stop: Pin<&mut impl Future>) {
+    fn react(&mut self, reaction: Reaction, error: Error) {
+        match (reaction, &self.error) {
+            (Reaction::Pause(pause), _) => log::pausing(&self.worker.config.name, &error, pause),
+            (Reaction::End, None | Some(Error::ShutDown)) => self.error = Some(error),
+            (Reaction::End, Some(_)) => {}
+        }
+    }
+
+    fn set_alarm(&mut self, until: Option<Instant>) {
         if self.alarm.as_ref().map(|alarm| alarm.at) != until {
             self.alarm = until.map(|at| Alarm {
                 at,
                 sleep: Sleep::new(at - self.now),
             });
         }
-        if let Some(handled) = poll_fn(|cx| self.poll_event(stop.as_mut(), cx)).await {
-            self.judge(handled).await;
-        }
     }
 
-    /// Tells the policy of the first thing that happens, unless that is the end of a handler.
-    ///
-    /// The stop and the alarm come first, since on tokio a handler can use up the task's budget.
-    fn poll_event(
-        &mut self,
-        stop: Pin<&mut impl Future>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Handled>> {
-        self.now = runtime::now();
+    /// Tells the policy of the first thing that happens.
+    fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let has_rung = |alarm: &mut Alarm| alarm.sleep.poll_unpin(cx).is_ready();
         if self.alarm.take_if(has_rung).is_some() {
-            return Poll::Ready(None);
+            return Poll::Ready(());
         }
-        if stop.poll(cx).is_ready() {
-            self.policy.stop(self.now);
-        } else if let Poll::Ready(handled) = self.handlers.poll_next(cx) {
-            return Poll::Ready(Some(handled));
-        } else if let Poll::Ready(Settled { ticket, result }) = self.settles.poll_next(cx) {
-            self.policy.settled(ticket, result, self.now);
+        if let Poll::Ready(ended) = self.work.poll_next(cx) {
+            self.conclude(ended, cx);
+        } else if let Poll::Ready(settled) = budget::exempt(cx, |cx| self.settles.poll_next(cx)) {
+            self.note_settled(settled);
         } else {
-            return self.poll_arrivals(cx).map(|()| None);
+            return self.poll_intake(cx);
         }
-        Poll::Ready(None)
+        Poll::Ready(())
     }
 
-    /// Takes all that are ready, so that a suspect among them is known before any of them starts.
-    fn poll_arrivals(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let mut polled = Poll::Pending;
-        while self.policy.may_read(self.now) {
-            let Poll::Ready(arrival) = self.intake.poll_next(cx) else {
-                break;
-            };
-            self.policy.received(arrival, self.now);
-            polled = Poll::Ready(());
+    /// Takes all that is ready, so that a suspect among the jobs is known before any of them starts.
+    fn poll_intake(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        budget::exempt(cx, |cx| {
+            let mut polled = Poll::Pending;
+            while let Poll::Ready(news) = self.intake.poll_next(cx) {
+                self.note_news(news);
+                polled = Poll::Ready(());
+            }
+            polled
+        })
+    }
+
+    fn note_news(&mut self, news: News) {
+        match news {
+            News::Opened => self.policy.subscribed(self.now),
+            News::Job(delivery) => {
+                let held = Held::new(delivery);
+                let job = self.policy.received(held.arrival(), self.now);
+                self.jobs.insert(job, held);
+            }
+            News::Lost(error) => {
+                let reaction = self.policy.lost(&error, self.now);
+                self.react(reaction, error);
+            }
+            News::Closed => self.policy.unsubscribed(),
         }
-        polled
     }
 }

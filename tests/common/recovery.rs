@@ -187,7 +187,32 @@ pub async fn deploys_cost_nothing(broker: &impl Broker, running: usize, deploys:
         in_time(work).await.unwrap();
         client.close().await.unwrap();
     }
+    none_is_counted(broker, jobs).await;
+}
 
+/// Each worker stops as its first job starts, while the others are on their way to it.
+pub async fn brief_workers_raise_no_count(broker: &impl Broker, waiting: usize, workers: usize) {
+    fill(broker, numbered(waiting)).await;
+    for _ in 0..workers {
+        let (client, started) = (broker.connect().await, Gate::new());
+        let job = Envelope::new(broker.config().name, "one more");
+        client.publish(&job, None).await.unwrap();
+        let handler = |_| {
+            started.open();
+            async { Ok(()) }
+        };
+        let worker = Worker::new(client.clone(), broker.config()).max_interruptions(0);
+        let work = worker.run_until(started.passed(), handler);
+        in_time(work).await.unwrap();
+        // With no interruption allowed, a single count would have made one.
+        let depth = client.depth(&job.queue).await.unwrap();
+        assert_eq!(depth.dead_letters, 0);
+        client.close().await.unwrap();
+    }
+    none_is_counted(broker, waiting).await;
+}
+
+async fn none_is_counted(broker: &impl Broker, jobs: usize) {
     let client = broker.connect().await;
     let mut stream = client.consume(&broker.config()).await.unwrap();
     for _ in 0..jobs {

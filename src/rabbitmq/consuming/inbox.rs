@@ -50,11 +50,15 @@ impl Inbox {
         }
     }
 
-    /// The end goes before unread messages, which are then no longer this consumer's to run.
+    /// An end that this side has not asked for goes before unread messages, which are then no longer
+    /// this consumer's to run.
     pub fn poll_next(&mut self, cx: &Context<'_>) -> Poll<Result<Message, End>> {
         self.waker.clone_from(cx.waker());
         self.read_ahead();
         match &self.end {
+            Some(End::Cancelled) if self.cancelling => {
+                Poll::Ready(self.unread.pop_front().ok_or(End::Cancelled))
+            }
             Some(end) => Poll::Ready(Err(end.clone())),
             None => (self.unread.pop_front().map(Ok)).map_or(Poll::Pending, Poll::Ready),
         }

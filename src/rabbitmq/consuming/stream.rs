@@ -4,6 +4,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use futures::channel::oneshot;
 use futures::future::BoxFuture;
 use futures::{FutureExt, Stream, StreamExt};
 use lapin::ErrorKind;
@@ -18,7 +19,7 @@ use crate::rabbitmq::client::Client;
 use crate::rabbitmq::tasks::{run_to_end, spawn};
 use crate::rabbitmq::transport::connection::Connection;
 use crate::rabbitmq::transport::pool::Role;
-use crate::{Delivery, DeliveryStream, Error, QueueConfig, Result};
+use crate::{Delivery, DeliveryStream, Error, QueueConfig, Result, draining};
 
 pub(crate) async fn start(client: &Arc<Client>, config: &QueueConfig) -> Result<DeliveryStream> {
     let connection = client.pool.reserve_channel(Role::Consuming).await?;
@@ -29,6 +30,7 @@ pub(crate) async fn start(client: &Arc<Client>, config: &QueueConfig) -> Result<
         let open = Open {
             subscription: Subscription::new(client, channel),
             cancelled: None,
+            flow_stopped: None,
         };
         Ok(RabbitMqStream(Some(open)).boxed())
     })
@@ -42,11 +44,32 @@ struct Open {
     subscription: Arc<Subscription>,
     /// Finds out why the broker has cancelled the consumer, once it has.
     cancelled: Option<BoxFuture<'static, Error>>,
+    /// `None` until the stream is asked to drain.
+    flow_stopped: Option<oneshot::Receiver<()>>,
 }
 
 impl Open {
+    /// Ready once all that the broker has sent is in the inbox, or the channel is gone.
+    fn poll_stop_flow(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let stopped = self.flow_stopped.get_or_insert_with(|| {
+            let (done, stopped) = oneshot::channel();
+            let channel = Arc::clone(&self.subscription.channel);
+            // Later settles wait for a cleanup, so none of them lets in another job.
+            self.subscription.client.cleanups.start(async move {
+                let _the_stream_reports_it = channel.cancel().await;
+                drop(done);
+            });
+            stopped
+        });
+        stopped.poll_unpin(cx).map(drop)
+    }
+
     /// An error here is the stream's last item.
     fn poll_message(&mut self, cx: &mut Context<'_>) -> Poll<Result<Message>> {
+        if draining::is_requested() && self.poll_stop_flow(cx).is_pending() {
+            draining::note_unfinished();
+            return Poll::Pending;
+        }
         let channel = &self.subscription.channel;
         if channel.queue.is_deleted() {
             return Poll::Ready(Err(Error::UnknownQueue(channel.config.name.clone())));
@@ -62,6 +85,9 @@ impl Open {
                 // The broker has put this one back already. The cause may be behind it.
                 (Poll::Ready(Ok(_)), Err(_)) => continue,
                 (Poll::Ready(Err(End::Failed(error))), _) => last_error(&channel.connection, error),
+                (Poll::Ready(Err(End::Cancelled)), Ok(())) if draining::is_requested() => {
+                    return Poll::Pending;
+                }
                 (Poll::Ready(Err(End::Cancelled)), Ok(())) => {
                     let subscription = Arc::clone(&self.subscription);
                     let cause = spawn(async move { subscription.cause_of_cancel().await });

@@ -6,85 +6,101 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use crate::admin::INTERRUPTIONS_HEADER;
-use crate::text::counted;
-use crate::worker::log;
-use crate::{Delivery, Envelope, Uuid};
+use super::MOST_IDS_REMEMBERED;
+use super::row::Row;
+use super::terms::{Arrival, Limits, Reason};
+use crate::Uuid;
 
 /// Most interruptions are no job's fault, so a job is a suspect only for this many last runs.
 const CHANCES_ALONE: u32 = 3;
+/// The hook of a job that is past its limit can kill the process too. One death may be chance.
+const CHANCES_FOR_HOOK: u32 = 2;
 /// After a count has failed, no other is tried for this long. A broker that refuses publishes needs
 /// its queues emptied more than it needs them counted.
 const AMNESTY: Duration = Duration::from_secs(60);
-/// An excuse is never used up if another worker gets the job, so they must be forgotten some time.
-const MOST_EXCUSES: usize = 65_536;
 
 /// Why a job's next redelivery is no interruption.
 pub(super) enum Excuse {
-    /// The broker refused its settle, or it was never started.
-    NotItsFault,
-    /// The broker will not take a copy of it, for this reason.
-    Unsendable(String),
+    NeverRan,
+    /// Its handler has returned, which also clears it of suspicion.
+    Returned,
+    /// All that is left is to store it.
+    GivenUp(Reason),
 }
 
 /// What is to be done with a job that has arrived.
 pub(super) enum Triage {
     Run,
-    RunAlone,
-    /// Send this copy round.
-    Count(Envelope),
-    DeadLetter(String),
+    /// Run its handler apart from other suspects, or its hook if it has this reason to.
+    Isolate(Option<Reason>),
+    Count(u32),
+    GiveUp(Reason),
 }
 
 pub(super) struct Interruptions {
     most: u32,
+    has_hook: bool,
+    row: Row,
     amnesty_until: Option<Instant>,
     excuses: BTreeMap<Uuid, Excuse>,
 }
 
 impl Interruptions {
-    pub fn new(most: u32) -> Self {
+    pub fn new(prefetch: u16, limits: &Limits) -> Self {
         Self {
-            most,
+            most: limits.max_interruptions,
+            has_hook: limits.has_hook,
+            row: Row::new(prefetch),
             amnesty_until: None,
             excuses: BTreeMap::new(),
         }
     }
 
-    pub fn triage(&mut self, delivery: &dyn Delivery, now: Instant) -> Triage {
-        let job = delivery.envelope();
-        match (delivery.redelivered(), self.excuses.remove(&job.id)) {
-            (true, Some(Excuse::Unsendable(reason))) => return Triage::DeadLetter(reason),
-            (true, None) if self.most < u32::MAX => {
-                let count = count_of(job).saturating_add(1);
-                if count > self.most {
-                    return Triage::DeadLetter(format!(
-                        "interrupted {} in a row: it may be killing its process, or outlasting \
-                         the broker's ack time-out",
-                        counted(count as usize, "time")
-                    ));
-                }
-                if self.amnesty_until.is_none_or(|until| until <= now) {
-                    let cause = format!("interruption {count}");
-                    log::job(job, "a job came back unsettled", &cause);
-                    let count = count.to_string();
-                    return Triage::Count(job.clone().with_header(INTERRUPTIONS_HEADER, count));
-                }
-            }
-            _ => {}
-        }
-        match self.is_suspect(job) {
-            true => Triage::RunAlone,
-            false => Triage::Run,
+    pub fn triage(&mut self, job: &Arrival, now: Instant) -> Triage {
+        self.row.note_arrival(job.redelivered);
+        match self.excuses.remove(&job.id).filter(|_| job.redelivered) {
+            Some(Excuse::GivenUp(reason)) => Triage::GiveUp(reason),
+            Some(Excuse::Returned) => Triage::Run,
+            None if self.was_interrupted(job) => self.raise(job.interruptions, now),
+            Some(Excuse::NeverRan) | None => self.at_count(job.interruptions),
         }
     }
 
-    pub fn is_suspect(&self, job: &Envelope) -> bool {
-        self.most < u32::MAX && count_of(job) > self.most.saturating_sub(CHANCES_ALONE)
+    fn was_interrupted(&mut self, job: &Arrival) -> bool {
+        job.redelivered
+            && self.most < u32::MAX
+            && (self.is_suspect(job.interruptions) || self.row.judges(job.id))
+    }
+
+    fn raise(&self, count: u32, now: Instant) -> Triage {
+        let times = count.saturating_add(1);
+        let is_past_limit = times > self.most;
+        if self.has_hook && times > self.most.saturating_add(CHANCES_FOR_HOOK) {
+            Triage::GiveUp(Reason::HookSkipped { times })
+        } else if self.amnesty_until.is_some_and(|until| now < until) {
+            self.at_count(if is_past_limit { times } else { count })
+        } else if is_past_limit && !self.has_hook {
+            self.at_count(times)
+        } else {
+            Triage::Count(times)
+        }
+    }
+
+    fn at_count(&self, times: u32) -> Triage {
+        let reason = (times > self.most).then_some(Reason::Interrupted { times });
+        match reason {
+            Some(reason) if !self.has_hook => Triage::GiveUp(reason),
+            _ if self.is_suspect(times) => Triage::Isolate(reason),
+            _ => Triage::Run,
+        }
+    }
+
+    pub fn is_suspect(&self, count: u32) -> bool {
+        self.most < u32::MAX && count > self.most.saturating_sub(CHANCES_ALONE)
     }
 
     pub fn excuse(&mut self, id: Uuid, excuse: Excuse) {
-        if self.excuses.len() == MOST_EXCUSES {
+        if self.excuses.len() == MOST_IDS_REMEMBERED {
             self.excuses.clear();
         }
         self.excuses.insert(id, excuse);
@@ -93,16 +109,8 @@ impl Interruptions {
     pub fn note_failed_count(&mut self, now: Instant) {
         self.amnesty_until = Some(now + AMNESTY);
     }
-}
 
-fn count_of(job: &Envelope) -> u32 {
-    let header = job.headers.get(INTERRUPTIONS_HEADER);
-    header.and_then(|count| count.parse().ok()).unwrap_or(0)
-}
-
-/// The count is the worker's own, so no handler sees it, and a handler that returns clears it.
-pub(in crate::worker) fn uncounted(job: &Envelope) -> Envelope {
-    let mut job = job.clone();
-    job.headers.remove(INTERRUPTIONS_HEADER);
-    job
+    pub fn note_lost_connection(&mut self) {
+        self.row.end();
+    }
 }

@@ -1,60 +1,94 @@
-//! When the next handler may start: the prefetch, the rate limit, and throttling.
+//! When the next handler may start, and how many jobs are worth fetching: the prefetch, the rate
+//! limit, and throttling.
 
 use std::time::{Duration, Instant};
 
+use super::rate::RateLimit;
+use super::terms::Rate;
 use crate::queue::MAX_BROKER_DELAY;
 
-/// A rate-limited worker fetches only what it can start within this time.
-const LOOK_AHEAD: Duration = Duration::from_secs(30);
-/// Timers are late by up to this much. At shorter intervals that would lower the rate, so there
-/// the starts that are overdue are made up for.
-const TIMER_SLACK: Duration = Duration::from_millis(10);
+/// Brokers time a consumer out by its oldest job, started or not. One that waits this long goes back.
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// A worker fetches only what it expects to start within this time.
+pub(super) const LOOK_AHEAD: Duration = Duration::from_secs(30);
+/// A throttling that is too short for a timer would spin, so it lasts this long instead.
+const PAUSE_FOR_NO_TIME: Duration = Duration::from_millis(100);
+const TIMER_RESOLUTION: Duration = Duration::from_millis(1);
+/// After a throttling, one more job may run at once whenever none has started for this long.
+const WIDENING_STEP: Duration = Duration::from_secs(10);
+/// Each can keep a channel open, so a large prefetch is not fetched in more pieces than this.
+const MOST_SUBSCRIPTIONS: usize = 64;
 
-/// Says that a handler is running, and how many throttlings came before it started.
+/// Says that a handler is running.
 #[derive(Clone, Copy)]
-pub(super) struct Started(u64);
+pub(super) struct Started {
+    at: Instant,
+    throttlings_before: u64,
+}
 
 /// The widening that follows a throttling. Handlers from before it take no part.
 struct Ramp {
     allowed: usize,
     running: usize,
+    /// The end of the throttling, or the latest start since.
+    moved: Instant,
+}
+
+impl Ramp {
+    fn next_start(&self) -> Instant {
+        match self.running < self.allowed {
+            true => self.moved,
+            false => self.moved + WIDENING_STEP,
+        }
+    }
 }
 
 pub(super) struct Pace {
     /// `usize::MAX` for a prefetch of 0.
-    most_running: usize,
-    running: usize,
-    interval: Option<Duration>,
-    not_before: Option<Instant>,
+    slots: usize,
+    /// By handlers and hooks.
+    taken: usize,
+    rate: Option<RateLimit>,
     throttlings: u64,
     ramp: Option<Ramp>,
+    /// Whether the handlers that are running can be counted on to make room soon.
+    are_runs_short: bool,
 }
 
 impl Pace {
-    pub fn new(prefetch: u16, interval: Option<Duration>) -> Self {
+    pub fn new(prefetch: u16, rate: Option<Rate>) -> Self {
         Self {
-            most_running: capacity(prefetch),
-            running: 0,
-            interval: interval.map(|interval| interval.min(MAX_BROKER_DELAY)),
-            not_before: None,
+            slots: capacity(prefetch),
+            taken: 0,
+            rate: rate.map(RateLimit::new),
             throttlings: 0,
             ramp: None,
+            are_runs_short: false,
         }
     }
 
-    pub fn running(&self) -> usize {
-        self.running
+    pub fn is_idle(&self) -> bool {
+        self.taken == 0
+    }
+
+    pub fn is_whole_prefetch(&self, jobs: usize) -> bool {
+        jobs == self.slots
     }
 
     /// The time that the next start must wait for.
     pub fn not_before(&self, now: Instant) -> Option<Instant> {
-        self.not_before.filter(|&instant| now < instant)
+        let by_rate = self.rate.as_ref().and_then(RateLimit::next_start);
+        let by_ramp = self.ramp.as_ref().map(Ramp::next_start);
+        by_rate.max(by_ramp).filter(|&instant| now < instant)
     }
 
     pub fn may_start(&self, now: Instant) -> bool {
-        self.running < self.most_running
-            && self.not_before(now).is_none()
-            && (self.ramp.as_ref()).is_none_or(|ramp| ramp.running < ramp.allowed)
+        self.taken < self.slots && self.not_before(now).is_none()
+    }
+
+    /// Whether jobs that have arrived together may start far apart.
+    pub fn holds_jobs_back(&self, now: Instant) -> bool {
+        self.rate.is_some() || !self.may_start(now)
     }
 
     /// Whether a job that was fetched now would only lie about.
@@ -64,34 +98,62 @@ impl Pace {
 
     /// Whether that is so after every start.
     pub fn is_slow(&self) -> bool {
-        self.interval > Some(LOOK_AHEAD)
+        (self.rate.as_ref()).is_some_and(|rate| rate.interval() > LOOK_AHEAD)
     }
 
-    /// The prefetch to subscribe with, if the rate limit calls for less than the queue's own.
-    pub fn smaller_prefetch(&self) -> Option<u16> {
-        let starts = LOOK_AHEAD.as_nanos() / self.interval?.as_nanos();
+    /// How many jobs to subscribe for, unless slow ones are in the way.
+    pub fn usual_fetch(&self) -> usize {
+        let Some(rate) = &self.rate else {
+            return self.slots;
+        };
+        let starts = LOOK_AHEAD.as_nanos() / rate.interval().as_nanos();
         let starts = u16::try_from(starts).unwrap_or(u16::MAX).max(1);
-        (usize::from(starts) < self.most_running).then_some(starts)
+        self.slots.min(starts.into())
+    }
+
+    /// How many to subscribe for beside the jobs in hand, of which `waiting` have yet to start.
+    pub fn further_fetch(&self, waiting: usize) -> usize {
+        match self.slots.saturating_sub(self.taken + waiting) {
+            _ if self.are_runs_short || self.slots == usize::MAX => self.usual_fetch(),
+            free if free < self.slots / MOST_SUBSCRIPTIONS => 0,
+            free => free.min(self.usual_fetch()),
+        }
+    }
+
+    pub fn note_overdue_job(&mut self) {
+        self.are_runs_short = false;
     }
 
     pub fn start(&mut self, now: Instant) -> Started {
-        self.running += 1;
+        self.take_slot();
+        if let Some(rate) = &mut self.rate {
+            rate.start(now);
+        }
         if let Some(ramp) = &mut self.ramp {
             ramp.running += 1;
+            ramp.allowed = ramp.allowed.max(ramp.running);
+            ramp.moved = now;
         }
-        if let Some(interval) = self.interval {
-            let is_made_up_for = |&due: &Instant| interval < TIMER_SLACK && now < due + TIMER_SLACK;
-            let due = self.not_before.filter(is_made_up_for).unwrap_or(now);
-            self.not_before = Some(due + interval);
+        Started {
+            at: now,
+            throttlings_before: self.throttlings,
         }
-        Started(self.throttlings)
     }
 
-    pub fn end(&mut self, started: Started) {
-        self.running -= 1;
+    pub fn end(&mut self, started: Started, now: Instant) {
+        self.free_slot();
+        self.are_runs_short = now <= started.at + LONGEST_WAIT;
         if let Some(ramp) = self.ramp_of(started) {
             ramp.running -= 1;
         }
+    }
+
+    pub fn take_slot(&mut self) {
+        self.taken += 1;
+    }
+
+    pub fn free_slot(&mut self) {
+        self.taken -= 1;
     }
 
     pub fn widen(&mut self, succeeded: Started) {
@@ -101,21 +163,25 @@ impl Pace {
     }
 
     pub fn throttle(&mut self, delay: Duration, now: Instant) {
-        self.not_before = self.not_before.max(Some(now + delay.min(MAX_BROKER_DELAY)));
+        let ends = match delay < TIMER_RESOLUTION {
+            true => now + PAUSE_FOR_NO_TIME,
+            false => now + delay.min(MAX_BROKER_DELAY),
+        };
         self.throttlings += 1;
         self.ramp = Some(Ramp {
             allowed: 1,
             running: 0,
+            moved: self.ramp.as_ref().map_or(ends, |ramp| ramp.moved.max(ends)),
         });
     }
 
     fn ramp_of(&mut self, started: Started) -> Option<&mut Ramp> {
-        (self.ramp.as_mut()).filter(|_| started.0 == self.throttlings)
+        (self.ramp.as_mut()).filter(|_| started.throttlings_before == self.throttlings)
     }
 }
 
 /// How many jobs a prefetch lets in.
-pub(super) fn capacity(prefetch: u16) -> usize {
+fn capacity(prefetch: u16) -> usize {
     match prefetch {
         0 => usize::MAX,
         limit => limit.into(),

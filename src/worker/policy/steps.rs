@@ -7,106 +7,64 @@
 
 use std::time::{Duration, Instant};
 
-use super::subscription::Subscription;
-use super::{Errand, Held, Policy, Purpose, Running, Settlement, Verdict};
-use crate::{Error, Result};
+use super::jobs::Purpose;
+use super::pace::LONGEST_WAIT;
+use super::subscription::{Flow, Subscription};
+use super::suspects::Suspect;
+use super::terms::{JobKey, Reason, Step, Verdict};
+use super::{Errand, Phase, Policy, Task, earliest};
 
-/// Brokers time a consumer out by its oldest job, started or not.
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
-/// Suspects come in crowds, so the prefetch stays at 1 for this long after each.
-const NEXT_SUSPECT: Duration = Duration::from_secs(1);
-/// A stopping worker gives up on its copies once none has been confirmed for this long.
+/// A stopping worker gives up on its copies once none has been confirmed for this long, or this
+/// long after its grace.
 const PATIENCE_FOR_COPIES: Duration = Duration::from_secs(1);
-
-pub(in crate::worker) enum Step {
-    Subscribe {
-        prefetch: u16,
-    },
-    /// Report what has arrived, drop the stream, and call [`Policy::unsubscribed`].
-    Unsubscribe,
-    Start(Running),
-    Settle(Settlement),
-    /// Report each to [`Policy::dropped`].
-    DropHandlers,
-    /// Until something happens, or until this time.
-    Wait(Option<Instant>),
-    Return(Result<()>),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Mode {
-    Working,
-    /// It starts nothing, and is about to give its jobs back.
-    LettingGo {
-        since: Instant,
-    },
-    /// It has given its jobs back, and fetches none until it can start one.
-    Resting,
-    Ending,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Isolation {
-    Off,
-    Expecting { until: Instant },
-    Running,
-}
-
-impl Isolation {
-    pub fn expecting(now: Instant) -> Self {
-        let until = now + NEXT_SUSPECT;
-        Self::Expecting { until }
-    }
-}
 
 impl Policy<'_> {
     pub fn next_step(&mut self, now: Instant) -> Step {
-        if matches!(self.isolation, Isolation::Expecting { until } if until <= now) {
-            self.isolation = Isolation::Off;
+        self.advance_to(now);
+        let step = match self.phase {
+            Phase::Working | Phase::Resting => self.work(now),
+            Phase::LettingGo { since } => self.finish_letting_go(since, now),
+            Phase::Isolating => self.next_errand(now).unwrap_or(Step::Wait(None)),
+            Phase::Ending { grace_ends } => self.end(grace_ends, now),
+        };
+        let is_exposed = self.jobs.has_suspect() || self.flow() == Some(Flow::Opening);
+        self.suspects.set_exposed(is_exposed, now);
+        match step {
+            Step::Wait(until) => Step::Wait(earliest([
+                until,
+                self.suspects.next_deadline(),
+                self.job_pauses.next_deadline(),
+            ])),
+            step => step,
         }
-        if self.has_overdue_job(now)
-            || (self.subscription.is_some() && self.pace.is_next_start_far_off(now))
-        {
+    }
+
+    fn advance_to(&mut self, now: Instant) {
+        self.suspects.advance_to(now);
+        while let Some(job) = self.job_pauses.pop_due(now) {
+            self.admit(job, now);
+        }
+        if self.has_overdue_job(now) {
+            self.pace.note_overdue_job();
+            self.let_go(now);
+        } else if self.subscription.is_some() && self.pace.is_next_start_far_off(now) {
             self.let_go(now);
         }
-        match self.mode {
-            Mode::Working | Mode::Resting => self.work(now),
-            Mode::LettingGo { since } => self.finish_letting_go(since, now),
-            Mode::Ending => self.end(now),
+    }
+
+    pub(super) fn let_go(&mut self, now: Instant) {
+        if matches!(self.phase, Phase::Working | Phase::Resting) {
+            self.phase = Phase::LettingGo { since: now };
         }
     }
 
-    pub fn unsubscribed(&mut self) {
-        self.subscription = None;
-    }
-
-    /// After a failure the stream is left alone, or a job whose settle fails would spin.
-    pub fn may_read(&self, now: Instant) -> bool {
-        self.pauses.until(now).is_none()
-    }
-
-    /// A suspect has arrived, and must be the only job in the worker's hands that is not running.
-    pub(super) fn isolate(&mut self, now: Instant) {
-        let has_company = !self.waiting.is_empty()
-            || self.suspects.len() > 1
-            || (self.subscription.as_ref()).is_some_and(|own| own.prefetch != 1);
-        if has_company {
-            self.let_go(now);
-        }
-        if self.isolation != Isolation::Running {
-            self.isolation = Isolation::expecting(now);
-        }
-    }
-
-    fn let_go(&mut self, now: Instant) {
-        if matches!(self.mode, Mode::Working | Mode::Resting) {
-            self.mode = Mode::LettingGo { since: now };
-        }
+    fn flow(&self) -> Option<Flow> {
+        self.subscription.as_ref().map(|own| own.flow)
     }
 
     fn overdue_at(&self) -> Option<Instant> {
-        let first = self.suspects.front().or(self.waiting.front())?;
-        Some(first.arrived + LONGEST_WAIT)
+        let since = self.suspects.waiting_since().or(self.waiting.since())?;
+        Some(since + LONGEST_WAIT)
     }
 
     fn has_overdue_job(&self, now: Instant) -> bool {
@@ -117,158 +75,216 @@ impl Policy<'_> {
         if let Some(step) = self.next_errand(now) {
             return step;
         }
-        let may_start = self.isolation != Isolation::Running && self.pace.may_start(now);
+        let may_start = self.pace.may_start(now);
         match &self.subscription {
-            Some(own) if self.has_outgrown(own, may_start) => return Step::Unsubscribe,
-            // Before this job's settle can let in the next.
-            Some(_) if self.has_enough() => return Step::Unsubscribe,
-            None if self.wants_jobs(may_start, now) => return self.subscribe(now),
-            _ => {}
+            Some(own) if own.flow == Flow::Closing => return Step::Wait(None),
+            // Before the next job starts, since its settle would let in another.
+            Some(own) if self.has_enough() || self.has_outgrown(own, may_start) => {
+                self.phase = Phase::Resting;
+                return self.unsubscribe();
+            }
+            Some(_) => {}
+            None => match self.jobs_wanted(may_start, now) {
+                0 => {}
+                capacity => return self.subscribe(capacity, now),
+            },
         }
-        if let Some(job) = may_start.then(|| self.next_to_start(now)).flatten() {
-            return Step::Start(job);
+        if let Some(step) = may_start.then(|| self.start_next(now)).flatten() {
+            return step;
         }
-        let isolation_ends = match self.isolation {
-            Isolation::Expecting { until } => Some(until),
-            Isolation::Off | Isolation::Running => None,
-        };
-        let (pace, pause) = (self.pace.not_before(now), self.pauses.until(now));
-        wait_for_first([pace, pause, isolation_ends, self.overdue_at()])
+        Step::Wait(earliest([
+            self.pace.not_before(now),
+            self.suspects.not_before(now),
+            self.subscription_pause.until(now),
+            self.overdue_at(),
+        ]))
     }
 
     fn next_errand(&mut self, now: Instant) -> Option<Step> {
-        let Errand {
-            held,
-            mut verdict,
-            purpose,
-        } = self.errands.pop_front()?;
-        if self.mode == Mode::Ending && purpose != Purpose::GiveBack {
-            // It is `redelivered` already, so the next worker will do the same with it.
-            verdict = Verdict::Requeue;
-        }
-        Some(Step::Settle(self.begin_settle(held, verdict, purpose, now)))
+        let Errand { job, task } = self.errands.pop_front()?;
+        let is_ending = matches!(self.phase, Phase::Ending { .. });
+        Some(match task {
+            Task::Forget => {
+                self.jobs.remove(job);
+                Step::Forget(job)
+            }
+            // A broker that is closed takes no copy.
+            Task::GiveBack { delay } if !self.is_broken => {
+                self.settle(job, Verdict::GiveBack { delay }, Purpose::GiveBack, now)
+            }
+            Task::Count(count) if !is_ending => {
+                self.settle(job, Verdict::Count(count), Purpose::Count, now)
+            }
+            Task::GiveUp(reason) if !is_ending => self.refuse(job, reason, now),
+            // The next worker will do with it what this one would have done.
+            _ => self.settle(job, Verdict::Requeue, Purpose::GiveBack, now),
+        })
     }
 
-    fn usual_prefetch(&self) -> u16 {
-        self.pace.smaller_prefetch().unwrap_or(self.config.prefetch)
-    }
-
-    /// Whether a prefetch that was cut down is now holding the worker back.
-    fn has_outgrown(&self, subscription: &Subscription, may_start: bool) -> bool {
-        subscription.prefetch != self.config.prefetch
-            && subscription.is_full()
-            && self.isolation == Isolation::Off
-            && self.suspects.is_empty()
-            && (subscription.prefetch != self.usual_prefetch()
-                || (may_start && self.waiting.is_empty()))
+    fn refuse(&mut self, job: JobKey, reason: Reason, now: Instant) -> Step {
+        self.give_up(job, reason.clone(), Purpose::Refuse(reason), now)
     }
 
     fn has_enough(&self) -> bool {
         self.pace.is_slow() && !self.waiting.is_empty()
     }
 
-    fn wants_jobs(&self, may_start: bool, now: Instant) -> bool {
-        (self.mode == Mode::Working || may_start)
-            && self.isolation != Isolation::Running
-            && self.suspects.is_empty()
-            && !self.has_enough()
-            && !self.pace.is_next_start_far_off(now)
+    /// Whether a prefetch that was cut down is now holding the worker back.
+    fn has_outgrown(&self, own: &Subscription, may_start: bool) -> bool {
+        let is_cut_down = !self.pace.is_whole_prefetch(own.capacity);
+        let is_for_suspects = self.suspects.is_another_expected() || self.suspects.waiting() > 0;
+        if !is_cut_down || !own.is_full() || is_for_suspects {
+            return false;
+        }
+        let further = self.pace.further_fetch(self.waiting.len());
+        further > own.capacity || (further > 0 && may_start && self.waiting.is_empty())
     }
 
-    fn subscribe(&mut self, now: Instant) -> Step {
-        let prefetch = match self.isolation {
-            Isolation::Off => self.usual_prefetch(),
-            Isolation::Expecting { .. } | Isolation::Running => 1,
-        };
-        self.mode = Mode::Working;
+    /// How many to subscribe for now.
+    fn jobs_wanted(&self, may_start: bool, now: Instant) -> usize {
+        let is_resting = self.phase == Phase::Resting;
+        if (is_resting && !may_start)
+            || self.has_enough()
+            || self.suspects.keep_others_out()
+            || self.pace.is_next_start_far_off(now)
+            || self.subscription_pause.until(now).is_some()
+        {
+            0
+        } else if self.suspects.is_another_expected() {
+            1
+        } else if is_resting {
+            self.pace.further_fetch(self.waiting.len())
+        } else {
+            self.pace.usual_fetch()
+        }
+    }
+
+    fn subscribe(&mut self, capacity: usize, now: Instant) -> Step {
+        self.phase = Phase::Working;
         self.latest_subscription = self.latest_subscription.next();
         self.subscription = Some(Subscription {
             id: self.latest_subscription,
-            prefetch,
+            flow: Flow::Opening,
+            capacity,
             in_hand: 0,
-            last_arrival: now,
+            last_heard: now,
         });
+        // Only a prefetch of 0 lets in more than a `u16` holds.
+        let prefetch = u16::try_from(capacity).unwrap_or(0);
         Step::Subscribe { prefetch }
     }
 
-    fn next_to_start(&mut self, now: Instant) -> Option<Running> {
-        let is_alone = !self.suspects.is_empty();
-        let held = match is_alone {
-            // A job whose settle is still on its way would be interrupted with it.
-            true if self.settling.all > 0 => return None,
-            true => self.suspects.pop_front()?,
-            // If it killed the process now, both it and its original would come back.
-            false if self.is_ahead_of_its_original(self.waiting.front()?) => return None,
-            false => self.waiting.pop_front()?,
-        };
-        if is_alone {
-            self.isolation = Isolation::Running;
+    fn unsubscribe(&mut self) -> Step {
+        if let Some(own) = &mut self.subscription {
+            own.flow = Flow::Closing;
         }
-        Some(Running {
-            held,
-            started: self.pace.start(now),
-            is_alone,
-        })
+        Step::Unsubscribe
     }
 
-    fn is_ahead_of_its_original(&self, job: &Held) -> bool {
-        self.settling.copied.contains(&job.delivery.envelope().id)
+    fn start_next(&mut self, now: Instant) -> Option<Step> {
+        if self.suspects.waiting() > 0 {
+            return self.start_suspect(now);
+        }
+        // If it killed the process now, both it and its original would come back.
+        if self.jobs.is_ahead_of_its_original(self.waiting.first()?) {
+            return None;
+        }
+        let job = self.waiting.pop()?;
+        Some(self.start(job, now))
+    }
+
+    fn start_suspect(&mut self, now: Instant) -> Option<Step> {
+        // A job whose settle is still on its way would be interrupted with it.
+        if self.jobs.settling().all > 0 || self.suspects.not_before(now).is_some() {
+            return None;
+        }
+        let Suspect { job, reason, .. } = self.suspects.pop()?;
+        self.suspects.begin_trial(job);
+        if let Some(reason) = reason {
+            return Some(self.refuse(job, reason, now));
+        }
+        self.phase = Phase::Isolating;
+        Some(self.start(job, now))
+    }
+
+    fn start(&mut self, job: JobKey, now: Instant) -> Step {
+        self.jobs.begin_run(job, self.pace.start(now));
+        Step::Start(job)
     }
 
     fn finish_letting_go(&mut self, since: Instant, now: Instant) -> Step {
-        if let Some(subscription) = &self.subscription {
-            let safe = subscription.safe_to_drop_at(since);
-            return match safe <= now {
-                true => Step::Unsubscribe,
-                false => wait_for_first([Some(safe), self.pauses.until(now)]),
+        if let Some(own) = &self.subscription {
+            return match own.safe_to_drop_at(since) {
+                _ if own.flow == Flow::Closing => Step::Wait(None),
+                safe if now < safe => Step::Wait(Some(safe)),
+                _ => self.unsubscribe(),
             };
         }
         // One suspect stays. Behind a backlog that never ends, a copy would never get its turn.
         let stays = !self.has_overdue_job(now) && !self.pace.is_next_start_far_off(now);
-        let next_to_run = stays.then(|| self.suspects.pop_front()).flatten();
+        let next_to_run = stays.then(|| self.suspects.pop()).flatten();
         self.give_all_back();
-        self.suspects.extend(next_to_run);
-        if matches!(self.isolation, Isolation::Expecting { .. }) {
-            self.isolation = Isolation::expecting(now);
+        if let Some(suspect) = next_to_run {
+            self.suspects.push(suspect);
         }
-        self.mode = Mode::Resting;
+        if self.suspects.is_another_expected() {
+            self.suspects.expect_another(now);
+        }
+        self.phase = Phase::Resting;
         self.work(now)
     }
 
     /// Suspects go first, so that they stand together in the queue.
     fn give_all_back(&mut self) {
-        while let Some(held) = (self.suspects.pop_front()).or_else(|| self.waiting.pop_front()) {
-            self.give_back(held);
+        while let Some(job) = (self.suspects.pop().map(|suspect| suspect.job))
+            .or_else(|| self.waiting.pop())
+            .or_else(|| self.job_pauses.pop())
+        {
+            self.give_back(job);
         }
     }
 
-    fn end(&mut self, now: Instant) -> Step {
-        if self.subscription.is_some() {
-            return Step::Unsubscribe;
+    fn give_back(&mut self, job: JobKey) {
+        let delay = Duration::ZERO;
+        self.add_errand(job, Task::GiveBack { delay });
+    }
+
+    fn end(&mut self, grace_ends: Option<Instant>, now: Instant) -> Step {
+        match self.flow() {
+            Some(Flow::Opening | Flow::Open) => return self.unsubscribe(),
+            // A copy could come straight back.
+            Some(Flow::Closing) => {}
+            None => {
+                self.give_all_back();
+                if let Some(step) = self.next_errand(now) {
+                    return step;
+                }
+            }
         }
-        self.give_all_back();
-        if let Some(step) = self.next_errand(now) {
-            return step;
+        let grace_left = grace_ends.filter(|&ends| now < ends);
+        let is_grace_over = grace_ends.is_some() && grace_left.is_none();
+        if is_grace_over && !self.pace.is_idle() {
+            return self.drop_work();
         }
-        let grace_left = self.grace_ends.filter(|&ends| now < ends);
-        let is_grace_over = self.grace_ends.is_some() && grace_left.is_none();
-        if self.pace.running() > 0 && is_grace_over {
-            return Step::DropHandlers;
-        }
-        if self.pace.running() > 0 || (self.settling.outcomes > 0 && !is_grace_over) {
+        let settling = self.jobs.settling();
+        let is_busy = self.subscription.is_some() || !self.pace.is_idle();
+        if is_busy || (settling.outcomes > 0 && !is_grace_over) {
             return Step::Wait(grace_left);
         }
-        let patience_ends = self.settling.moved.map(|at| at + PATIENCE_FOR_COPIES);
-        match patience_ends.filter(|&ends| self.settling.all > 0 && now < ends) {
-            Some(ends) => Step::Wait(Some(ends)),
-            None => Step::Return(match self.fatal.take() {
-                None | Some(Error::ShutDown) => Ok(()),
-                Some(error) => Err(error),
-            }),
+        match earliest([settling.moved, grace_ends]).map(|at| at + PATIENCE_FOR_COPIES) {
+            Some(patience_ends) if settling.all > 0 && now < patience_ends => {
+                Step::Wait(Some(patience_ends))
+            }
+            _ => Step::Return,
         }
     }
-}
 
-fn wait_for_first<const N: usize>(times: [Option<Instant>; N]) -> Step {
-    Step::Wait(times.into_iter().flatten().min())
+    fn drop_work(&mut self) -> Step {
+        let jobs = self.jobs.end_all_work();
+        for &job in &jobs {
+            self.pace.free_slot();
+            self.give_back(job);
+        }
+        Step::DropWork(jobs)
+    }
 }

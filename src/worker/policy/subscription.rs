@@ -1,13 +1,12 @@
 //! What the policy knows of its subscription, and when dropping that is safe.
 //!
-//! A job that is on its way when the stream is dropped comes back as `redelivered`, and so counts as
+//! A job that is on its way when a stream is dropped can come back as `redelivered`, and so count as
 //! interrupted. None is on its way if all the slots are in the worker's hands, or after a lull.
 
 use std::time::{Duration, Instant};
 
-use super::pace::capacity;
+use crate::turns::LULL;
 
-const LULL: Duration = Duration::from_millis(100);
 /// With no limit on the prefetch, a busy queue may never have a lull.
 const LONGEST_WAIT_FOR_LULL: Duration = Duration::from_secs(10);
 
@@ -21,24 +20,34 @@ impl SubscriptionId {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Flow {
+    Opening,
+    Open,
+    Closing,
+}
+
 pub(super) struct Subscription {
     pub id: SubscriptionId,
-    pub prefetch: u16,
+    pub flow: Flow,
+    /// How many jobs its prefetch lets in.
+    pub capacity: usize,
     /// Its jobs whose settle has not begun.
     pub in_hand: usize,
-    pub last_arrival: Instant,
+    /// When it opened, or its latest job arrived.
+    pub last_heard: Instant,
 }
 
 impl Subscription {
     pub fn is_full(&self) -> bool {
-        self.in_hand >= capacity(self.prefetch)
+        self.in_hand >= self.capacity
     }
 
     /// For a worker that has wanted to drop it since `wanted_since`.
     pub fn safe_to_drop_at(&self, wanted_since: Instant) -> Instant {
         match self.is_full() {
             true => wanted_since,
-            false => (self.last_arrival + LULL).min(wanted_since + LONGEST_WAIT_FOR_LULL),
+            false => (self.last_heard + LULL).min(wanted_since + LONGEST_WAIT_FOR_LULL),
         }
     }
 }

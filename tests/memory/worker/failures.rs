@@ -4,9 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures::future::join_all;
-use membroker::{Envelope, EventKind, Fault, JobError, JobErrorKind, MemoryBackend, Op, runtime};
+use futures::FutureExt;
+use futures::future::{join_all, try_join_all};
+use membroker::{
+    Envelope, EventKind, Fault, JobError, JobErrorKind, MemoryBackend, Op, QueueConfig, Worker,
+    runtime,
+};
 
+use super::quirky::{Quirk, Quirky};
 use super::{drain, in_paused, reasons, retry_delays, worker};
 use crate::support::*;
 
@@ -56,6 +61,38 @@ fn workers_that_fail_together_retry_apart_and_alike_in_every_run() {
             retry_delays(&backend)
         })
     };
+    assert_eq!(BTreeSet::from_iter(delays()).len(), 20);
+    assert_eq!(delays(), delays());
+}
+
+async fn delays_of_twenty_wrapped_workers(backend: MemoryBackend) -> Vec<Duration> {
+    publish(&backend, &["a"; 20]).await;
+    let failed = || backend.wait_until(|backend| backend.stats("q").acked == 20);
+    let work = |_| {
+        let (connection, quirk) = (backend.connect(), Quirk::None);
+        let queue = QueueConfig::new("q").with_prefetch(1);
+        let worker = Worker::new(Quirky { connection, quirk }, queue);
+        worker.run_until(failed().map(Result::unwrap), |job| async {
+            runtime::sleep(MILLI).await;
+            fail_once(job).await
+        })
+    };
+    try_join_all((0..20).map(work)).await.unwrap();
+    retry_delays(&backend)
+}
+
+#[test]
+fn workers_on_a_type_that_wraps_a_backend_retry_apart_and_alike_in_every_run() {
+    let delays = || in_paused(delays_of_twenty_wrapped_workers);
+    assert_eq!(BTreeSet::from_iter(delays()).len(), 20);
+    assert_eq!(delays(), delays());
+}
+
+#[cfg(feature = "tokio")]
+#[test]
+fn so_do_they_on_paused_tokio() {
+    let delays =
+        || paused_runtime().block_on(delays_of_twenty_wrapped_workers(MemoryBackend::new()));
     assert_eq!(BTreeSet::from_iter(delays()).len(), 20);
     assert_eq!(delays(), delays());
 }

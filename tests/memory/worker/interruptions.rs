@@ -11,7 +11,7 @@ use membroker::{
 };
 
 use super::quirky::{Quirk, Quirky};
-use super::{drain, in_paused, reasons, worker};
+use super::{drain, in_paused, publish_numbered, reasons, take, worker};
 use crate::support::*;
 
 /// How a poison job ends its process.
@@ -180,6 +180,23 @@ fn graceful_stops_raise_no_count() {
 }
 
 #[test]
+fn slow_jobs_are_back_in_order_soon_after_a_lost_connection() {
+    in_paused(async |backend| {
+        publish_numbered(&backend, 200).await;
+        let connection = backend.connect();
+        let worker = Worker::new(connection.clone(), QueueConfig::new("q"));
+        runtime::spawn(async move {
+            runtime::sleep(MINUTE).await;
+            connection.cut();
+        });
+        let handler = |job| take(MINUTE * (10 + text(&job).parse::<u32>().unwrap() % 17));
+        drain(&backend, worker, handler).await;
+        // The 16 that were cut off are counted, and the 16 that were fetched meanwhile go back.
+        assert_eq!(backend.stats("q").acked, 200 + 16 + 16);
+    });
+}
+
+#[test]
 fn slow_jobs_that_were_cut_off_together_do_not_go_round_thousands_of_times() {
     for (jobs, length) in [(160, 10 * SECOND), (16, HOUR)] {
         in_paused(async |backend| {
@@ -190,8 +207,9 @@ fn slow_jobs_that_were_cut_off_together_do_not_go_round_thousands_of_times() {
                 Ok(())
             };
             drain(&backend, worker(&backend, 0), handler).await;
-            assert!(backend.stats("q").acked < 5_000, "{:?}", backend.stats("q"));
-            assert!(backend.elapsed() < 2 * length * jobs as u32);
+            // One round to be counted, and then all side by side.
+            assert_eq!(backend.stats("q").acked, 2 * jobs);
+            assert_eq!(backend.elapsed(), length);
         });
     }
 }

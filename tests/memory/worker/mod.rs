@@ -1,12 +1,18 @@
 //! `Worker` on a strict backend, in paused time. It meets the explorer in `tests/explore`.
 
+mod broker_crashes;
 mod failures;
+mod hooks;
 mod interruptions;
 mod lifecycle;
+mod neighbours;
 mod outcomes;
 mod pacing;
+mod process;
 mod quirky;
 mod recovery;
+mod stopping;
+mod unruly;
 
 use membroker::{Envelope, EventKind, JobError, MemoryBackend, QueueConfig, Worker, runtime};
 
@@ -34,6 +40,23 @@ where
 {
     let drained = async { backend.wait_drained().await.unwrap() };
     worker.run_until(drained, handler).await.unwrap();
+}
+
+/// A handler that succeeds after `length`.
+async fn take(length: std::time::Duration) -> Result<(), JobError> {
+    runtime::sleep(length).await;
+    Ok(())
+}
+
+/// A job that has been interrupted `count` times.
+fn interrupted(job: Envelope, count: u32) -> Envelope {
+    job.with_header("membroker-interruptions", count.to_string())
+}
+
+async fn publish_numbered(backend: &MemoryBackend, count: usize) {
+    for number in 0..count {
+        publish(backend, &[&number.to_string()]).await;
+    }
 }
 
 fn reasons(backend: &MemoryBackend) -> Vec<String> {

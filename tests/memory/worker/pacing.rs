@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use membroker::{Backend, Envelope, EventKind, JobError, MemoryBackend, runtime};
 
-use super::{drain, in_paused, reasons, worker};
+use super::{drain, in_paused, publish_numbered, reasons, take, worker};
 use crate::support::*;
 
 /// Allows one call a second.
@@ -137,6 +137,120 @@ fn a_rate_above_the_timers_resolution_is_still_reached() {
         let worker = worker(&backend, 16).rate_limit(5_000, SECOND);
         drain(&backend, worker, async |_| Ok(())).await;
         assert!((995..1_005).contains(&backend.elapsed().as_millis()));
+    });
+}
+
+#[test]
+fn slow_jobs_under_a_rate_limit_start_in_order_and_none_is_sent_back() {
+    for (per_minute, prefetch) in [(6, 4), (6, 5), (6, 16), (1, 3), (60, 40), (25, 16)] {
+        in_paused(async |backend| {
+            publish_numbered(&backend, 100).await;
+            let starts = RefCell::new(Vec::new());
+            let handler = |job| {
+                starts.borrow_mut().push(text(&job).parse::<u32>().unwrap());
+                take(5 * MINUTE)
+            };
+            let worker = worker(&backend, prefetch).rate_limit(per_minute, MINUTE);
+            drain(&backend, worker, handler).await;
+            let case = format!("{per_minute} a minute, prefetch {prefetch}");
+            assert_eq!(backend.stats("q").acked, 100, "{case}");
+            assert_eq!(starts.take(), Vec::from_iter(0..100), "{case}");
+        });
+    }
+}
+
+#[test]
+fn an_urgent_job_under_a_rate_limit_starts_next_or_one_later() {
+    for (interval, length) in [
+        (10 * MILLI, Duration::ZERO),
+        (SECOND, Duration::ZERO),
+        (SECOND, 5 * SECOND),
+        (10 * SECOND, SECOND),
+        (HOUR, SECOND),
+    ] {
+        in_paused(async |backend| {
+            publish(&backend, &["a"; 60]).await;
+            let (urgent, delay) = (job("urgent").with_priority(9), interval * 41 / 2);
+            backend.publish(&urgent, Some(delay)).await.unwrap();
+            let starts = RefCell::new(Vec::new());
+            let handler = |job| {
+                starts.borrow_mut().push(text(&job));
+                take(length)
+            };
+            let worker = worker(&backend, 16).rate_limit(1, interval);
+            drain(&backend, worker, handler).await;
+            let place = starts.take().iter().position(|job| job == "urgent");
+            assert!(matches!(place, Some(21 | 22)), "{interval:?}: {place:?}");
+        });
+    }
+}
+
+#[test]
+fn a_stream_of_urgent_jobs_does_not_keep_those_that_it_overtakes_waiting_too_long() {
+    with_ack_time_out(async |backend| {
+        publish(&backend, &["a"; 16]).await;
+        for _ in 0..200 {
+            let urgent = job("urgent").with_priority(9);
+            backend.publish(&urgent, Some(MILLI)).await.unwrap();
+        }
+        let worker = worker(&backend, 16).rate_limit(1, SECOND);
+        drain(&backend, worker, async |_| Ok(())).await;
+        assert_eq!(backend.stats("q").acked, 216);
+    });
+}
+
+#[test]
+fn starts_that_are_made_up_for_after_a_lull_never_overfill_a_window() {
+    for lull in [2, 5, 9, 10, 11] {
+        in_paused(async |backend| {
+            publish(&backend, &["a"]).await;
+            for _ in 0..3_000 {
+                publish_after(&backend, "a", lull * MILLI).await;
+            }
+            let starts = RefCell::new(Vec::new());
+            let handler = async |_| {
+                starts.borrow_mut().push(backend.elapsed());
+                Ok(())
+            };
+            let worker = worker(&backend, 16).rate_limit(1_000, SECOND);
+            drain(&backend, worker, &handler).await;
+            let starts = starts.take();
+            let shortest = starts.windows(1_001).map(|some| some[1_000] - some[0]);
+            assert_eq!(shortest.min(), Some(SECOND), "after {lull} ms");
+        });
+    }
+}
+
+#[test]
+fn a_throttling_of_no_time_is_a_short_pause() {
+    for delay in [Duration::ZERO, Duration::from_nanos(1)] {
+        in_paused(async |backend| {
+            publish(&backend, &["a"]).await;
+            let calls = Cell::new(0);
+            let handler = async |_| match calls.replace(calls.get() + 1) {
+                0..10 => Err(JobError::throttled(delay)),
+                _ => Ok(()),
+            };
+            drain(&backend, worker(&backend, 16), &handler).await;
+            assert_eq!(backend.elapsed(), SECOND);
+        });
+    }
+}
+
+#[test]
+fn a_worker_widens_after_a_throttling_even_if_no_job_ends() {
+    in_paused(async |backend| {
+        publish(&backend, &["a"; 5]).await;
+        let starts = RefCell::new(Vec::new());
+        let handler = async |_| {
+            if backend.elapsed().is_zero() {
+                return Err(JobError::throttled(SECOND));
+            }
+            starts.borrow_mut().push(backend.elapsed().as_secs());
+            take(DAY).await
+        };
+        drain(&backend, worker(&backend, 16), &handler).await;
+        assert_eq!(starts.take(), [1, 11, 21, 31, 41]);
     });
 }
 

@@ -1,5 +1,6 @@
 //! A backend whose retries go as they can on a real broker.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::TryStreamExt;
@@ -11,6 +12,10 @@ pub enum Quirk {
     RefusesCopies,
     /// As on RabbitMQ, a copy can be delivered before its original is acked.
     AcksAfterCopy(Duration),
+    /// Copies are confirmed one after another, and each takes this long.
+    SlowCopies(Duration),
+    /// It only wraps.
+    None,
 }
 
 pub struct Quirky {
@@ -22,6 +27,7 @@ struct QuirkyDelivery {
     inner: Box<dyn Delivery>,
     connection: Connection,
     quirk: Quirk,
+    disk: Arc<tokio::sync::Mutex<()>>,
 }
 
 #[async_trait]
@@ -38,11 +44,13 @@ impl Backend for Quirky {
     async fn consume(&self, queue: &QueueConfig) -> Result<DeliveryStream> {
         let jobs = self.connection.consume(queue).await?;
         let (connection, quirk) = (self.connection.clone(), self.quirk);
+        let disk = Arc::default();
         Ok(Box::pin(jobs.map_ok(move |inner| {
             Box::new(QuirkyDelivery {
                 inner,
                 connection: connection.clone(),
                 quirk,
+                disk: Arc::clone(&disk),
             }) as _
         })))
     }
@@ -70,6 +78,12 @@ impl Delivery for QuirkyDelivery {
                 runtime::sleep(lag).await;
                 self.inner.ack().await
             }
+            Quirk::SlowCopies(each) => {
+                let _turn = self.disk.lock().await;
+                runtime::sleep(each).await;
+                self.inner.retry(next, delay).await
+            }
+            Quirk::None => self.inner.retry(next, delay).await,
         }
     }
     async fn defer(self: Box<Self>, next: Envelope, delay: Duration) -> Result<()> {

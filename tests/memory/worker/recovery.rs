@@ -5,12 +5,13 @@ mod common;
 
 use std::cell::Cell;
 
+use futures::FutureExt;
 use membroker::{
     Backend, Connection, Envelope, EventKind, Fault, MemoryBackend, Op, QueueConfig, runtime,
 };
 
 use self::common::*;
-use super::{drain, in_paused, reasons, worker};
+use super::{drain, in_paused, interrupted, reasons, take, worker};
 use crate::support::*;
 
 struct Fake<'a> {
@@ -79,6 +80,11 @@ fn any_number_of_deploys_with_a_grace_period_costs_a_job_nothing() {
 }
 
 #[test]
+fn a_hundred_workers_that_each_stop_after_one_job_raise_no_count() {
+    in_paused(async |backend| brief_workers_raise_no_count(&fake(&backend, 16), 30, 100).await);
+}
+
+#[test]
 fn a_worker_that_cannot_publish_still_runs_interrupted_jobs_and_suspects() {
     for crashes in 1..=4 {
         in_paused(async |backend| {
@@ -132,6 +138,45 @@ fn a_job_past_its_limit_does_not_run_while_its_dead_letter_is_refused() {
         drain(&backend, worker, async |_| Ok(())).await;
         assert_eq!(texts(backend.succeeded("q")), ["a"; 50]);
         assert_mentions(&reasons(&backend)[0], &["killer: interrupted 1 time in"]);
+    });
+}
+
+#[test]
+fn a_job_whose_retry_is_refused_waits_alone_and_longer_each_time() {
+    for prefetch in [2, 16] {
+        in_paused(async |backend| {
+            publish(&backend, &["failing"]).await;
+            publish(&backend, &["a"; 3_000]).await;
+            refuse_all_that_stores(&backend);
+            let failures = Cell::new(0);
+            let handler = async |job: Envelope| match &*text(&job) {
+                "failing" => Err(format!("failure {}", failures.replace(failures.get() + 1)))?,
+                _ => take(10 * MILLI).await,
+            };
+            let done = backend.wait_until(|backend| backend.stats("q").succeeded == 3_000);
+            let work = worker(&backend, prefetch).run_until(done.map(Result::unwrap), &handler);
+            work.await.unwrap();
+            let rounds = 3_000 / u32::from(prefetch - 1);
+            assert_eq!(backend.elapsed(), rounds * 10 * MILLI);
+            assert!((4..=13).contains(&failures.get()), "{failures:?}");
+        });
+    }
+}
+
+#[test]
+fn a_suspect_whose_retry_is_refused_does_not_keep_the_queue_to_itself() {
+    in_paused(async |backend| {
+        let suspect = interrupted(job("failing"), 3);
+        backend.publish(&suspect, None).await.unwrap();
+        backend.inject(Fault::on(Op::Retry).times(usize::MAX));
+        runtime::spawn(worker(&backend, 16).run(async |job| match &*text(&job) {
+            "failing" => Err("no".into()),
+            _ => take(SECOND).await,
+        }));
+        runtime::sleep(MINUTE).await;
+        publish(&backend, &["a"; 30]).await;
+        runtime::sleep(2 * SECOND + MILLI).await;
+        assert_eq!(backend.stats("q").succeeded, 30);
     });
 }
 

@@ -1,0 +1,152 @@
+//! The jobs on their last chances. One of them runs at a time in the whole process: its trial.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use super::terms::{JobKey, Reason};
+use crate::turns::Seat;
+
+/// Suspects come in crowds, so another is expected for this long after each.
+const NEXT_SUSPECT: Duration = Duration::from_secs(1);
+/// A hook that has run this long is taken to hang rather than to kill, and its trial is over.
+const LONGEST_HOOK_TRIAL: Duration = Duration::from_secs(60);
+/// A suspect is at risk each time that it comes back, and most deaths come sooner than this.
+const SHORTEST_POSTPONEMENT: Duration = Duration::from_secs(5);
+const LONGEST_POSTPONEMENT: Duration = Duration::from_secs(60);
+
+pub(super) struct Suspect {
+    pub job: JobKey,
+    pub since: Instant,
+    /// If it has one, only its hook is left to run.
+    pub reason: Option<Reason>,
+}
+
+struct Trial {
+    job: JobKey,
+    /// `None` while its handler runs.
+    ends: Option<Instant>,
+}
+
+/// A spell in which suspects are left with the broker, since it is not their turn.
+struct Postponing {
+    since: Instant,
+    until: Instant,
+}
+
+pub(super) struct Suspects<'a> {
+    seat: Seat<'a>,
+    waiting: VecDeque<Suspect>,
+    trial: Option<Trial>,
+    expected_until: Option<Instant>,
+    postponing: Option<Postponing>,
+}
+
+impl<'a> Suspects<'a> {
+    pub fn new(seat: Seat<'a>) -> Self {
+        Self {
+            seat,
+            waiting: VecDeque::new(),
+            trial: None,
+            expected_until: None,
+            postponing: None,
+        }
+    }
+
+    /// Whether this worker may take in a suspect now.
+    pub fn claim_turn(&mut self, now: Instant) -> bool {
+        self.seat.claim(now) && self.trial.is_none()
+    }
+
+    /// Gives the delay for a suspect that has come out of turn, which doubles while that lasts.
+    pub fn postpone(&mut self, now: Instant) -> Duration {
+        let since = self.postponing.as_ref().map_or(now, |spell| spell.since);
+        let delay = (now - since).clamp(SHORTEST_POSTPONEMENT, LONGEST_POSTPONEMENT);
+        let until = now + delay + NEXT_SUSPECT;
+        self.postponing = Some(Postponing { since, until });
+        delay
+    }
+
+    pub fn expect_another(&mut self, now: Instant) {
+        self.expected_until = Some(now + NEXT_SUSPECT);
+    }
+
+    pub fn is_another_expected(&self) -> bool {
+        self.expected_until.is_some()
+    }
+
+    pub fn push(&mut self, suspect: Suspect) {
+        self.waiting.push_back(suspect);
+    }
+
+    pub fn pop(&mut self) -> Option<Suspect> {
+        self.waiting.pop_front()
+    }
+
+    pub fn remove_if(&mut self, mut is_gone: impl FnMut(JobKey) -> bool) {
+        self.waiting.retain(|suspect| !is_gone(suspect.job));
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.waiting.len()
+    }
+
+    pub fn waiting_since(&self) -> Option<Instant> {
+        self.waiting.front().map(|suspect| suspect.since)
+    }
+
+    /// The time that the next trial must wait for, while one is waiting.
+    pub fn not_before(&self, now: Instant) -> Option<Instant> {
+        self.waiting.front()?;
+        Some(self.seat.others_safe_at(now)).filter(|&safe| now < safe)
+    }
+
+    pub fn begin_trial(&mut self, job: JobKey) {
+        self.trial = Some(Trial { job, ends: None });
+    }
+
+    pub fn is_on_trial(&self, job: JobKey) -> bool {
+        self.trial.as_ref().is_some_and(|trial| trial.job == job)
+    }
+
+    pub fn continue_trial_in_hook(&mut self, job: JobKey, now: Instant) {
+        let ends = Some(now + LONGEST_HOOK_TRIAL);
+        self.trial = Some(Trial { job, ends });
+        self.expect_another(now);
+    }
+
+    pub fn end_trial(&mut self, now: Instant) {
+        self.trial = None;
+        self.expect_another(now);
+        if self.waiting.is_empty() {
+            self.seat.give_way(now);
+        }
+    }
+
+    /// Whether to fetch nothing: a suspect is about to run, or a hook may be about to kill one.
+    pub fn keep_others_out(&self) -> bool {
+        !self.waiting.is_empty() || (self.trial.is_some() && self.is_another_expected())
+    }
+
+    pub fn set_exposed(&mut self, is_exposed: bool, now: Instant) {
+        self.seat.set_exposed(is_exposed, now);
+    }
+
+    /// Ends what has run out, and gives up the turn once there is no more use for it.
+    pub fn advance_to(&mut self, now: Instant) {
+        if !self.seat.is_in_line() {
+            return;
+        }
+        (self.trial).take_if(|trial| trial.ends.is_some_and(|ends| ends <= now));
+        self.expected_until.take_if(|until| *until <= now);
+        self.postponing.take_if(|spell| spell.until <= now);
+        if self.waiting.is_empty() && self.trial.is_none() && self.next_deadline().is_none() {
+            self.seat.leave_line();
+        }
+    }
+
+    pub fn next_deadline(&self) -> Option<Instant> {
+        let trial_ends = self.trial.as_ref().and_then(|trial| trial.ends);
+        let postponing_ends = self.postponing.as_ref().map(|spell| spell.until);
+        super::earliest([trial_ends, self.expected_until, postponing_ends])
+    }
+}

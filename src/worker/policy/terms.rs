@@ -1,0 +1,112 @@
+//! What the policy is told, and what it answers.
+
+use std::time::{Duration, Instant};
+
+use crate::Uuid;
+
+slotmap::new_key_type! {
+    /// Names a delivery, from its arrival until its settle has ended.
+    pub(in crate::worker) struct JobKey;
+}
+
+/// What a [`Worker`](crate::Worker)'s methods have chosen, apart from its closures.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::worker) struct Limits {
+    pub max_attempts: u32,
+    pub max_deferrals: u32,
+    pub max_interruptions: u32,
+    pub grace: Option<Duration>,
+    pub rate: Option<Rate>,
+    pub has_hook: bool,
+}
+
+/// Neither is zero.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::worker) struct Rate {
+    pub jobs: u32,
+    pub per: Duration,
+}
+
+/// All that the policy knows of a delivery.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::worker) struct Arrival {
+    pub id: Uuid,
+    pub attempt: u32,
+    pub deferrals: u32,
+    pub priority: u8,
+    /// The count in its header.
+    pub interruptions: u32,
+    pub redelivered: bool,
+}
+
+/// What the loop is to do, and which of the policy's methods then wants to hear of it.
+#[derive(Debug)]
+pub(in crate::worker) enum Step {
+    /// Then `subscribed`, `received` for each job, and perhaps `lost`.
+    Subscribe {
+        prefetch: u16,
+    },
+    /// Then `received` for each job that can still be had, and `unsubscribed` or `lost`.
+    Unsubscribe,
+    /// Run the handler. Then `handled`.
+    Start(JobKey),
+    /// Run the dead-letter hook. Then `hook_ended`.
+    Hook(JobKey, Reason),
+    /// Then `settled`.
+    Settle(JobKey, Verdict),
+    /// Drop the delivery, which the broker has taken back.
+    Forget(JobKey),
+    /// Drop every handler and hook. These are their jobs.
+    DropWork(Vec<JobKey>),
+    /// Until something happens, or until this time.
+    Wait(Option<Instant>),
+    Return,
+}
+
+/// A way to settle.
+#[derive(Debug)]
+pub(in crate::worker) enum Verdict {
+    Ack,
+    /// Spend an attempt. The user's `backoff` may choose another delay.
+    Retry {
+        default_delay: Duration,
+    },
+    /// Spend a deferral.
+    Defer(Duration),
+    /// Defer it at no cost.
+    Throttle(Duration),
+    /// Send it round with this count of interruptions.
+    Count(u32),
+    /// Send an unchanged copy. Unlike a job that is put back, that does not come as `redelivered`.
+    GiveBack {
+        delay: Duration,
+    },
+    Requeue,
+    DeadLetter(Reason),
+}
+
+/// Why a job becomes a dead letter.
+#[derive(Clone, Debug, PartialEq)]
+pub(in crate::worker) enum Reason {
+    /// Its handler's error says why.
+    Failed,
+    DeferredTooOften,
+    Interrupted {
+        times: u32,
+    },
+    /// As `Interrupted`, and the hook has had its chances too.
+    HookSkipped {
+        times: u32,
+    },
+    /// The broker will not take a copy of it, and says this.
+    Unsendable(String),
+}
+
+/// What the policy makes of a call that failed.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::worker) enum Reaction {
+    /// The job, or the next subscription, waits this long.
+    Pause(Duration),
+    /// The worker ends with this error.
+    End,
+}

@@ -1,0 +1,125 @@
+//! Dead-letter hooks that kill the process, hang, or are cut off.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use futures::FutureExt;
+use membroker::{Backend, Envelope, JobError, MemoryBackend, runtime};
+
+use super::process::supervise;
+use super::{drain, in_paused, interrupted, reasons, take, worker};
+use crate::support::*;
+
+async fn fail_if_bad(job: Envelope) -> Result<(), JobError> {
+    match &*text(&job) {
+        "bad" => Err(JobError::permanent("no")),
+        _ => take(SECOND).await,
+    }
+}
+
+#[test]
+fn a_job_whose_hook_kills_the_process_is_stored_without_it_and_is_the_only_dead_letter() {
+    let delays = [0, 10, 1_050, 30_000].map(Duration::from_millis);
+    for (delay, handler_kills) in delays.iter().flat_map(|&d| [(d, true), (d, false)]) {
+        in_paused(async |backend| {
+            publish(&backend, &["slow", "bad", "slow", "slow"]).await;
+            let deaths = supervise(&backend, |process| {
+                let theirs = process.clone();
+                let worker = (process.worker("q"))
+                    .on_dead_letter(move |_, _| theirs.clone().die_after(delay));
+                let work = worker.run(move |job| match &*text(&job) {
+                    "slow" => take(HOUR).boxed(),
+                    _ if handler_kills => process.clone().die_after(delay).boxed(),
+                    _ => fail_if_bad(job).boxed(),
+                });
+                vec![work.boxed_local()]
+            })
+            .await;
+            let reason = "bad: interrupted 8 times in a row: it may be killing its process, or \
+                outlasting the broker's ack time-out; `on_dead_letter` was skipped, since it may \
+                be killing the process too";
+            assert_eq!(reasons(&backend), [reason], "{delay:?}, {handler_kills}");
+            assert_eq!((deaths, backend.stats("q").succeeded), (8, 3));
+        });
+    }
+}
+
+#[test]
+fn a_poison_jobs_hook_runs_once_and_gets_a_second_chance_if_the_process_dies_meanwhile() {
+    for (dying_calls, times) in [(0, "6 times"), (1, "7 times")] {
+        in_paused(async |backend| {
+            publish(&backend, &["poison"]).await;
+            let calls = Arc::new(AtomicUsize::new(0));
+            supervise(&backend, |process| {
+                let (calls, theirs) = (Arc::clone(&calls), process.clone());
+                let worker = process.worker("q").on_dead_letter(move |job, _| {
+                    assert!(job.headers.is_empty());
+                    match calls.fetch_add(1, SeqCst) < dying_calls {
+                        true => theirs.clone().die_after(MILLI).boxed(),
+                        false => take(MILLI).boxed(),
+                    }
+                });
+                let work = worker.run(move |_| process.clone().die_after(MILLI));
+                vec![work.boxed_local()]
+            })
+            .await;
+            assert_eq!(calls.load(SeqCst), dying_calls + 1);
+            let [reason] = &reasons(&backend)[..] else {
+                panic!("{backend:#?}")
+            };
+            assert!(reason.contains(times) && reason.ends_with("time-out"));
+        });
+    }
+}
+
+#[test]
+fn a_hook_that_hangs_keeps_neither_a_suspect_nor_an_ordinary_job_from_running() {
+    for (count, longest_wait) in [(0, 2 * SECOND), (3, 2 * MINUTE), (6, 2 * MINUTE)] {
+        in_paused(async |backend| {
+            let bad = interrupted(job("bad"), count);
+            backend.publish(&bad, None).await.unwrap();
+            let worker = worker(&backend, 16).on_dead_letter(|_, _| pending());
+            runtime::spawn(worker.run(fail_if_bad));
+            runtime::sleep(2 * SECOND).await;
+
+            publish(&backend, &["ordinary"; 15]).await;
+            runtime::sleep(SECOND + MILLI).await;
+            assert_eq!(backend.stats("q").succeeded, 15, "at a count of {count}");
+            let suspect = interrupted(job("suspect"), 3);
+            backend.publish(&suspect, None).await.unwrap();
+            runtime::sleep(longest_wait).await;
+            assert_eq!(backend.stats("q").succeeded, 16, "at a count of {count}");
+        });
+    }
+}
+
+#[test]
+fn a_hook_keeps_its_jobs_slot_even_after_a_lost_connection() {
+    in_paused(async |backend| {
+        publish(&backend, &["bad", "a"]).await;
+        let worker = worker(&backend, 1).on_dead_letter(|_, _| take(HOUR));
+        runtime::spawn(worker.run(fail_if_bad));
+        runtime::sleep(SECOND).await;
+        drop(backend.outage());
+        runtime::sleep(59 * MINUTE).await;
+        assert_eq!(backend.stats("q").succeeded, 0);
+        backend.wait_drained().await.unwrap();
+    });
+}
+
+#[test]
+fn a_hook_that_outlasts_the_grace_gives_its_job_back_at_no_cost() {
+    block_on(runtime::paused(async {
+        let lenient = MemoryBackend::new();
+        publish(&lenient, &["bad"]).await;
+        let hanging = worker(&lenient, 1).on_dead_letter(|_, _| pending());
+        let stop = runtime::sleep(SECOND);
+        (hanging.grace(SECOND).run_until(stop, fail_if_bad).await).unwrap();
+        assert_eq!((lenient.pending("q"), lenient.elapsed()), (1, 2 * SECOND));
+
+        drain(&lenient, worker(&lenient, 1), fail_if_bad).await;
+        assert!(lenient.dead_letters("q")[0].0.headers.is_empty());
+    }));
+}
