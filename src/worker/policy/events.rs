@@ -43,7 +43,7 @@ impl Policy<'_> {
                 self.waiting.push_by_rank(job, rank, now);
             }
             Triage::Run => self.waiting.push(job, rank, now),
-            Triage::Isolate(reason) if self.suspects.claim_turn(now) => {
+            Triage::Isolate(reason) if self.suspects.claim_turn(arrival.id, now) => {
                 let since = now;
                 self.suspects.push(Suspect { job, since, reason });
                 self.clear_the_way_for(job, now);
@@ -53,7 +53,8 @@ impl Policy<'_> {
                 self.add_errand(job, Task::GiveBack { delay });
             }
             Triage::Count(count) => {
-                if self.interruptions.is_suspect(count) && self.suspects.claim_turn(now) {
+                if self.interruptions.is_suspect(count) && self.suspects.claim_turn(arrival.id, now)
+                {
                     self.clear_the_way_for(job, now);
                 }
                 self.add_errand(job, Task::Count(count));

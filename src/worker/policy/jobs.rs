@@ -51,6 +51,7 @@ impl Purpose {
 pub(super) struct Settling {
     pub all: usize,
     pub outcomes: usize,
+    counts: usize,
     /// When one last began or ended.
     pub moved: Option<Instant>,
 }
@@ -101,8 +102,14 @@ impl Jobs {
         &self.settling
     }
 
-    pub fn is_ahead_of_its_original(&self, key: JobKey) -> bool {
-        self.copied.contains(&self.jobs[key].arrival.id)
+    /// Whether the job must let a settle end before it starts, in case it kills the process.
+    pub fn awaits_a_settle(&self, key: JobKey) -> bool {
+        let job = &self.jobs[key].arrival;
+        // Both it and its original would come back.
+        let is_ahead_of_its_original = self.copied.contains(&job.id);
+        // The same jobs would come before it in every row, so it would never be counted itself.
+        let is_ahead_of_counts = job.redelivered && self.settling.counts > 0;
+        is_ahead_of_its_original || is_ahead_of_counts
     }
 
     pub fn begin_run(&mut self, key: JobKey, started: Started) {
@@ -152,6 +159,7 @@ impl Jobs {
     pub fn begin_settle(&mut self, key: JobKey, purpose: Purpose, now: Instant) {
         self.settling.all += 1;
         self.settling.outcomes += usize::from(purpose.records_an_outcome());
+        self.settling.counts += usize::from(matches!(purpose, Purpose::Count));
         self.settling.moved = Some(now);
         self.jobs[key].stage = Stage::Settling(purpose);
     }
@@ -163,6 +171,7 @@ impl Jobs {
         };
         self.settling.all -= 1;
         self.settling.outcomes -= usize::from(purpose.records_an_outcome());
+        self.settling.counts -= usize::from(matches!(purpose, Purpose::Count));
         self.settling.moved = Some(now);
         self.copied.remove(&arrival.id);
         let id = arrival.id;

@@ -185,8 +185,7 @@ impl Policy<'_> {
         if self.suspects.waiting() > 0 {
             return self.start_suspect(now);
         }
-        // If it killed the process now, both it and its original would come back.
-        if self.jobs.is_ahead_of_its_original(self.waiting.first()?) {
+        if self.jobs.awaits_a_settle(self.waiting.first()?) {
             return None;
         }
         let job = self.waiting.pop()?;
@@ -199,7 +198,7 @@ impl Policy<'_> {
             return None;
         }
         let Suspect { job, reason, .. } = self.suspects.pop()?;
-        self.suspects.begin_trial(job);
+        (self.suspects).begin_trial(job, self.jobs.get(job).arrival.id);
         if let Some(reason) = reason {
             return Some(self.refuse(job, reason, now));
         }

@@ -1,9 +1,10 @@
 //! The jobs on their last chances. One of them runs at a time in the whole process: its trial.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use super::terms::{JobKey, Reason};
+use crate::Uuid;
 use crate::turns::Seat;
 
 /// Suspects come in crowds, so another is expected for this long after each.
@@ -36,6 +37,8 @@ struct Postponing {
 pub(super) struct Suspects<'a> {
     seat: Seat<'a>,
     waiting: VecDeque<Suspect>,
+    /// Those that it has seen since it joined the line, and that have not had their trial.
+    untried: BTreeSet<Uuid>,
     trial: Option<Trial>,
     expected_until: Option<Instant>,
     postponing: Option<Postponing>,
@@ -46,14 +49,16 @@ impl<'a> Suspects<'a> {
         Self {
             seat,
             waiting: VecDeque::new(),
+            untried: BTreeSet::new(),
             trial: None,
             expected_until: None,
             postponing: None,
         }
     }
 
-    /// Whether this worker may take in a suspect now.
-    pub fn claim_turn(&mut self, now: Instant) -> bool {
+    /// Whether this worker may take in that suspect now.
+    pub fn claim_turn(&mut self, id: Uuid, now: Instant) -> bool {
+        self.untried.insert(id);
         self.seat.claim(now) && self.trial.is_none()
     }
 
@@ -100,7 +105,8 @@ impl<'a> Suspects<'a> {
         Some(self.seat.others_safe_at(now)).filter(|&safe| now < safe)
     }
 
-    pub fn begin_trial(&mut self, job: JobKey) {
+    pub fn begin_trial(&mut self, job: JobKey, id: Uuid) {
+        self.untried.remove(&id);
         self.trial = Some(Trial { job, ends: None });
     }
 
@@ -122,9 +128,10 @@ impl<'a> Suspects<'a> {
         }
     }
 
-    /// Whether to fetch nothing: a suspect is about to run, or a hook may be about to kill one.
+    /// Whether to fetch nothing: a suspect is about to run, or a hook could kill one that came.
     pub fn keep_others_out(&self) -> bool {
-        !self.waiting.is_empty() || (self.trial.is_some() && self.is_another_expected())
+        let may_one_come = self.is_another_expected() || !self.untried.is_empty();
+        !self.waiting.is_empty() || (self.trial.is_some() && may_one_come)
     }
 
     pub fn set_exposed(&mut self, is_exposed: bool, now: Instant) {
@@ -141,6 +148,7 @@ impl<'a> Suspects<'a> {
         self.postponing.take_if(|spell| spell.until <= now);
         if self.waiting.is_empty() && self.trial.is_none() && self.next_deadline().is_none() {
             self.seat.leave_line();
+            self.untried.clear();
         }
     }
 

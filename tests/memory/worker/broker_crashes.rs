@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::join;
-use membroker::{Backend, Envelope, EventKind, MemoryBackend, runtime};
+use membroker::{Backend, Envelope, EventKind, MemoryBackend, QueueConfig, Worker, runtime};
 
 use super::process::supervise;
+use super::quirky::{Quirk, Quirky};
 use super::{drain, in_paused, interrupted, publish_numbered, reasons, take, worker};
 use crate::support::*;
 
@@ -111,6 +112,30 @@ fn a_row_ends_after_a_prefetch_of_fresh_jobs_in_succession() {
             assert_eq!(counted(&backend), expected);
         });
     }
+}
+
+#[test]
+fn a_poison_job_that_is_not_counted_cannot_keep_undoing_the_counts_before_it() {
+    in_paused(async |backend| {
+        // Counting these makes suspects, so the worker subscribes anew and gets the next job at once.
+        for _ in 0..16 {
+            let job = interrupted(job("a"), 2);
+            backend.publish(&job, None).await.unwrap();
+        }
+        publish(&backend, &["poison"]).await;
+        drop(backend.crash());
+        let deaths = supervise(&backend, |process| {
+            let (connection, quirk) = (process.connection.clone(), Quirk::SlowCopies(MILLI));
+            let worker = Worker::new(Quirky { connection, quirk }, QueueConfig::new("q"));
+            let work = worker.run(move |job| match &*text(&job) {
+                "poison" => process.clone().die_after(Duration::ZERO).left_future(),
+                _ => take(SECOND).right_future(),
+            });
+            vec![work.boxed_local()]
+        })
+        .await;
+        assert_eq!((deaths, backend.stats("q").succeeded), (6, 16));
+    });
 }
 
 #[test]

@@ -11,7 +11,7 @@ use membroker::{Backend, Connection, JobError, MemoryBackend, QueueConfig, Worke
 
 #[derive(Clone)]
 pub struct Process {
-    connection: Connection,
+    pub connection: Connection,
     is_dead: Arc<AtomicBool>,
 }
 
