@@ -206,7 +206,7 @@ pub async fn brief_workers_raise_no_count(broker: &impl Broker, waiting: usize, 
         in_time(work).await.unwrap();
         // With no interruption allowed, a single count would have made one.
         let depth = client.depth(&job.queue).await.unwrap();
-        assert_eq!(depth.dead_letters, 0);
+        assert_eq!(depth.dead_letters, 0, "on `{}`", job.queue);
         client.close().await.unwrap();
     }
     none_is_counted(broker, waiting).await;

@@ -2,8 +2,10 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
+use futures_timer::Delay;
 use lapin::Channel;
 use lapin::options::{
     BasicAckOptions, BasicCancelOptions, BasicConsumeOptions, BasicGetOptions, BasicNackOptions,
@@ -23,6 +25,9 @@ use crate::{Error, QueueConfig, Result};
 /// How many settles a channel passes on to a quorum queue that has not yet stored them. It holds
 /// further ones back, though it answers later requests, and forgets them if it closes.
 const PASSED_ON_AT_ONCE: u16 = 32;
+/// A quorum queue that has not used a consumer's room after this long is taken to be empty.
+const LONGEST_REFILL: Duration = Duration::from_millis(250);
+const REFILL_CHECK: Duration = Duration::from_millis(2);
 
 pub(super) struct ConsumerChannel {
     pub connection: Arc<Connection>,
@@ -86,6 +91,7 @@ impl ConsumerChannel {
     }
 
     pub async fn ack(self: &Arc<Self>, tag: u64) -> Result<()> {
+        lock(&self.inbox).note_settled(1);
         let ack = self.channel.basic_ack(tag, BasicAckOptions::default());
         self.connection.ask(ack).await?;
         self.confirm().await
@@ -96,6 +102,7 @@ impl ConsumerChannel {
             requeue: true,
             multiple: false,
         };
+        lock(&self.inbox).note_settled(tags.len());
         // Sent together, since waiting for each would cost two thread switches apiece.
         let nacks = (tags.iter()).map(|&tag| self.channel.basic_nack(tag, options));
         self.connection.ask(try_join_all(nacks)).await?;
@@ -117,7 +124,20 @@ impl ConsumerChannel {
         confirmed.or_else(|error| self.check().and(Err(error)))
     }
 
-    /// Stops the flow. All that the broker has sent is in the inbox when this returns.
+    /// A quorum queue can send a message after its answer to a cancel, and lapin drops that. So this
+    /// lets the queue fill the consumer's room first.
+    pub async fn cancel_when_filled(&self) -> Result<()> {
+        let may_be_filling = || {
+            let since = lock(&self.inbox).has_room_since(self.config.prefetch);
+            since.is_some_and(|since| since.elapsed() < LONGEST_REFILL)
+        };
+        while self.queue_type == QueueType::Quorum && may_be_filling() {
+            Delay::new(REFILL_CHECK).await;
+        }
+        self.cancel().await
+    }
+
+    /// Stops the flow. All that the broker sent before its answer is in the inbox when this returns.
     pub async fn cancel(&self) -> Result<()> {
         let _ending = self.ending.lock().await;
         self.cancel_if_running().await

@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 use std::task::{Context, Poll, Waker};
+use std::time::Instant;
 
 use futures::StreamExt;
 use lapin::Consumer;
@@ -19,6 +20,10 @@ pub(super) struct Inbox {
     cancelling: bool,
     /// The stream's, whoever reads ahead, since lapin keeps only the latest.
     waker: Waker,
+    /// How many of the messages that have come are not settled, read or not.
+    unsettled: usize,
+    /// When the consumer began, or last settled a message.
+    made_room: Instant,
 }
 
 #[derive(Clone)]
@@ -35,6 +40,8 @@ impl Inbox {
             end: None,
             cancelling: false,
             waker: Waker::noop().clone(),
+            unsettled: 0,
+            made_room: Instant::now(),
         }
     }
 
@@ -42,7 +49,10 @@ impl Inbox {
         let mut cx = Context::from_waker(&self.waker);
         while self.end.is_none() {
             match self.consumer.poll_next_unpin(&mut cx) {
-                Poll::Ready(Some(Ok(message))) => self.unread.push_back(message),
+                Poll::Ready(Some(Ok(message))) => {
+                    self.unsettled += 1;
+                    self.unread.push_back(message);
+                }
                 Poll::Ready(Some(Err(error))) => self.end = Some(End::Failed(error)),
                 Poll::Ready(None) => self.end = Some(End::Cancelled),
                 Poll::Pending => return,
@@ -62,6 +72,17 @@ impl Inbox {
             Some(end) => Poll::Ready(Err(end.clone())),
             None => (self.unread.pop_front().map(Ok)).map_or(Poll::Pending, Poll::Ready),
         }
+    }
+
+    pub fn note_settled(&mut self, messages: usize) {
+        self.unsettled -= messages;
+        self.made_room = Instant::now();
+    }
+
+    /// When it last made room, if the broker has not filled that.
+    pub fn has_room_since(&mut self, prefetch: u16) -> Option<Instant> {
+        self.read_ahead();
+        (prefetch == 0 || self.unsettled < prefetch.into()).then_some(self.made_room)
     }
 
     pub fn is_cancelled_by_broker(&mut self) -> bool {

@@ -56,7 +56,7 @@ impl Open {
             let channel = Arc::clone(&self.subscription.channel);
             // Later settles wait for a cleanup, so none of them lets in another job.
             self.subscription.client.cleanups.start(async move {
-                let _the_stream_reports_it = channel.cancel().await;
+                let _the_stream_reports_it = channel.cancel_when_filled().await;
                 drop(done);
             });
             stopped
