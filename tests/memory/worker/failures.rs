@@ -7,8 +7,8 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::{join_all, try_join_all};
 use membroker::{
-    Envelope, EventKind, Fault, JobError, JobErrorKind, MemoryBackend, Op, QueueConfig, Worker,
-    runtime,
+    Envelope, EventKind, Fault, JobError, JobErrorKind, MemoryBackend, MemoryBackendBuilder, Op,
+    QueueConfig, Worker, runtime,
 };
 
 use super::quirky::{Quirk, Quirky};
@@ -67,12 +67,12 @@ fn workers_that_fail_together_retry_apart_and_alike_in_every_run() {
 
 async fn delays_of_twenty_wrapped_workers(backend: MemoryBackend) -> Vec<Duration> {
     publish(&backend, &["a"; 20]).await;
-    let failed = || backend.wait_until(|backend| backend.stats("q").acked == 20);
+    let has_retried = || backend.wait_until(|backend| backend.stats("q").acked >= 20);
     let work = |_| {
         let (connection, quirk) = (backend.connect(), Quirk::None);
         let queue = QueueConfig::new("q").with_prefetch(1);
         let worker = Worker::new(Quirky { connection, quirk }, queue);
-        worker.run_until(failed().map(Result::unwrap), |job| async {
+        worker.run_until(has_retried().map(Result::unwrap), |job| async {
             runtime::sleep(MILLI).await;
             fail_once(job).await
         })
@@ -95,6 +95,20 @@ fn so_do_they_on_paused_tokio() {
         || paused_runtime().block_on(delays_of_twenty_wrapped_workers(MemoryBackend::new()));
     assert_eq!(BTreeSet::from_iter(delays()).len(), 20);
     assert_eq!(delays(), delays());
+}
+
+#[test]
+fn on_a_real_clock_wrapped_workers_differ_from_run_to_run_unless_the_fakes_clock_is_manual() {
+    // Each on a thread that has seen no other clock.
+    let delays = |builder: fn() -> MemoryBackendBuilder| {
+        let run = move || block_on(delays_of_twenty_wrapped_workers(builder().build()));
+        BTreeSet::from_iter(std::thread::spawn(run).join().unwrap())
+    };
+    assert_ne!(
+        delays(MemoryBackend::builder),
+        delays(MemoryBackend::builder)
+    );
+    assert_eq!(delays(manual), delays(manual));
 }
 
 #[test]

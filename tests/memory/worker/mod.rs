@@ -6,6 +6,7 @@ mod hooks;
 mod interruptions;
 mod lifecycle;
 mod neighbours;
+mod observing;
 mod outcomes;
 mod pacing;
 mod process;
