@@ -12,7 +12,7 @@ mod imp {
         !coop::has_budget_remaining()
     }
 
-    /// Only for what is sure to give `Pending` by itself.
+    /// Not for a handler or a hook, which may count on the budget to make it yield.
     pub fn exempt<T>(
         cx: &mut Context<'_>,
         poll: impl FnMut(&mut Context<'_>) -> Poll<T>,

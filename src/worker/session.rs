@@ -89,9 +89,12 @@ where
 
     fn poll(&mut self, mut stop: Pin<&mut impl Future>, cx: &mut Context<'_>) -> Poll<Result<()>> {
         for steps in 0..STEPS_PER_YIELD {
-            // Before each step, since the last handler may be what made it ready.
-            let is_stopped = stop.as_mut().poll(cx).is_ready();
-            // With no budget left, a stop that is ready may not say so.
+            // Before each step, since the last handler may be what made it ready. With no budget
+            // left it may not say so, and a neighbour in the task may never leave any.
+            let is_stopped = match steps == 0 && budget::is_used_up() {
+                true => budget::exempt(cx, |cx| stop.as_mut().poll(cx)).is_ready(),
+                false => stop.as_mut().poll(cx).is_ready(),
+            };
             if !is_stopped && steps > 0 && budget::is_used_up() {
                 break;
             }

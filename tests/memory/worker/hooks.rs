@@ -1,12 +1,13 @@
 //! Dead-letter hooks that kill the process, hang, or are cut off.
 
-use std::future::pending;
+use std::future::{pending, poll_fn};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::task::Poll;
 use std::time::Duration;
 
 use futures::FutureExt;
-use membroker::{Backend, Envelope, JobError, MemoryBackend, runtime};
+use membroker::{Backend, Envelope, JobError, MemoryBackend, QueueConfig, Worker, runtime};
 
 use super::process::supervise;
 use super::{drain, in_paused, interrupted, reasons, take, worker};
@@ -122,4 +123,40 @@ fn a_hook_that_outlasts_the_grace_gives_its_job_back_at_no_cost() {
         drain(&lenient, worker(&lenient, 1), fail_if_bad).await;
         assert!(lenient.dead_letters("q")[0].0.headers.is_empty());
     }));
+}
+
+#[test]
+fn dropping_a_worker_at_any_poll_among_suspects_and_hooks_loses_no_job() {
+    for polls in 1.. {
+        let was_done = in_paused(async |backend| {
+            for (payload, count) in [("a", 0), ("bad", 0), ("a", 3), ("bad", 3), ("lost", 6)] {
+                let job = interrupted(job(payload), count);
+                backend.publish(&job, None).await.unwrap();
+            }
+            // On one handle, so that the second would wait for a turn that the first had kept.
+            let worker = Worker::new(backend.clone(), QueueConfig::new("q"));
+            let worker = worker.on_dead_letter(|_, _| take(SECOND));
+            let (mut first, mut left) =
+                (drain(&backend, worker.clone(), fail_if_bad).boxed(), polls);
+            let was_done = poll_fn(move |cx| {
+                left -= 1;
+                match first.poll_unpin(cx) {
+                    Poll::Pending if left > 0 => Poll::Pending,
+                    polled => Poll::Ready(polled.is_ready()),
+                }
+            });
+            let was_done = was_done.await;
+            drain(&backend, worker, fail_if_bad).await;
+            let stats = backend.stats("q");
+            assert_eq!(
+                (stats.succeeded, stats.dead_lettered),
+                (2, 3),
+                "at poll {polls}"
+            );
+            was_done
+        });
+        if was_done {
+            break;
+        }
+    }
 }

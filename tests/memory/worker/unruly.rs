@@ -115,8 +115,10 @@ fn a_handler_that_panics_when_it_is_dropped_after_its_end_or_time_out_has_failed
 #[cfg(feature = "tokio")]
 mod on_tokio {
     use std::cell::Cell;
+    use std::pin::pin;
 
     use futures::FutureExt;
+    use futures::future::select;
     use tokio::runtime::{Builder, Runtime};
     use tokio::sync::oneshot;
     use tokio::task::coop::consume_budget;
@@ -152,6 +154,25 @@ mod on_tokio {
                 worker.run_until(stopped.map(drop), handler).await.unwrap();
             }));
             assert_eq!(started.get(), 1);
+        }
+    }
+
+    #[test]
+    fn nor_does_one_if_a_neighbour_in_the_task_always_uses_it_up() {
+        for runtime in runtimes() {
+            let backend = manual().build();
+            let (stop, stopped) = oneshot::channel::<()>();
+            let stop = Cell::new(Some(stop));
+            let handler = |_| {
+                stop.take();
+                async { Ok(()) }
+            };
+            let work = worker(&backend, 16).run_until(stopped.map(drop), handler);
+            runtime.block_on(in_time(async {
+                publish(&backend, &["a"; 16]).await;
+                select(pin!(stay_busy()), pin!(work)).await;
+            }));
+            assert_eq!(backend.stats("q").succeeded, 1);
         }
     }
 

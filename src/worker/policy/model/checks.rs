@@ -19,6 +19,8 @@ struct Fate {
     has_ended: bool,
     /// How often something other than a poison job has interrupted it.
     mishaps: u32,
+    /// How often a poison job has.
+    poisonings: u32,
     was_caught_in_passing: bool,
 }
 
@@ -41,6 +43,22 @@ impl<'a> Fates<'a> {
 
     pub fn note_mishap(&mut self, job: usize) {
         self.jobs[job].mishaps += 1;
+    }
+
+    pub fn note_poisoning(&mut self, job: usize) {
+        self.jobs[job].poisonings += 1;
+    }
+
+    fn interruptions(&self, job: usize) -> u32 {
+        self.jobs[job].mishaps + self.jobs[job].poisonings
+    }
+
+    pub fn assert_count_has_cause(&self, job: usize, count: u32) {
+        let causes = self.interruptions(job);
+        assert!(
+            count <= causes,
+            "job {job} is counted {count} times for {causes} interruptions"
+        );
     }
 
     /// A worker that goes on with its ordinary jobs can be sent a suspect at any moment, even that of
@@ -95,14 +113,15 @@ pub struct Conduct {
     handlers: usize,
     throttled_until: Duration,
     stopped: Option<Duration>,
-    /// Jobs that a crash of the broker has marked, since the row began.
+    /// Jobs with no past that a crash of the broker has marked, since the row began.
     marked_in_row: usize,
     fresh_in_succession: usize,
 }
 
 impl Conduct {
-    /// Says whether a worker cannot help taking the job for an interrupted one, though it was not.
-    pub fn note_arrival(&mut self, message: &Message, setting: &Setting) -> bool {
+    /// A crash's mark is a mishap for a job that may well be taken for an interrupted one: one that
+    /// has been interrupted before, or is within a prefetch of the start of its row.
+    pub fn note_arrival(&mut self, message: &Message, setting: &Setting, fates: &mut Fates) {
         let prefetch = usize::from(setting.prefetch);
         self.fresh_in_succession = match message.arrival.redelivered {
             true => 0,
@@ -111,9 +130,13 @@ impl Conduct {
         if self.fresh_in_succession >= prefetch {
             self.marked_in_row = 0;
         }
-        let is_suspect = message.arrival.interruptions >= SUSPECT_FROM;
-        self.marked_in_row += usize::from(message.was_never_sent && !is_suspect);
-        message.was_never_sent && (is_suspect || prefetch == 0 || self.marked_in_row <= prefetch)
+        if message.was_never_sent {
+            let has_past = fates.interruptions(message.job) > 0;
+            self.marked_in_row += usize::from(!has_past);
+            if has_past || prefetch == 0 || self.marked_in_row <= prefetch {
+                fates.note_mishap(message.job);
+            }
+        }
     }
 
     pub fn note_lost_connection(&mut self) {

@@ -9,6 +9,12 @@ use crate::worker::policy::{Limits, Rate};
 
 /// Faults and arrivals come within this time.
 pub const TROUBLE: Duration = Duration::from_secs(120);
+const FAULT_KINDS: u8 = 4;
+/// Its starts are closer together than the timers are exact.
+const FAST: Rate = Rate {
+    jobs: 10,
+    per: Duration::from_millis(20),
+};
 
 /// Each process has a worker on each queue.
 #[derive(Clone, Copy, Debug)]
@@ -83,28 +89,27 @@ pub fn up_to(random: &mut Rng, longest: Duration) -> Duration {
 
 impl Plan {
     pub fn new(size: Size, random: &mut Rng) -> Self {
-        let setting = Setting::new(size, random);
-        let longest = Duration::from_millis(pick(random, &[0, 20, 2_000, 20_000, 200_000]));
-        let count = pick(random, &[3, 20, 150]);
-        let mut jobs = Vec::from_iter((0..count).map(|_| Job::new(size, longest, random)));
-        for _ in 0..pick(random, &[0, 1, 1, 1, 3]) {
-            let in_hook_too = random.bool();
-            let poison = &mut jobs[random.usize(..count)];
-            poison.nature = pick(
-                random,
-                &[Nature::Poison { in_hook_too }, Nature::PoisonInHook],
-            );
-            poison.length = up_to(random, poison.length.min(Duration::from_secs(40)));
+        let mut setting = Setting::new(size, random);
+        let mut load = Load {
+            jobs: pick(random, &[3, 20, 150]),
+            longest: Duration::from_millis(pick(random, &[0, 20, 2_000, 20_000, 200_000])),
+            faults: pick(random, &[0, 2, 8, 20]),
+        };
+        // Many faults of one kind are what wears a job's chances down.
+        let mut only_kind = Some(random.u8(..6)).filter(|&kind| kind < FAULT_KINDS);
+        // Chance alone would seldom bring these together.
+        match random.u8(..8) {
+            0 => (load, only_kind) = (Load::BACKLOG, Some(FAULT_KINDS - 1)),
+            1 => (load, setting.limits.rate) = (Load::SPRINT, Some(FAST)),
+            _ => {}
         }
-        // Many of one kind are what wears a job's chances down.
-        let only_kind = random.u8(..6);
-        let faults = (0..pick(random, &[0, 2, 8, 20])).map(|_| {
+        let mut jobs = Vec::from_iter((0..load.jobs).map(|_| Job::new(size, load.longest, random)));
+        for _ in 0..pick(random, &[0, 1, 1, 1, 3]) {
+            jobs[random.usize(..load.jobs)].poison(random);
+        }
+        let faults = (0..load.faults).map(|_| {
             let process = random.usize(..size.processes);
-            let fault = match Some(only_kind).filter(|&kind| kind < 4) {
-                Some(kind) => kind,
-                None => random.u8(..4),
-            };
-            let fault = match fault {
+            let fault = match only_kind.unwrap_or_else(|| random.u8(..FAULT_KINDS)) {
                 0 => Fault::Death { process },
                 1 => Fault::Stop { process },
                 2 => Fault::Cut { process },
@@ -120,18 +125,34 @@ impl Plan {
     }
 }
 
+struct Load {
+    jobs: usize,
+    longest: Duration,
+    faults: usize,
+}
+
+impl Load {
+    /// It outlasts its faults.
+    const BACKLOG: Self = Self {
+        jobs: 300,
+        longest: Duration::from_secs(100),
+        faults: 10,
+    };
+    /// Only a rate limit slows it down.
+    const SPRINT: Self = Self {
+        jobs: 150,
+        longest: Duration::from_millis(5),
+        faults: 2,
+    };
+}
+
 impl Setting {
     fn new(size: Size, random: &mut Rng) -> Self {
         let rate = |jobs, millis| {
             let per = Duration::from_millis(millis);
             Some(Rate { jobs, per })
         };
-        let rates = [
-            rate(10, 20),
-            rate(2, 1_000),
-            rate(6, 60_000),
-            rate(1, 45_000),
-        ];
+        let rates = [Some(FAST), rate(2, 1_000), rate(6, 60_000), rate(1, 45_000)];
         let graces = [0, 1, 25].map(|seconds| Some(Duration::from_secs(seconds)));
         Self {
             size,
@@ -152,6 +173,16 @@ impl Setting {
 }
 
 impl Job {
+    fn poison(&mut self, random: &mut Rng) {
+        let in_hook_too = random.bool();
+        self.nature = pick(
+            random,
+            &[Nature::Poison { in_hook_too }, Nature::PoisonInHook],
+        );
+        // Nothing is promised of a hook that takes over a minute to kill.
+        self.length = up_to(random, self.length.min(Duration::from_secs(40)));
+    }
+
     fn new(size: Size, longest: Duration, random: &mut Rng) -> Self {
         let delay = Duration::from_millis(pick(random, &[0, 500, 100_000]));
         Self {

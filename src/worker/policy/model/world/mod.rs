@@ -255,8 +255,10 @@ impl<'a> World<'a> {
     }
 
     fn put_back(&mut self, tag: Tag, blame: Blame) {
-        if let Some(job) = self.broker.put_back(tag).filter(|_| blame == Blame::Mishap) {
-            self.fates.note_mishap(job);
+        match (self.broker.put_back(tag), blame) {
+            (Some(job), Blame::Mishap) => self.fates.note_mishap(job),
+            (Some(job), Blame::Poison) => self.fates.note_poisoning(job),
+            (None, _) => {}
         }
     }
 

@@ -22,9 +22,7 @@ impl World<'_> {
             }
             News::Arrives(consumer, tag) if worker.consumer == Some(consumer) => {
                 let message = self.broker.unsettled(tag).unwrap();
-                if worker.conduct.note_arrival(&message, setting) {
-                    self.fates.note_mishap(message.job);
-                }
+                (worker.conduct).note_arrival(&message, setting, &mut self.fates);
                 let job = worker.policy.received(message.arrival, instant);
                 let stage = Stage::Waiting { since: now };
                 let in_hand = InHand {
@@ -244,6 +242,7 @@ impl World<'_> {
                 Some(delay)
             }
             Verdict::Count(count) => {
+                self.fates.assert_count_has_cause(message.job, count);
                 copy.arrival.interruptions = count;
                 Some(Duration::ZERO)
             }
