@@ -1,6 +1,7 @@
 //! The runtime that a caller is in.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use super::{Runtime, paused};
@@ -61,6 +62,11 @@ pub(crate) fn fallback() -> Arc<dyn Runtime> {
     return Arc::new(super::AsyncStd);
     #[cfg(not(feature = "async-std"))]
     return Arc::new(super::Portable);
+}
+
+/// Counts up from 0 in each paused runtime.
+pub(crate) fn next_paused_seed() -> Option<u64> {
+    Some(paused::current()?.seeds.fetch_add(1, Ordering::Relaxed))
 }
 
 pub(crate) fn is_tokio() -> bool {

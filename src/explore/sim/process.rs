@@ -137,6 +137,10 @@ impl Backend for Process {
     fn jitter_seed(&self) -> u64 {
         self.0.connection.jitter_seed()
     }
+
+    fn suspect_turns(&self) -> Option<&crate::turns::Turns> {
+        self.0.connection.suspect_turns()
+    }
 }
 
 impl fmt::Debug for Process {

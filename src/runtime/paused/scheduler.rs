@@ -60,6 +60,7 @@ struct Schedule {
 
 pub(crate) struct Scheduler {
     pub number: u64,
+    pub seeds: AtomicU64,
     origin: Instant,
     schedule: Mutex<Schedule>,
 }
@@ -70,6 +71,7 @@ impl Scheduler {
         static NEXT_NUMBER: AtomicU64 = AtomicU64::new(1);
         Arc::new(Self {
             number: NEXT_NUMBER.fetch_add(1, Ordering::Relaxed),
+            seeds: AtomicU64::new(0),
             origin: Instant::now(),
             schedule: Mutex::default(),
         })
