@@ -27,7 +27,7 @@ impl Admin for RabbitMqBackend {
         let jobs = topology::look_up(&self.client.pool, queue).await?;
         Ok(Depth {
             pending: jobs.message_count() as usize,
-            dead_letters: dead_letters::count::count(&self.client, queue).await?,
+            dead_letters: dead_letters::count(&self.client, queue).await?,
             consumers: jobs.consumer_count() as usize,
         })
     }

@@ -4,11 +4,15 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 
-use super::dead_letters::count::Inspections;
+use super::inspections::Inspections;
 use super::rounds::Rounds;
 use super::topology::QueueType;
 use crate::QueueConfig;
 use crate::locking::lock;
+
+/// What RabbitMQ 4.3 takes a message with no priority for, in a quorum queue. Earlier versions also
+/// sort it with those.
+const UNSTATED_PRIORITY: u8 = 4;
 
 #[derive(Default)]
 pub(super) struct KnownQueues {
@@ -67,6 +71,12 @@ impl KnownQueues {
 
     pub fn declared(&self, queue: &str) -> Option<Declared> {
         lock(&self.declared).get(queue).copied()
+    }
+
+    /// The priority at which every job for this queue travels. A replicated queue is first in, first
+    /// out, also beside the messages of a client that gives no priority.
+    pub fn fixed_priority(&self, queue: &str) -> Option<u8> {
+        (self.declared(queue)?.queue_type == QueueType::Quorum).then_some(UNSTATED_PRIORITY)
     }
 
     /// The config given to `consume` need not repeat what was declared.

@@ -18,6 +18,7 @@ mod consuming;
 mod dead_letters;
 mod delays;
 mod format;
+mod inspections;
 mod known_queues;
 mod publishing;
 mod rounds;

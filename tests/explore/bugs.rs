@@ -20,31 +20,29 @@ fn assert_caught(scenario: impl AsyncFn(Run, Code) -> Outcome, schedule: &str, p
     );
     assert_mentions(&found, parts);
 
-    let replay = impatient().replay(schedule);
-    for again in [
-        check(replay.clone(), &faulty),
-        check_on_paused_tokio(replay, &faulty),
-        check_on_paused_tokio(impatient(), &faulty),
-    ] {
-        assert_eq!(without_ids(&again.unwrap_err()), without_ids(&found));
-    }
+    let replayed = check(impatient().replay(schedule), &faulty).unwrap_err();
+    assert_eq!(without_ids(&replayed), without_ids(&found));
     assert!(check(Explorer::new(), &mended).unwrap().exhaustive);
-    assert!(
-        check_on_paused_tokio(Explorer::new(), &mended)
-            .unwrap()
-            .exhaustive
-    );
 
     let thorough = || Explorer::thorough().max_runs(twin_runs());
-    let hasty = || thorough().backend(impatient_backend());
-    for found in [
-        check(hasty(), &faulty),
-        check_on_paused_tokio(hasty(), &faulty),
-    ] {
-        assert_eq!(found.unwrap_err().mishaps().len(), 1);
-    }
+    let found = check(thorough().backend(impatient_backend()), &faulty);
+    assert_eq!(found.unwrap_err().mishaps().len(), 1);
     check(thorough(), &mended).unwrap();
-    check_on_paused_tokio(thorough().max_mishaps(1), &mended).unwrap();
+}
+
+/// Which executor a search runs on does not depend on the bug, so one bug shows this for all.
+fn assert_same_on_paused_tokio(scenario: impl AsyncFn(Run, Code) -> Outcome) {
+    for explorer in [Explorer::new(), Explorer::thorough().max_runs(twin_runs())] {
+        for code in [Faulty, Mended] {
+            let scenario = async |run| scenario(run, code).await;
+            let [here, on_tokio] = [
+                check(explorer.clone(), &scenario),
+                check_on_paused_tokio(explorer.clone(), &scenario),
+            ]
+            .map(|outcome| outcome.map_err(|found| without_ids(&found)));
+            assert_eq!(here, on_tokio);
+        }
+    }
 }
 
 #[test]
@@ -70,6 +68,7 @@ fn acking_before_the_work_loses_it() {
         run.finish().await?;
         db.expect_once("send")
     };
+    assert_same_on_paused_tokio(scenario);
     assert_caught(
         scenario,
         "mailer:ack:emails:1:crash-after",

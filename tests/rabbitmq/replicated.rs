@@ -6,7 +6,7 @@ use futures::StreamExt;
 use lapin::options::BasicNackOptions;
 use lapin::types::AMQPValue::LongLongInt;
 use membroker::{
-    Admin, Backend, DeliveryStream, Envelope, Error, QueueConfig, RabbitMqBackend, Result,
+    Admin, Backend, DeliveryStream, Envelope, Error, QueueConfig, RabbitMqBackend, Result, Select,
     async_trait,
 };
 
@@ -169,4 +169,33 @@ async fn when_the_broker_cancels_a_consumer_a_late_ack_fails_and_no_unread_job_i
     assert!(matches!(last, Some(Err(Error::Disconnected))), "{last:?}");
     let mut stream = backend.consume(&queue.config()).await.unwrap();
     while payload(next(&mut stream).await.envelope()) != "unread" {}
+}
+
+/// On 4.3 such a message has priority 4, so one at 0 would wait behind all of them.
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn jobs_are_first_in_first_out_and_sorted_like_another_clients_that_have_no_priority() {
+    let backend = connect().await;
+    let queue = Queue::replicated(&backend).await;
+    let jobs = [0, 255, 3, 9].map(|priority| queue.job("").with_priority(priority));
+    for job in &jobs {
+        backend.publish(job, None).await.unwrap();
+    }
+    let mut stream = backend.consume(&queue.config().replicated()).await.unwrap();
+    for job in &jobs {
+        let delivery = next(&mut stream).await;
+        assert_eq!(delivery.envelope(), job);
+        delivery.dead_letter("no").await.unwrap();
+    }
+    drop(stream);
+
+    backend.redrive(&queue.0, Select::Oldest(1)).await.unwrap();
+    backend.publish(&jobs[0], None).await.unwrap();
+    backend
+        .defer(&jobs[1], Duration::from_millis(1))
+        .await
+        .unwrap();
+    for _ in 0..3 {
+        assert_eq!(*get(&queue.0).await.properties.priority(), Some(4));
+    }
 }

@@ -1,6 +1,5 @@
 //! Stores, lists, redrives and discards dead letters.
 
-pub(super) mod count;
 mod reader;
 mod returned;
 
@@ -89,6 +88,20 @@ pub(crate) async fn store(
     sent.into_result(&name)
 }
 
+pub(crate) async fn count(client: &Client, queue: &str) -> Result<usize> {
+    let visible = topology::count_dead_letters(&client.pool, queue);
+    match client
+        .queues
+        .get(queue)
+        .inspections
+        .correct(visible)
+        .await?
+    {
+        Some(count) => Ok(count),
+        None => prepare_queue(client, queue).await.map(|()| 0),
+    }
+}
+
 /// `None` if `queue` has no dead-letter queue.
 pub(crate) async fn list(
     client: &Arc<Client>,
@@ -172,7 +185,9 @@ async fn remove_batch(
         let frame_max = publishing::frame_max(&reader.client).await?;
         let as_job = |letter: &Incoming| {
             let job = redriven(letter.envelope.clone());
-            let outgoing = Outgoing::new(&job, Some(letter));
+            let priority = reader.client.queues.fixed_priority(&reader.queue);
+            let outgoing =
+                Outgoing::new(&job, Some(letter)).sorted_as(priority.unwrap_or(job.priority));
             Ok(Message {
                 properties: outgoing.fit(frame_max, &FieldTable::default(), 0)?,
                 payload: job.payload,
@@ -180,7 +195,7 @@ async fn remove_batch(
         };
         let jobs = letters.iter().map(as_job).collect::<Result<_>>()?;
         let (client, queue) = (&reader.client, &reader.queue);
-        let mut outcomes = confirms::send(&client.pool, DEFAULT_EXCHANGE, queue, jobs).await?;
+        let mut outcomes = confirms::send(&client.pool, DEFAULT_EXCHANGE, queue, || jobs).await?;
         // A job that is too large is why the others were refused.
         outcomes.sort_by_key(|sent| !matches!(sent, Sent::TooLarge { .. }));
         for sent in outcomes {

@@ -1,5 +1,5 @@
-//! Gathers the publishes that begin together, for one queue, onto one channel. The broker then
-//! confirms them together, which is much less work for it.
+//! Gathers the publishes that wait together, for one exchange and queue, onto one channel. So few
+//! channels are needed, and the broker confirms them together, which is much less work for it.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -11,7 +11,6 @@ use super::confirms::{self, Message, Sent};
 use crate::Result;
 use crate::locking::lock;
 use crate::rabbitmq::tasks::run_to_end;
-use crate::rabbitmq::topology::DEFAULT_EXCHANGE;
 use crate::rabbitmq::transport::pool::Pool;
 use crate::rabbitmq::transport::refusal::copy_of;
 use crate::yielding::yield_now;
@@ -22,8 +21,14 @@ const MOST_PAYLOAD_BYTES: usize = 16 * 1024;
 
 pub(crate) struct Batches {
     pool: Arc<Pool>,
-    /// For each queue, the batch that has not been sent yet.
-    open: Mutex<HashMap<String, Batch>>,
+    /// The batches that have no channel yet, and have room.
+    open: Mutex<HashMap<Destination, Batch>>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Destination {
+    exchange: String,
+    queue: String,
 }
 
 struct Batch {
@@ -48,11 +53,17 @@ impl Batches {
         }
     }
 
-    pub async fn send(self: &Arc<Self>, queue: &str, message: Message) -> Result<Sent> {
+    pub async fn send(
+        self: &Arc<Self>,
+        exchange: &str,
+        queue: &str,
+        message: Message,
+    ) -> Result<Sent> {
         if message.payload.len() > MOST_PAYLOAD_BYTES {
-            return confirms::send_one(&self.pool, DEFAULT_EXCHANGE, queue, message).await;
+            return confirms::send_one(&self.pool, exchange, queue, message).await;
         }
-        let Ticket { index, outcomes } = self.join(queue, message);
+        let (exchange, queue) = (exchange.to_owned(), queue.to_owned());
+        let Ticket { index, outcomes } = self.join(Destination { exchange, queue }, message);
         let outcomes = run_to_end(async move {
             // Lets the other publishes that are ready to run join the batch.
             yield_now().await;
@@ -64,9 +75,9 @@ impl Batches {
         }
     }
 
-    fn join(self: &Arc<Self>, queue: &str, message: Message) -> Ticket {
+    fn join(self: &Arc<Self>, to: Destination, message: Message) -> Ticket {
         let mut open = lock(&self.open);
-        let batch = (open.entry(queue.to_owned())).or_insert_with(|| self.new_batch(queue));
+        let batch = (open.entry(to.clone())).or_insert_with(|| self.new_batch(to.clone()));
         let mut messages = lock(&batch.messages);
         let ticket = Ticket {
             index: messages.len(),
@@ -75,19 +86,32 @@ impl Batches {
         messages.push(message);
         drop(messages);
         if ticket.index + 1 == MOST_MESSAGES {
-            open.remove(queue);
+            open.remove(&to);
         }
         ticket
     }
 
-    fn new_batch(self: &Arc<Self>, queue: &str) -> Batch {
+    /// No more join this batch. Another may be open for the same destination by now.
+    fn close(&self, to: &Destination, messages: &Arc<Mutex<Vec<Message>>>) -> Vec<Message> {
+        let mut open = lock(&self.open);
+        if open
+            .get(to)
+            .is_some_and(|batch| Arc::ptr_eq(&batch.messages, messages))
+        {
+            open.remove(to);
+        }
+        std::mem::take(&mut *lock(messages))
+    }
+
+    fn new_batch(self: &Arc<Self>, to: Destination) -> Batch {
         let messages = Arc::<Mutex<Vec<Message>>>::default();
-        let (this, queue, gathered) = (Arc::clone(self), queue.to_owned(), Arc::clone(&messages));
+        let (this, gathered, key) = (Arc::clone(self), Arc::clone(&messages), to.clone());
+        let (pool, close) = (Arc::clone(&self.pool), move || this.close(&key, &gathered));
         let send = async move {
-            // If this batch was full, that closes the next one early, which does no harm.
-            lock(&this.open).remove(&queue);
-            let messages = std::mem::take(&mut *lock(&gathered));
-            Arc::new(confirms::send(&this.pool, DEFAULT_EXCHANGE, &queue, messages).await)
+            let outcomes = confirms::send(&pool, &to.exchange, &to.queue, close.clone()).await;
+            // It may have failed before it had a channel.
+            close();
+            Arc::new(outcomes)
         };
         Batch {
             messages,

@@ -50,18 +50,20 @@ pub(crate) async fn send_one(
     queue: &str,
     message: Message,
 ) -> Result<Sent> {
-    Ok(send(pool, exchange, queue, vec![message]).await?[0])
+    Ok(send(pool, exchange, queue, || vec![message]).await?[0])
 }
 
-/// Sends `messages` in order, on one channel, and says what became of each.
+/// Sends `messages` in order, on one channel, and says what became of each. It asks for them only
+/// once it has the channel.
 pub(crate) async fn send(
     pool: &Pool,
     exchange: &str,
     queue: &str,
-    messages: Vec<Message>,
+    messages: impl FnOnce() -> Vec<Message> + Send + 'static,
 ) -> Result<Vec<Sent>> {
     let [exchange, key] = [exchange, queue].map(ShortString::from);
     let publish = pool.request(Role::Publishing, move |channel| async move {
+        let messages = messages();
         let sizes = Vec::from_iter(messages.iter().map(|message| message.payload.len()));
         let error = match publish(&channel, exchange, key, messages).await {
             Ok(outcomes) => return Ok(outcomes),

@@ -12,7 +12,7 @@ use super::client::Client;
 use super::delays::ladder::{DelayLadder, Route, travelling_priority};
 use super::format::incoming::Incoming;
 use super::format::outgoing::Outgoing;
-use super::topology;
+use super::topology::{self, DEFAULT_EXCHANGE};
 use super::transport::pool::Role;
 use super::transport::refusal::is_not_found;
 use crate::queue::validate_broker_delay;
@@ -33,10 +33,17 @@ pub(crate) async fn publish(
         envelope,
         delivered,
         frame_max,
+        priority: client
+            .queues
+            .fixed_priority(&envelope.queue)
+            .unwrap_or(envelope.priority),
     };
     if delay.is_zero() {
-        let message = job.message(envelope.priority, &FieldTable::default(), 0)?;
-        let sent = client.batches.send(&envelope.queue, message).await?;
+        let message = job.message(job.priority, &FieldTable::default(), 0)?;
+        let sent = client
+            .batches
+            .send(DEFAULT_EXCHANGE, &envelope.queue, message)
+            .await?;
         return check_stored(client, &envelope.queue, sent).await;
     }
     match job.send_delayed(delay).await {
@@ -68,6 +75,8 @@ struct Job<'a> {
     envelope: &'a Envelope,
     delivered: Option<&'a Incoming>,
     frame_max: usize,
+    /// What its queue is to sort it as.
+    priority: u8,
 }
 
 impl Job<'_> {
@@ -91,7 +100,7 @@ impl Job<'_> {
         let Client { delays, queues, .. } = self.client;
         let name = &self.envelope.queue;
         let max_priority = queues.declared(name).and_then(|queue| queue.max_priority);
-        let priority = travelling_priority(self.envelope.priority, max_priority);
+        let priority = travelling_priority(self.priority, max_priority);
         let mut route = delays.route(&queues.get(name), delay, priority).await?;
         if route.ladder == DelayLadder::Quorum {
             let message = self.delayed_message(&route, priority)?;
@@ -102,7 +111,7 @@ impl Job<'_> {
             }
             route = delays.classic_route(name, delay).await?;
         }
-        let message = self.delayed_message(&route, self.envelope.priority)?;
+        let message = self.delayed_message(&route, self.priority)?;
         check_on_ladder(name, self.send_along(&route, message).await?)
     }
 
@@ -112,7 +121,7 @@ impl Job<'_> {
 
     async fn send_along(&self, route: &Route, message: Message) -> Result<Sent> {
         let (exchange, queue) = (route.entry_exchange(), &self.envelope.queue);
-        confirms::send_one(&self.client.pool, &exchange, queue, message).await
+        self.client.batches.send(&exchange, queue, message).await
     }
 }
 

@@ -7,7 +7,7 @@ use async_lock::Semaphore;
 use lapin::{Channel, ErrorKind};
 
 use super::dial::Transport;
-use super::refusal;
+use super::refusal::{self, Refusal};
 use super::watchdog::{Overdue, Watchdog};
 use crate::locking::lock;
 use crate::rabbitmq::tasks::detach;
@@ -16,8 +16,9 @@ use crate::text::Span;
 use crate::{Error, Result};
 
 /// The most requests in progress at once. Each has a channel to itself, because a refusal closes
-/// the channel, and lapin can attach a returned message to any publish on its channel.
-const POOL_CHANNELS: u16 = 64;
+/// the channel, and lapin can attach a returned message to any publish on its channel. Hosts limit the
+/// channels of a user or a node, some to a few dozen.
+const POOL_CHANNELS: u16 = 8;
 const REPLY_SUCCESS: u16 = 200;
 
 pub(crate) struct Connection {
@@ -25,6 +26,8 @@ pub(crate) struct Connection {
     watchdog: Arc<Watchdog>,
     /// Why it is down, once it is. The first reason stands.
     end: OnceLock<End>,
+    /// The broker's words, if it has ended the connection for opening one channel too many.
+    channel_limit: OnceLock<String>,
     /// A retired connection takes no new work, and closes when the work it has is done.
     retired: AtomicBool,
     /// Counts the times that the backend has lost its broker. Connections of an earlier generation
@@ -54,6 +57,7 @@ impl Connection {
             watchdog: Watchdog::start(transport.timeout, transport.traffic.clone()),
             transport: Arc::new(transport),
             end: OnceLock::new(),
+            channel_limit: OnceLock::new(),
             retired: AtomicBool::new(false),
             generation: current_generation.load(SeqCst),
             current_generation: Arc::clone(current_generation),
@@ -163,6 +167,9 @@ impl Connection {
     }
 
     pub fn explain(&self, error: lapin::Error) -> Error {
+        if Refusal::of(&error) == Some(Refusal::TooManyChannels) {
+            self.channel_limit.get_or_init(|| error.to_string());
+        }
         match error.kind() {
             _ if error.is_amqp_soft_error() => refusal::explain(error),
             ErrorKind::SerialisationError(_) => Error::backend(error),
@@ -174,6 +181,16 @@ impl Connection {
         }
     }
 
+    /// For a request. A stream and its deliveries give `Disconnected` whatever the cause.
+    pub fn with_cause(&self, error: Error) -> Error {
+        match (error, self.channel_limit.get()) {
+            (Error::Disconnected, Some(reply)) => Error::backend(format!(
+                "RabbitMQ is at its limit of channels: raise it, or run fewer clients ({reply})"
+            )),
+            (error, _) => error,
+        }
+    }
+
     /// Grants one call of `open_channel`. When no number is left, it retires the connection.
     pub fn reserve_channel(&self) -> bool {
         let reserved = self.unused_channel_numbers.fetch_sub(1, SeqCst) > 0;
@@ -182,7 +199,8 @@ impl Connection {
     }
 
     pub async fn open_channel(&self) -> Result<Channel> {
-        self.ask(self.transport.amqp.create_channel()).await
+        let opened = self.ask(self.transport.amqp.create_channel()).await;
+        opened.map_err(|error| self.with_cause(error))
     }
 
     /// When this returns, the broker has put back all that the channel held. It cannot fail in a way

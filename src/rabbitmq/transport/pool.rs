@@ -160,7 +160,9 @@ impl Pool {
                 permit
             };
             let permit = unless(connection.blocked_too_long(), turn).await?;
-            connection.check()?;
+            connection
+                .check()
+                .map_err(|error| connection.with_cause(error))?;
             let idle = lock(&connection.idle_channels).pop();
             let idle = idle.filter(|idle| idle.channel.status().connected());
             if idle.is_none() && !connection.reserve_channel() {
@@ -171,7 +173,8 @@ impl Pool {
                 let _permit = permit;
                 lend(&owner, role, idle, request).await
             });
-            return unless(connection.blocked_too_long(), answer).await?;
+            let answer = unless(connection.blocked_too_long(), answer).await?;
+            return answer.map_err(|error| connection.with_cause(error));
         }
     }
 

@@ -22,6 +22,8 @@ pub(crate) enum Refusal {
     UnsupportedArgument,
     /// The broker has all the queues or exchanges that it allows.
     AtLimit,
+    /// The user or the node has all the channels that it may have.
+    TooManyChannels,
     TooLarge {
         limit: usize,
     },
@@ -55,6 +57,9 @@ impl Refusal {
                 },
                 () => return None,
             },
+            Hard(AMQPHardError::NOTALLOWED) if begins("number of channels") => {
+                Self::TooManyChannels
+            }
             Hard(AMQPHardError::NOTALLOWED) if !text.contains("connection limit") => Self::Login,
             _ => return None,
         })

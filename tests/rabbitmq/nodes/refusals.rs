@@ -140,3 +140,67 @@ async fn a_missing_permission_or_a_wrong_login_is_invalid_and_what_can_pass_is_n
     node.control(&["set_vhost_limits", r#"{"max-connections": 0}"#]);
     assert_transient(connect(node.url()).await, "connection limit");
 }
+
+/// Thousands at once, on many different rungs.
+async fn burst_of_delays(backend: &RabbitMqBackend) -> Vec<Result<()>> {
+    let job = Envelope::new("jobs", "");
+    let delay = |number: u64| Duration::from_millis(1 << (number % 12));
+    join_all((0..2_000).map(|number| backend.publish(&job, Some(delay(number))))).await
+}
+
+#[tokio::test]
+#[ignore = "starts RabbitMQ"]
+async fn a_burst_of_delays_needs_few_channels_and_at_a_limit_of_channels_errors_name_it() {
+    let node = Node::start("");
+    let set_limit = |most: u32| {
+        node.control(&[
+            "set_user_limits",
+            "guest",
+            &format!(r#"{{"max-channels": {most}}}"#),
+        ])
+    };
+    set_limit(16);
+    let (backend, queue) = (node.connect().await, QueueConfig::new("jobs"));
+    backend.declare(std::slice::from_ref(&queue)).await.unwrap();
+    burst_of_delays(&backend)
+        .await
+        .into_iter()
+        .for_each(Result::unwrap);
+    eventually(async || backend.depth("jobs").await.unwrap().pending == 2_000).await;
+    backend.close().await.unwrap();
+
+    set_limit(3);
+    let (backend, words) = (node.connect().await, "limit of channels");
+    let mut refused = burst_of_delays(&backend).await;
+    refused.retain(Result::is_err);
+    assert!(!refused.is_empty());
+    refused
+        .into_iter()
+        .for_each(|outcome| assert_transient(outcome, words));
+    set_limit(0);
+    assert_transient(backend.consume(&queue).await, "limit of (0)");
+
+    node.control(&["clear_user_limits", "guest", "all"]);
+    burst_of_delays(&backend)
+        .await
+        .into_iter()
+        .for_each(Result::unwrap);
+}
+
+#[tokio::test]
+#[ignore = "starts RabbitMQ"]
+async fn at_a_nodes_limit_of_channels_an_error_names_it() {
+    let node = Node::start("");
+    let (backend, queue) = (node.connect().await, QueueConfig::new("jobs"));
+    backend.declare(std::slice::from_ref(&queue)).await.unwrap();
+    node.control(&[
+        "eval",
+        "application:set_env(rabbit, channel_max_per_node, 1).",
+    ]);
+    let consumed = backend.consume(&queue).await;
+    // Earlier versions have no such limit.
+    match node.control(&["version"]).starts_with("3.") {
+        true => drop(consumed.unwrap()),
+        false => assert_transient(consumed, "limit of channels"),
+    }
+}

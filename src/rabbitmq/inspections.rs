@@ -4,8 +4,6 @@ use std::sync::Mutex;
 
 use crate::Result;
 use crate::locking::lock;
-use crate::rabbitmq::client::Client;
-use crate::rabbitmq::topology;
 
 /// The readers of one queue that put back what they take. One is at work at a time.
 #[derive(Default)]
@@ -21,39 +19,42 @@ struct Latest {
 }
 
 impl Inspections {
-    pub(super) fn begin(&self, stored: usize) -> Inspection<'_> {
+    pub fn begin(&self, stored: usize) -> Inspection<'_> {
         let mut latest = lock(&self.0);
         latest.begun += 1;
         latest.stored = stored;
         Inspection(self)
     }
 
-    pub(super) fn note_removed(&self, letters: usize) {
+    /// Adds what the readers hold to the `visible` letters, which are counted while this waits.
+    pub async fn correct(
+        &self,
+        visible: impl Future<Output = Result<Option<usize>>>,
+    ) -> Result<Option<usize>> {
+        let before = *lock(&self.0);
+        let visible = visible.await?;
+        let after = *lock(&self.0);
+        let was_inspected = after.begun > before.ended;
+        Ok(visible.map(|visible| {
+            if was_inspected {
+                visible.max(after.stored)
+            } else {
+                visible
+            }
+        }))
+    }
+
+    pub fn note_removed(&self, letters: usize) {
         let mut latest = lock(&self.0);
         latest.stored = latest.stored.saturating_sub(letters);
     }
 }
 
 /// To be dropped once the letters are back.
-pub(super) struct Inspection<'a>(&'a Inspections);
+pub(crate) struct Inspection<'a>(&'a Inspections);
 
 impl Drop for Inspection<'_> {
     fn drop(&mut self) {
         lock(&self.0.0).ended += 1;
     }
-}
-
-pub(crate) async fn count(client: &Client, queue: &str) -> Result<usize> {
-    let in_use = client.queues.get(queue);
-    let before = *lock(&in_use.inspections.0);
-    let Some(visible) = topology::count_dead_letters(&client.pool, queue).await? else {
-        super::prepare_queue(client, queue).await?;
-        return Ok(0);
-    };
-    let after = *lock(&in_use.inspections.0);
-    let was_inspected = after.begun > before.ended;
-    Ok(match was_inspected {
-        true => visible.max(after.stored),
-        false => visible,
-    })
 }
