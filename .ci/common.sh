@@ -3,6 +3,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+# The crates outside the library share its build.
 export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$PWD/target}"
 # Both only slow a cold build down.
 export CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=false
@@ -36,4 +37,25 @@ install_rabbitmq() {
     if ! [ -x "${RABBITMQ_BIN:-/usr/lib/rabbitmq/bin}/rabbitmq-server" ] || ! command -v openssl >/dev/null; then
         install_packages rabbitmq-server openssl
     fi
+}
+
+# use_rust VERSION [TARGET...]: the rest of the script uses that toolchain, and a build of its own. It
+# comes from conda-forge if micromamba is installed, and otherwise from rustup.
+use_rust() {
+    local version=$1 targets=("${@:2}") prefix="$TOOLS/rust-$1" libraries
+    if command -v micromamba >/dev/null; then
+        if [ ! -e "$prefix/installed" ]; then
+            rm -rf "$prefix"
+            libraries=("${targets[@]/#/rust-std-}")
+            micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge \
+                "rust=$version" "${libraries[@]/%/=$version}"
+            touch "$prefix/installed"
+        fi
+        export PATH="$prefix/bin:$PATH"
+    else
+        rustup toolchain install "$version" --profile minimal --no-self-update "${targets[@]/#/--target=}"
+        export RUSTUP_TOOLCHAIN=$version
+    fi
+    rustc --version | grep -F "rustc $version."
+    export CARGO_TARGET_DIR="$CARGO_TARGET_DIR/rust-$version"
 }

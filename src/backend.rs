@@ -6,8 +6,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::Stream;
 
-use crate::turns::Turns;
-use crate::{Envelope, JobError, QueueConfig, Result, seeds};
+use crate::cooperation::seeds;
+use crate::cooperation::turns::Turns;
+use crate::{Envelope, JobError, QueueConfig, Result};
 
 /// One consumer's deliveries.
 ///
@@ -38,7 +39,8 @@ pub type DeliveryStream = Pin<Box<dyn Stream<Item = Result<Box<dyn Delivery>>> +
 ///     Ok(job)
 /// }
 ///
-/// let job = futures::executor::block_on(round_trip(&MemoryBackend::new()))?;
+/// let backend = MemoryBackend::builder().strict().build();
+/// let job = futures::executor::block_on(round_trip(&backend))?;
 /// assert_eq!(job.payload, "welcome");
 /// # Ok::<(), membroker::Error>(())
 /// ```

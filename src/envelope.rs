@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use uuid::Uuid;
 
-use crate::text::excerpt;
+use crate::support::text::excerpt;
 use crate::{Error, Result, queue};
 
 const MAX_PAYLOAD_BYTES: usize = 16 * 1024 * 1024;

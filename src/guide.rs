@@ -23,9 +23,6 @@ guides! {
     #[cfg(not(doctest))]
     services: "../docs/services.md",
     #[cfg(any(not(doctest), all(feature = "dashboard", feature = "tokio")))]
-    // Rustdoc copies no images, so this holds `docs/dashboard.png` as a `data:` address. To renew it:
-    // printf '[screenshot]: data:image/png;base64,%s\n\n' "$(base64 -w0 docs/dashboard.png)"
-    #[doc = include_str!("guide_screenshot.md")]
     local_development: "../docs/local-development.md",
     #[cfg(any(not(doctest), feature = "tokio"))]
     own_queue: "../docs/own-queue.md",
@@ -34,14 +31,18 @@ guides! {
     runtimes: "../docs/runtimes.md",
     rabbitmq: "../docs/rabbitmq.md",
     rabbitmq_format: "../docs/rabbitmq-format.md",
-    rabbitmq_testing: "../docs/rabbitmq-testing.md",
     #[cfg(any(not(doctest), all(feature = "conformance", feature = "tokio")))]
     conformance: "../docs/conformance.md",
     #[cfg(any(not(doctest), feature = "serde"))]
     serde: "../docs/serde.md",
     performance: "../docs/performance.md",
-    architecture: "../docs/architecture.md",
 }
+
+/// For contributors: see `docs/contributing/architecture.md` in the source.
+pub mod architecture {}
+
+/// For contributors: see `docs/contributing/rabbitmq-testing.md` in the source.
+pub mod rabbitmq_testing {}
 
 #[cfg(all(doctest, feature = "tokio"))]
 #[doc = include_str!("../README.md")]

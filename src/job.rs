@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::queue::QueueName;
-use crate::text::excerpt;
+use crate::support::text::excerpt;
 use crate::{Backend, Envelope, JobError, MemoryBackend, QueueConfig, Result, Uuid};
 
 /// A panic shows this many characters of a payload.

@@ -2,7 +2,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::BoxedError;
-use crate::text::Span;
+use crate::support::text::Span;
 
 /// Why a [`Worker`](crate::Worker)'s handler did not finish its job.
 ///

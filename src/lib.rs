@@ -43,9 +43,9 @@ mod backend;
 #[cfg(feature = "conformance")]
 #[cfg_attr(docsrs, doc(cfg(feature = "conformance")))]
 pub mod conformance;
+mod cooperation;
 #[cfg(feature = "dashboard")]
 mod dashboard;
-mod draining;
 #[cfg(feature = "serde")]
 mod encoding;
 mod envelope;
@@ -56,7 +56,6 @@ pub mod guide;
 #[cfg(feature = "json")]
 mod job;
 mod job_error;
-mod locking;
 mod memory;
 mod producer;
 #[cfg(feature = "proxy")]
@@ -65,17 +64,10 @@ pub mod proxy;
 mod queue;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
-#[cfg(any(feature = "conformance", feature = "rabbitmq"))]
-mod racing;
 pub mod runtime;
-mod seeds;
 mod state;
-mod sync;
-mod text;
-mod time;
-mod turns;
+mod support;
 mod worker;
-mod yielding;
 
 #[doc(no_inline)]
 pub use async_trait::async_trait;

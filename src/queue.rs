@@ -1,7 +1,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::text::{Span, excerpt};
+use crate::support::text::{Span, excerpt};
 use crate::{Error, Result};
 
 pub(crate) const MAX_NAME_BYTES: usize = 200;

@@ -21,7 +21,7 @@ jobs:
       matrix:
         # The jobs of `.ci/run`, and then those of `.ci/slow`.
         job: [lint, tests, rabbitmq, dashboard, postgres, apalis, semver,
-              long-searches, fewer-features, oldest-rust, rabbitmq-nodes, rabbitmq-long]
+              long-searches, fewer-features, oldest-rust, platforms, rabbitmq-nodes, rabbitmq-long]
     steps:
       - uses: actions/checkout@v4
         with:
@@ -34,3 +34,42 @@ jobs:
           key: ${{ matrix.job }}
           cache-directories: ~/.cache/membroker-ci
       - run: bash ".ci/${{ matrix.job }}"
+
+  # The jobs above use Ubuntu's RabbitMQ, which is 3.12.
+  rabbitmq-4:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    services:
+      rabbitmq:
+        image: rabbitmq:4.2
+        ports: ["5672:5672"]
+        options: >-
+          --health-cmd "rabbitmq-diagnostics -q check_port_connectivity"
+          --health-start-period 20s --health-interval 10s --health-timeout 10s --health-retries 12
+    env:
+      AMQP_URL: amqp://guest:guest@127.0.0.1:5672
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install "$RUST_VERSION" --profile minimal
+      - run: rustup default "$RUST_VERSION"
+      - uses: Swatinem/rust-cache@v2
+      - run: bash .ci/rabbitmq
+
+  # The README's two commands.
+  other-platforms:
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [windows-2025, macos-15]
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install "$RUST_VERSION" --profile minimal
+      - run: rustup default "$RUST_VERSION"
+      - uses: Swatinem/rust-cache@v2
+      - run: cargo run --example quickstart
+      - run: cargo test --all-features

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use crate::Result;
-use crate::locking::lock;
-use crate::text::{Span, counted, excerpt};
+use crate::support::locking::lock;
+use crate::support::text::{Span, counted, excerpt};
 
 /// A long list is cut to its start, which sets the scene, and its end, which goes wrong.
 const FIRST_SHOWN: usize = 8;

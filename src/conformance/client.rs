@@ -10,7 +10,7 @@ use futures::future::BoxFuture;
 use futures::{Stream, StreamExt};
 
 use super::calls::Calls;
-use crate::text::{Span, counted, excerpt};
+use crate::support::text::{Span, counted, excerpt};
 use crate::{Backend, Delivery, DeliveryStream, Envelope, QueueConfig, Result};
 
 pub(super) type Job = Box<dyn Delivery>;

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 
 use super::stop::{Checked, Stop};
 use crate::Envelope;
-use crate::text::{counted, excerpt};
+use crate::support::text::{counted, excerpt};
 
 const MOST_FIELDS_SHOWN: usize = 8;
 const TEXT_WIDTH: usize = 40;

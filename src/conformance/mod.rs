@@ -30,8 +30,8 @@ use self::probe::Probe;
 use self::stop::{Checked, Stop};
 #[doc(inline)]
 pub use crate::__conformance_tests as tests;
-use crate::racing::{Tie, within};
-use crate::text::{Span, panic_text};
+use crate::support::racing::{Tie, within};
+use crate::support::text::{Span, panic_text};
 use crate::{Admin, Backend, Envelope, Result};
 
 /// A short patience is meant for one call, and some cases make hundreds.

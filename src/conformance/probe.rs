@@ -7,8 +7,8 @@ use super::calls::Calls;
 use super::client::{Client, Job};
 use super::compare::same_dead_letters;
 use super::stop::{Checked, Stop};
-use crate::racing::{Tie, within};
-use crate::text::Span;
+use crate::support::racing::{Tie, within};
+use crate::support::text::Span;
 use crate::{DeliveryStream, Envelope, Error, QueueConfig, Result, Uuid};
 
 pub(super) const SHORT_DELAY: Duration = Duration::from_millis(300);

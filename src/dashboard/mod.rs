@@ -37,7 +37,7 @@ impl MemoryBackend {
     /// nothing in the backend.
     ///
     /// ```
-    /// let backend = membroker::MemoryBackend::new();
+    /// let backend = membroker::MemoryBackend::builder().strict().build();
     /// let dashboard = backend.dashboard(0)?;
     /// println!("the queues are at {}", dashboard.url());
     /// # Ok::<(), std::io::Error>(())

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::Uuid;
 use crate::state::clock_time;
-use crate::text::Span;
-use crate::time::ENDLESS;
+use crate::support::text::Span;
+use crate::support::time::ENDLESS;
 
 /// `1,000,000`.
 pub fn number(count: usize) -> String {

@@ -127,7 +127,7 @@ impl Explorer {
     }
 
     /// The most schedules to try. If there are more, they are sampled, and the [`Summary`] and a line
-    /// on standard error say so.
+    /// on standard error say so. A search that takes over 10 s reports its progress there too.
     ///
     /// # Panics
     ///

@@ -50,7 +50,8 @@ pub enum Mishap {
     /// An ack gives `Ok`, and the job still comes again a long time later, as `redelivered`.
     Echo,
     /// [`Process::stopping`](super::Process::stopping) becomes ready, and 30 s later the process
-    /// is killed if it still runs. It starts again however it ended.
+    /// is killed if it still runs. It starts again however it ended. It is tried only for a process
+    /// that has called `stopping`.
     Deploy,
     /// A second instance of a process runs beside the first from its start, as a replica does. It
     /// is tried for a process that is [supervised](super::Run::supervise), or that calls

@@ -6,7 +6,7 @@ use super::action::{Action, dependency_of};
 use super::site::Site;
 use super::world::World;
 use crate::queue::QueueName as Name;
-use crate::text::Span;
+use crate::support::text::Span;
 
 pub(super) struct Scene<'a> {
     pub site: &'a Site,

@@ -17,7 +17,7 @@ use super::scene::Scene;
 use super::site::{SiteId, Sites};
 use super::world::World;
 use crate::queue::MAX_BROKER_DELAY;
-use crate::text::excerpt;
+use crate::support::text::excerpt;
 
 const EMPTY: &str = "none";
 const BACK_OFF: &str = ",back-off";

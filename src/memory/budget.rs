@@ -8,7 +8,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::state::Redelivery;
-use crate::yielding::yield_now;
+use crate::support::yielding::yield_now;
 
 /// As in tokio: often enough to be fair, and too seldom to show in a benchmark.
 const CALLS_PER_YIELD: u32 = 128;

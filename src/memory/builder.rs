@@ -93,7 +93,8 @@ impl MemoryBackendBuilder {
     ///
     /// # futures::executor::block_on(async {
     /// let limit = Duration::from_secs(1800);
-    /// let backend = MemoryBackend::builder().manual_clock().ack_timeout(limit).build();
+    /// let backend = MemoryBackend::builder().strict().manual_clock().ack_timeout(limit).build();
+    /// backend.declare(&[QueueConfig::new("reports")]).await?;
     /// let _jobs = backend.consume(&QueueConfig::new("reports")).await?;
     /// backend.publish(&Envelope::new("reports", "slow"), None).await?;
     ///
@@ -111,7 +112,7 @@ impl MemoryBackendBuilder {
     /// so a panic that is caught can use it up.
     ///
     /// ```should_panic
-    /// let backend = membroker::MemoryBackend::builder().report_on_panic().build();
+    /// let backend = membroker::MemoryBackend::builder().strict().report_on_panic().build();
     /// assert_eq!(backend.stats("emails").succeeded, 1);
     /// ```
     pub fn report_on_panic(mut self) -> Self {
@@ -129,7 +130,8 @@ impl MemoryBackendBuilder {
     /// use membroker::{Backend, Envelope, MemoryBackend, QueueConfig, Worker, runtime};
     ///
     /// # futures::executor::block_on(runtime::paused(async {
-    /// let backend = MemoryBackend::builder().fail_on_panic().build();
+    /// let backend = MemoryBackend::builder().strict().fail_on_panic().build();
+    /// backend.declare(&[QueueConfig::new("emails")]).await.unwrap();
     /// backend.publish(&Envelope::new("emails", ""), None).await.unwrap();
     /// runtime::spawn(Worker::new(backend.clone(), QueueConfig::new("emails")).run(async |job| {
     ///     assert!(!job.payload.is_empty(), "no address");
@@ -146,7 +148,7 @@ impl MemoryBackendBuilder {
     /// Makes the backend. This needs no runtime, and starts no task or thread.
     pub fn build(self) -> MemoryBackend {
         if self.timing.locator().is_none() {
-            crate::seeds::note_test_clock();
+            crate::cooperation::seeds::note_test_clock();
         }
         let mut shared = Shared::new(self.settings, self.timing, self.wait_timeout);
         shared.report_on_panic = self.report_on_panic.into();

@@ -96,7 +96,7 @@ macro_rules! implement_backend {
                     self.calls().next_jitter_seed()
                 }
 
-                fn suspect_turns(&self) -> Option<&$crate::turns::Turns> {
+                fn suspect_turns(&self) -> Option<&$crate::cooperation::turns::Turns> {
                     Some(self.turns())
                 }
             }

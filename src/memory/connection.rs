@@ -4,8 +4,8 @@ use std::sync::Arc;
 use super::MemoryBackend;
 use super::calls::{Calls, implement_backend};
 use super::shared::Shared;
+use crate::cooperation::turns::Turns;
 use crate::state::{ClientId, State};
-use crate::turns::Turns;
 
 /// One client of a [`MemoryBackend`], as one process is of a real broker. Made by
 /// [`connect`](MemoryBackend::connect), and its clones are the same client.
@@ -20,7 +20,8 @@ use crate::turns::Turns;
 /// use membroker::{Backend, Envelope, Error, MemoryBackend, QueueConfig};
 ///
 /// # futures::executor::block_on(async {
-/// let backend = MemoryBackend::new();
+/// let backend = MemoryBackend::builder().strict().build();
+/// backend.declare(&[QueueConfig::new("emails")]).await?;
 /// backend.publish(&Envelope::new("emails", "welcome"), None).await?;
 ///
 /// let worker = backend.connect();

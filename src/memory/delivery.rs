@@ -5,8 +5,8 @@ use async_trait::async_trait;
 
 use super::shared::Shared;
 use super::throttling::Throttling;
-use crate::state::{Delivered, Dropped, Mode, Purpose, Settle, Submission};
-use crate::text::shortened;
+use crate::state::{Delivered, Dropped, Failure, Mode, Purpose, Settle, Submission};
+use crate::support::text::shortened;
 use crate::{Delivery, Envelope, JobError, JobErrorKind, Result};
 
 /// The history keeps one for each attempt.
@@ -87,7 +87,10 @@ impl Delivery for MemoryDelivery {
             let (queue, throttling) = (&self.delivered.envelope.queue, Throttling::begin(delay));
             let _dropped_outside_the_lock = self.shared.lock().throttlings.add(queue, throttling);
         }
-        self.delivered.failure = Some(failure);
+        self.delivered.failure = Some(Failure {
+            text: failure,
+            is_a_deferral: matches!(error.kind(), JobErrorKind::Deferred(_)),
+        });
     }
 
     async fn ack(mut self: Box<Self>) -> Result<()> {

@@ -29,7 +29,7 @@ impl MemoryBackend {
     /// ```should_panic
     /// use membroker::{Fault, MemoryBackend, Op};
     ///
-    /// let backend = MemoryBackend::new();
+    /// let backend = MemoryBackend::builder().strict().build();
     /// backend.inject(Fault::on(Op::Ack).queue("chrage"));
     /// backend.assert_faults_fired();
     /// ```
@@ -52,10 +52,11 @@ impl MemoryBackend {
     /// Outages nest: the broker is back when the last guard is gone.
     ///
     /// ```
-    /// use membroker::{Backend, Envelope, Error, MemoryBackend};
+    /// use membroker::{Backend, Envelope, Error, MemoryBackend, QueueConfig};
     ///
     /// # futures::executor::block_on(async {
-    /// let backend = MemoryBackend::new();
+    /// let backend = MemoryBackend::builder().strict().build();
+    /// backend.declare(&[QueueConfig::new("emails")]).await.unwrap();
     /// let job = Envelope::new("emails", "welcome");
     ///
     /// let outage = backend.outage();
@@ -81,7 +82,8 @@ impl MemoryBackend {
     /// use membroker::{Backend, Envelope, MemoryBackend, QueueConfig};
     ///
     /// # futures::executor::block_on(async {
-    /// let backend = MemoryBackend::new();
+    /// let backend = MemoryBackend::builder().strict().build();
+    /// backend.declare(&[QueueConfig::new("emails")]).await?;
     /// backend.publish(&Envelope::new("emails", "welcome"), None).await?;
     /// drop(backend.crash());
     ///

@@ -28,7 +28,8 @@ impl MemoryBackend {
     /// use membroker::{Backend, Envelope, MemoryBackend, QueueConfig};
     ///
     /// # futures::executor::block_on(async {
-    /// let backend = MemoryBackend::new();
+    /// let backend = MemoryBackend::builder().strict().build();
+    /// backend.declare(&[QueueConfig::new("emails")]).await?;
     /// let _jobs = backend.consume(&QueueConfig::new("emails").with_prefetch(1)).await?;
     /// for payload in ["a", "b", "c"] {
     ///     backend.publish(&Envelope::new("emails", payload), None).await?;
@@ -91,9 +92,10 @@ impl MemoryBackend {
     /// What has happened to messages on all queues, oldest first.
     ///
     /// ```
-    /// use membroker::{Backend, Envelope, EventKind, MemoryBackend};
+    /// use membroker::{Backend, Envelope, EventKind, MemoryBackend, QueueConfig};
     ///
-    /// let backend = MemoryBackend::new();
+    /// let backend = MemoryBackend::builder().strict().build();
+    /// futures::executor::block_on(backend.declare(&[QueueConfig::new("emails")]))?;
     /// futures::executor::block_on(backend.publish(&Envelope::new("emails", "welcome"), None))?;
     /// for event in backend.history() {
     ///     assert_eq!(event.kind, EventKind::Published);

@@ -12,7 +12,7 @@ use shuttle::future::{block_on, spawn};
 use super::timing::{Locator, Timing};
 use crate::runtime::Runtime;
 use crate::runtime::ambient::{Reading, RuntimeId};
-use crate::sync::interleave;
+use crate::support::sync::interleave;
 use crate::{
     Backend, Envelope, Error, EventKind, MemoryBackend, MemoryBackendBuilder, QueueConfig,
 };

@@ -41,8 +41,8 @@ use self::shared::Shared;
 pub(crate) use self::stream::MemoryStream;
 #[cfg(feature = "dashboard")]
 pub(crate) use self::window::{Symptom, TroubledQueue, Window};
+use crate::cooperation::turns::Turns;
 use crate::state::{ClientId, Mark, Snapshot};
-use crate::turns::Turns;
 
 /// A broker in memory, with the means to wait on it, look inside it, and make it fail.
 ///
@@ -101,10 +101,11 @@ impl MemoryBackend {
     ///
     /// ```
     /// use std::time::Duration;
-    /// use membroker::{Backend, Envelope, MemoryBackend};
+    /// use membroker::{Backend, Envelope, MemoryBackend, QueueConfig};
     ///
     /// # futures::executor::block_on(async {
-    /// let backend = MemoryBackend::builder().manual_clock().build();
+    /// let backend = MemoryBackend::builder().strict().manual_clock().build();
+    /// backend.declare(&[QueueConfig::new("emails")]).await?;
     /// let hour = Duration::from_secs(3600);
     /// backend.publish(&Envelope::new("emails", "reminder"), Some(hour)).await?;
     ///

@@ -10,10 +10,10 @@ use super::throttling::{Throttled, Throttlings};
 use super::timer::{self, Waking};
 use super::timing::{Locator, Timing};
 use super::trace::Tracing;
+use crate::cooperation::turns::Turns;
 use crate::runtime::ambient::{Reading, RuntimeId, is_paused};
 use crate::state::{Settings, State};
-use crate::sync::{Mutex, MutexGuard};
-use crate::turns::Turns;
+use crate::support::sync::{Mutex, MutexGuard};
 
 /// Busy threads that take turns call by call spend their time passing the state between their
 /// caches. Standing back for some microseconds lets one get a run of calls done: without this, the

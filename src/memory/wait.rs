@@ -16,7 +16,7 @@ use super::shared::Shared;
 use super::{MemoryBackend, Stuck};
 use crate::runtime::ambient::{self, is_paused};
 use crate::state::{Goal, Look, Mark, Scope, Survey, Target, WatchId};
-use crate::yielding::yield_now;
+use crate::support::yielding::yield_now;
 
 /// # Waits
 ///

@@ -8,7 +8,7 @@ use std::task::Poll;
 
 use crate::explore::{Arrival, Requester};
 use crate::queue::QueueName as Name;
-use crate::text::excerpt;
+use crate::support::text::excerpt;
 
 use super::scope::Scope;
 

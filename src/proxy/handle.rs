@@ -12,8 +12,8 @@ use super::postgres::Postgres;
 use super::scope::{Address, Scope};
 use super::server::Server;
 use crate::explore::{Process, Requester};
-use crate::locking::lock;
 use crate::queue::QueueName as Name;
+use crate::support::locking::lock;
 use crate::{Error, Result};
 
 /// A connection that found the backlog full would try again in real time, which the clock jumps past.

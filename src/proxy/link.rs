@@ -12,7 +12,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
-use crate::locking::lock;
+use crate::support::locking::lock;
 
 /// A read or a write of this much may be part of a long message.
 const BULK_BYTES: usize = 4_096;

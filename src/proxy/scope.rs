@@ -16,7 +16,7 @@ use futures_timer::Delay;
 
 use super::link::Bulk;
 use crate::explore::Requester;
-use crate::locking::lock;
+use crate::support::locking::lock;
 
 /// An idle runtime wakes this often in real time, to hear what a server has said unasked.
 const HEARTBEAT: Duration = Duration::from_millis(20);

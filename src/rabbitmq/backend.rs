@@ -12,9 +12,10 @@ use super::known_queues::Declared;
 use super::publishing;
 use super::topology::{self, QueueType};
 use super::transport::pool::Role;
+use crate::cooperation::seeds;
+use crate::cooperation::turns::Turns;
 use crate::queue::{validate_broker_settings, validate_name};
-use crate::turns::Turns;
-use crate::{Backend, DeliveryStream, Envelope, QueueConfig, Result, seeds};
+use crate::{Backend, DeliveryStream, Envelope, QueueConfig, Result};
 
 /// The [`Backend`] contract, and [`Admin`](crate::Admin), on a real RabbitMQ, from any executor.
 ///

@@ -8,7 +8,7 @@ use super::delays::Delays;
 use super::known_queues::KnownQueues;
 use super::publishing::batches::Batches;
 use super::transport::pool::Pool;
-use crate::turns::Turns;
+use crate::cooperation::turns::Turns;
 
 pub(super) struct Client {
     pub pool: Arc<Pool>,

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use crate::Result;
-use crate::locking::lock;
+use crate::support::locking::lock;
 
 /// The readers of one queue that put back what they take. One is at work at a time.
 #[derive(Default)]

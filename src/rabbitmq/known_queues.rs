@@ -8,7 +8,7 @@ use super::inspections::Inspections;
 use super::rounds::Rounds;
 use super::topology::QueueType;
 use crate::QueueConfig;
-use crate::locking::lock;
+use crate::support::locking::lock;
 
 /// What RabbitMQ 4.3 takes a message with no priority for, in a quorum queue. Earlier versions also
 /// sort it with those.

@@ -8,7 +8,7 @@ use futures::future::{BoxFuture, Shared};
 use super::tasks::run_to_end;
 use super::transport::refusal::copy_of;
 use crate::Result;
-use crate::locking::lock;
+use crate::support::locking::lock;
 
 /// Any of its callers can drive it, so none depends on another being polled.
 type Round = Shared<BoxFuture<'static, Arc<Result<()>>>>;

@@ -27,7 +27,7 @@ use futures::future::BoxFuture;
 ///     }
 /// }
 ///
-/// let backend = MemoryBackend::builder().runtime(Smol).build();
+/// let backend = MemoryBackend::builder().strict().runtime(Smol).build();
 /// ```
 pub trait Runtime: Send + Sync + 'static {
     /// The time on the clock that [`sleep`](Self::sleep) follows.

@@ -9,7 +9,7 @@ use super::Runtime;
 /// ```
 /// use membroker::{MemoryBackend, runtime::AsyncStd};
 ///
-/// let backend = MemoryBackend::builder().runtime(AsyncStd).build();
+/// let backend = MemoryBackend::builder().strict().runtime(AsyncStd).build();
 /// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct AsyncStd;

@@ -10,7 +10,7 @@ use super::Runtime;
 /// ```
 /// use membroker::{MemoryBackend, runtime::Portable};
 ///
-/// let backend = MemoryBackend::builder().runtime(Portable).build();
+/// let backend = MemoryBackend::builder().strict().runtime(Portable).build();
 /// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Portable;

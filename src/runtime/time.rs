@@ -8,8 +8,8 @@ use futures::future::BoxFuture;
 
 use super::ambient;
 use super::paused::{self, PausedSleep, without_budget};
-use crate::text::Span;
-use crate::time::ENDLESS;
+use crate::support::text::Span;
+use crate::support::time::ENDLESS;
 
 /// The time on the current runtime's clock.
 ///

@@ -15,7 +15,7 @@ use super::Runtime;
 /// use membroker::{MemoryBackend, runtime::Tokio};
 ///
 /// let runtime = tokio::runtime::Runtime::new()?;
-/// let backend = MemoryBackend::builder().runtime(Tokio::from(runtime.handle().clone())).build();
+/// let backend = MemoryBackend::builder().strict().runtime(Tokio::from(runtime.handle().clone())).build();
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[derive(Clone, Debug)]

@@ -1,8 +1,8 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::text::{Span, excerpt};
-use crate::time::ENDLESS;
+use crate::support::text::{Span, excerpt};
+use crate::support::time::ENDLESS;
 use crate::{Envelope, Uuid};
 
 /// One thing that happened to a message: an entry of [`history`](crate::MemoryBackend::history).
@@ -28,6 +28,7 @@ pub struct Event {
     /// behind a retry or a deferral, or why a message was abandoned or put back without a call to
     /// `requeue`.
     pub reason: Option<String>,
+    pub(super) reason_repeats_delay: bool,
 }
 
 /// What an [`Event`] reports.
@@ -117,10 +118,7 @@ pub(crate) fn job_label(id: Uuid, attempt: u32) -> String {
 impl Event {
     /// The delay and the reason, for the end of a line.
     pub(crate) fn note(&self) -> String {
-        // A plain deferral's reason only repeats its delay.
-        let adds_nothing =
-            |reason: &str| self.delay.is_some() && reason.starts_with("deferred for ");
-        let reason = self.reason.as_ref().filter(|reason| !adds_nothing(reason));
+        let reason = self.reason.as_ref().filter(|_| !self.reason_repeats_delay);
         let reason = reason.map(|reason| excerpt(reason, 60));
         let delay = self.delay.and_then(|delay| match delay {
             Duration::ZERO if reason.is_some() => None,

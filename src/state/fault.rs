@@ -46,10 +46,11 @@ pub(super) struct Chance {
 /// no effect. A delivery whose settle fails like that is put back.
 ///
 /// ```
-/// use membroker::{Backend, Envelope, Fault, MemoryBackend, Op};
+/// use membroker::{Backend, Envelope, Fault, MemoryBackend, Op, QueueConfig};
 ///
 /// # futures::executor::block_on(async {
-/// let backend = MemoryBackend::new();
+/// let backend = MemoryBackend::builder().strict().build();
+/// backend.declare(&[QueueConfig::new("emails")]).await.unwrap();
 /// backend.inject(Fault::on(Op::Publish).queue("emails").after_effect());
 ///
 /// assert!(backend.publish(&Envelope::new("emails", "welcome"), None).await.is_err());
@@ -199,7 +200,7 @@ impl Fault {
 /// ```
 /// use membroker::{Backend, Error, Fault, InjectedFault, MemoryBackend, Op};
 ///
-/// let backend = MemoryBackend::new();
+/// let backend = MemoryBackend::builder().strict().build();
 /// backend.inject(Fault::on(Op::Declare));
 /// let outcome = futures::executor::block_on(backend.declare(&[]));
 /// assert!(matches!(outcome, Err(Error::Backend(source)) if source.is::<InjectedFault>()));

@@ -9,7 +9,7 @@ use std::time::Duration;
 use slotmap::SecondaryMap;
 
 use super::ids::{ConsumerId, MessageId, QueueId};
-use crate::time::ENDLESS;
+use crate::support::time::ENDLESS;
 
 const NEVER: Duration = Duration::MAX;
 

@@ -11,7 +11,7 @@ use futures::future::Either;
 use super::log::{self, Span};
 use super::policy::JobKey;
 use crate::runtime::job::{JobMark, marked};
-use crate::text::panic_message;
+use crate::support::text::panic_message;
 use crate::{Envelope, JobError, JobErrorKind, runtime};
 
 pub(super) type Outcome = Result<(), JobError>;

@@ -13,7 +13,7 @@ use super::policy::{Arrival, JobKey, Reason, Verdict};
 use super::settings::Settings;
 use crate::admin::INTERRUPTIONS_HEADER;
 use crate::queue::MAX_BROKER_DELAY;
-use crate::text::{counted, shortened};
+use crate::support::text::{counted, shortened};
 use crate::{Delivery, Envelope, JobError, JobErrorKind, Result};
 
 /// A broker may have to fit the reason into one frame, beside the job's own headers.

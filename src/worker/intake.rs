@@ -9,7 +9,7 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
 
 use super::log;
-use crate::draining::{Drained, drain};
+use crate::cooperation::draining::{Drained, drain};
 use crate::runtime::Sleep;
 use crate::{Backend, Delivery, DeliveryStream, Error, QueueConfig, Result};
 

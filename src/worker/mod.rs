@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use self::policy::Rate;
 use self::settings::Settings;
-use crate::turns::Turns;
+use crate::cooperation::turns::Turns;
 use crate::{Backend, Envelope, JobError, QueueConfig, Result};
 
 /// Runs a handler for each job of a queue, up to `prefetch` at once, and settles the job by what
@@ -160,7 +160,8 @@ impl Worker {
     /// ```
     /// use membroker::{MemoryBackend, QueueConfig, Worker};
     ///
-    /// let worker = Worker::new(MemoryBackend::new(), QueueConfig::new("exports"))
+    /// let backend = MemoryBackend::builder().strict().build();
+    /// let worker = Worker::new(backend, QueueConfig::new("exports"))
     ///     .on_dead_letter(|job, reason| async move {
     ///         eprintln!("export {} has failed for good: {reason}", job.id);
     ///         Ok(())
@@ -188,7 +189,8 @@ impl Worker {
     /// ```
     /// use membroker::{MemoryBackend, QueueConfig, Worker};
     ///
-    /// let worker = Worker::new(MemoryBackend::new(), QueueConfig::new("exports"))
+    /// let backend = MemoryBackend::builder().strict().build();
+    /// let worker = Worker::new(backend, QueueConfig::new("exports"))
     ///     .on_outcome(|job, outcome, took| {
     ///         println!("{} took {took:?}: {:?}", job.id, outcome.map_err(|error| error.kind()));
     ///     });
@@ -228,7 +230,8 @@ impl Worker {
     /// ```
     /// use membroker::{MemoryBackend, QueueConfig, Worker};
     ///
-    /// let worker = Worker::new(MemoryBackend::new(), QueueConfig::new("emails"));
+    /// let backend = MemoryBackend::builder().strict().build();
+    /// let worker = Worker::new(backend, QueueConfig::new("emails"));
     /// let stop = membroker::runtime::sleep(std::time::Duration::from_millis(1));
     /// futures::executor::block_on(worker.run_until(stop, |_job| async { Ok(()) }))?;
     /// # Ok::<(), membroker::Error>(())

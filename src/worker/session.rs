@@ -16,8 +16,8 @@ use super::intake::{Intake, News};
 use super::policy::{JobKey, Policy, Reaction, Reason, Step};
 use super::settings::HookFuture;
 use super::{Worker, budget, log};
+use crate::cooperation::turns::Seat;
 use crate::runtime::{self, Sleep};
-use crate::turns::Seat;
 use crate::{Envelope, Error, Result};
 
 /// A backlog of jobs that never wait must leave the executor its turns.

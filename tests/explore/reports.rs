@@ -161,7 +161,18 @@ fn the_diagram_in_the_readme_and_the_report_in_the_guide_are_real_ones() {
     });
     let found = found.unwrap_err();
     let (diagram, readme) = (found.diagram(), include_str!("../../README.md"));
-    assert!(readme.contains(&diagram), "{diagram}");
+    // The README leaves some lines out, and the test's lane.
+    let diagram = diagram.replace("P0,P2", "P1,P2");
+    let mut real = diagram.lines();
+    let shown = readme
+        .lines()
+        .skip_while(|line| *line != "```mermaid")
+        .skip(1);
+    let shown = Vec::from_iter(shown.take_while(|line| *line != "```"));
+    assert!(
+        shown.len() > 10 && shown.iter().all(|line| real.any(|it| it == *line)),
+        "{diagram}"
+    );
     let report = without_ids(&found).replace("________", "5c1f09ae");
     let guide = include_str!("../../docs/exploring.md");
     assert!(guide.contains(&report), "{report}");

@@ -1,7 +1,7 @@
 //! `RabbitMqBackend` against real brokers. Tests that need one are ignored.
 //!
 //! Most use the broker at `AMQP_URL`, or else at 127.0.0.1:5672. Those in `nodes` and `long` kill,
-//! block or damage a broker, so they start their own. `docs/rabbitmq-testing.md` has the commands.
+//! block or damage a broker, so they start their own. `docs/contributing/rabbitmq-testing.md` has the commands.
 
 mod admin;
 mod behaviour;

@@ -1,7 +1,7 @@
 //! Runs the shop on RabbitMQ if `AMQP_URL` is set, and else on the fake, with its dashboard.
 //!
 //! ```sh
-//! DATABASE_URL=postgres://app@localhost/shop PAYMENTS_URL=http://localhost:9000 cargo run -p shop
+//! DATABASE_URL=postgres://app@localhost/shop PAYMENTS_URL=http://localhost:9000 cargo run
 //! curl -X PUT localhost:3000/orders/1 --json '{"amount": 30}'
 //! ```
 

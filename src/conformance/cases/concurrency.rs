@@ -10,7 +10,7 @@ use crate::conformance::compare::same;
 use crate::conformance::probe::{Probe, SHORT_DELAY, numbers};
 use crate::conformance::receiving::Tally;
 use crate::conformance::stop::{Checked, Stop};
-use crate::yielding::yield_now;
+use crate::support::yielding::yield_now;
 use crate::{DeliveryStream, Envelope, Result};
 
 pub const RULE: &str = "Calls that overlap each have their whole effect, once. No message is \

@@ -7,8 +7,8 @@ use crate::conformance::compare::same;
 use crate::conformance::probe::{LONG_DELAY, PAUSE, Probe, SHORT_DELAY};
 use crate::conformance::scheduling::{Scheduler, Way};
 use crate::conformance::stop::{Checked, Stop};
-use crate::text::Span;
-use crate::yielding::yield_now;
+use crate::support::text::Span;
+use crate::support::yielding::yield_now;
 use crate::{DeliveryStream, Envelope, Error};
 
 pub const RULE: &str = "A message is released when its delay has passed and not before, \

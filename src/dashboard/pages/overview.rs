@@ -11,7 +11,7 @@ use crate::dashboard::links::{self, slug};
 use crate::dashboard::words::{clock, number};
 use crate::memory::{Symptom, TroubledQueue};
 use crate::state::{QueueSummary, Recorded, Section};
-use crate::text::shortened;
+use crate::support::text::shortened;
 
 const EVENTS_SHOWN: usize = 12;
 

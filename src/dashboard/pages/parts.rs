@@ -106,7 +106,7 @@ pub fn place_note(scene: &Scene<'_>, place: &Place) -> String {
                 Some(due) => format!("{what}, due in {}", roughly(due - now)),
             }
         }
-        Place::Dead { ref reason } => crate::text::shortened(reason, 300).into(),
+        Place::Dead { ref reason } => crate::support::text::shortened(reason, 300).into(),
         Place::Succeeded => "Its work is done".to_owned(),
     }
 }

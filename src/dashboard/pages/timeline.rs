@@ -6,7 +6,7 @@ use super::parts::tone;
 use super::scene::Scene;
 use crate::dashboard::words::roughly;
 use crate::state::{Recorded, clock_time};
-use crate::text::shortened;
+use crate::support::text::shortened;
 use crate::{Event, EventKind};
 
 /// Room for a short backtrace.

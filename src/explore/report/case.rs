@@ -11,7 +11,7 @@ use crate::explore::schedule::{self, Marks, Planned};
 use crate::explore::sim::{Clues, Failure, Outcome, Rules};
 use crate::explore::site::Sites;
 use crate::queue::QueueName;
-use crate::text::{counted, excerpt, quoted};
+use crate::support::text::{counted, excerpt, quoted};
 
 const HOW_TO_BE_DETERMINISTIC: &str = "Each run must do the same when given the same mishaps. \
     Make all state inside the scenario, and look for\na counter or a database that outlives a run, \

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::outline::Item;
 use crate::explore::trace::{Actor, Entry, Remark, verb};
-use crate::text::{Span, counted, excerpt};
+use crate::support::text::{Span, counted, excerpt};
 use crate::{Envelope, Event, EventKind, Uuid};
 
 /// See-through, so that it suits a dark page too.

@@ -6,7 +6,7 @@ use crate::explore::sim::{Clues, Rules};
 use crate::explore::world::World;
 use crate::queue::QueueName as Name;
 use crate::runtime::ambient::{is_paused_tokio, is_tokio};
-use crate::text::quoted;
+use crate::support::text::quoted;
 
 const TOKIO_IS_NOT_PAUSED: &str = "Tokio is not paused here, so the run's clock does not wait for \
     tokio's timers or tasks.\nIf the code uses those, add `start_paused = true`. For a real database, \

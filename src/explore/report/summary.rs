@@ -1,6 +1,6 @@
 use std::fmt;
 
-use crate::text::counted;
+use crate::support::text::counted;
 
 /// A search in which every run passed.
 ///

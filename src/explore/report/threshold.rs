@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::text::Span;
+use crate::support::text::Span;
 
 /// Between which lengths of a lasting mishap the failures begin.
 #[derive(Clone, Copy)]

@@ -9,7 +9,7 @@ use crate::memory::{Row, render_rows};
 use crate::queue::QueueName as Name;
 use crate::runtime::job::JobMark;
 use crate::state::{clock_time, job_label};
-use crate::text::{counted, excerpt};
+use crate::support::text::{counted, excerpt};
 
 /// A longer note would be cut off, so its reason gets a line of its own.
 const LONGEST_NOTE: usize = 24;

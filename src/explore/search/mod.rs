@@ -26,7 +26,7 @@ use super::site::SiteId;
 use super::world::World;
 use crate::MemoryBackendBuilder;
 use crate::runtime::ambient::is_paused_tokio;
-use crate::text::excerpt;
+use crate::support::text::excerpt;
 
 /// How many runs a search may make.
 #[derive(Clone, Copy)]

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crate::explore::site::Site;
 use crate::queue::QueueName;
-use crate::text::{Span, counted, excerpt};
+use crate::support::text::{Span, counted, excerpt};
 
 const FIRST_PROGRESS: Duration = Duration::from_secs(10);
 const LATER_PROGRESS: Duration = Duration::from_secs(30);

@@ -14,9 +14,9 @@ use super::outcome::Failure;
 use super::record::Visit;
 use super::setback::Setback;
 use crate::explore::action::{Action, Exposure};
-use crate::locking::lock;
 use crate::memory::{MemoryDelivery, MemoryStream};
 use crate::state::{Purpose, Settle, Submission};
+use crate::support::locking::lock;
 use crate::{Delivery, Envelope, JobError, JobErrorKind, Result};
 
 pub(super) struct ProcessStream {

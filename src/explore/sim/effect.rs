@@ -16,7 +16,7 @@ use crate::explore::action::{Exposure, dependency_of};
 use crate::explore::mishap::Mishap;
 use crate::queue::QueueName as Name;
 use crate::runtime::{self, job};
-use crate::text::excerpt;
+use crate::support::text::excerpt;
 
 thread_local! {
     /// The run that began on this thread, and has not ended.

@@ -15,10 +15,10 @@ use super::task_group::GroupHandle;
 use crate::explore::action::Action;
 use crate::explore::trace::Remark;
 use crate::explore::world::World;
-use crate::locking::lock;
 use crate::runtime::job::{self, JobMark};
 use crate::runtime::{self, ambient};
-use crate::text::excerpt;
+use crate::support::locking::lock;
+use crate::support::text::excerpt;
 use crate::{Connection, Error, Uuid};
 
 pub(super) struct Instance {

@@ -14,7 +14,7 @@ use crate::explore::description::{Effect, OnPause};
 use crate::explore::trace::Remark;
 use crate::runtime::group::Group;
 use crate::runtime::{Sleep, job};
-use crate::yielding::yield_now;
+use crate::support::yielding::yield_now;
 
 /// A loop of steps must leave the rest of the run its turns, as a loop of calls does.
 const STEPS_PER_YIELD: u32 = 128;

@@ -26,7 +26,7 @@ enum Who {
 
 /// What becomes of a request.
 pub(crate) enum Arrival {
-    Arrives(Sequel),
+    Arrives(Box<Sequel>),
     Fails,
     IsDown,
 }
@@ -89,11 +89,11 @@ impl Requester {
 
     /// A request's point. It returns when the request is to arrive, and never if the process dies first.
     pub async fn arrive(&self, subject: &str) -> Arrival {
-        let mut sequel = Sequel {
+        let mut sequel = Box::new(Sequel {
             requester: self.clone(),
             crash: None,
             lost_answer: None,
-        };
+        });
         let Some(instance) = self.instance() else {
             return Arrival::Arrives(sequel);
         };

@@ -138,7 +138,7 @@ impl Backend for Process {
         self.0.connection.jitter_seed()
     }
 
-    fn suspect_turns(&self) -> Option<&crate::turns::Turns> {
+    fn suspect_turns(&self) -> Option<&crate::cooperation::turns::Turns> {
         self.0.connection.suspect_turns()
     }
 }

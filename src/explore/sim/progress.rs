@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::time::Instant;
 
 use super::real_io::RealIo;
-use crate::locking::lock;
+use crate::support::locking::lock;
 use crate::{Stuck, runtime};
 
 /// A handler that loops for ever must not keep its run alive for ever.

@@ -17,8 +17,8 @@ use futures_timer::Delay;
 
 use super::setback::Setback;
 use crate::explore::mishap::SETBACK;
-use crate::locking::lock;
 use crate::runtime;
+use crate::support::locking::lock;
 
 /// How long a run waits, in real time.
 #[derive(Clone, Copy)]

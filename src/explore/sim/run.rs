@@ -12,8 +12,8 @@ use super::program::{OnFailure, Program};
 use super::real_io::RealIo;
 use super::simulation::Simulation;
 use super::supervisor::supervise;
-use crate::locking::lock;
 use crate::runtime::group::Group;
+use crate::support::locking::lock;
 use crate::{BoxedError, MemoryBackend, QueueStats, Stuck, runtime};
 
 /// A broker that is still not quiet after this many tries may never be, so more are no progress.

@@ -18,7 +18,7 @@ use super::watchdog::{TICK, watch};
 use crate::explore::schedule::Planned;
 use crate::explore::site::Sites;
 use crate::runtime::{Calendar, ambient, paused};
-use crate::yielding::yield_now;
+use crate::support::yielding::yield_now;
 use crate::{MemoryBackendBuilder, Stuck};
 
 /// From 1970 to the start of each run, which is 2030-01-01 00:00 UTC.

@@ -23,10 +23,10 @@ use crate::explore::schedule::Planned;
 use crate::explore::site::Sites;
 use crate::explore::trace::{Remark, Trace};
 use crate::explore::world::World;
-use crate::locking::lock;
 use crate::runtime::ambient::{self, RuntimeId};
 use crate::runtime::group::Group;
 use crate::runtime::job::JobMark;
+use crate::support::locking::lock;
 use crate::{MemoryBackend, Stuck, runtime};
 
 /// What awaits a process at a point.

@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
-use crate::locking::lock;
+use crate::support::locking::lock;
 
 #[derive(Default)]
 enum State {

@@ -18,7 +18,7 @@ use crate::BoxedError;
 use crate::explore::mishap::SETBACK;
 use crate::explore::trace::Remark;
 use crate::runtime::{group, now, sleep};
-use crate::text::{excerpt, panic_message};
+use crate::support::text::{excerpt, panic_message};
 
 /// Returns once the process has returned `Ok` of its own accord.
 pub(super) async fn supervise<F, E>(

@@ -13,10 +13,10 @@ use futures::stream::FuturesUnordered;
 use futures::task::AtomicWaker;
 use futures::{FutureExt, StreamExt};
 
-use crate::locking::lock;
 use crate::runtime::Hold;
 use crate::runtime::group::{self, Group};
-use crate::text::panic_message;
+use crate::support::locking::lock;
+use crate::support::text::panic_message;
 
 /// The side of a [`TaskGroup`] that its own tasks can reach.
 pub(super) struct GroupHandle {

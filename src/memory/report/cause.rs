@@ -10,7 +10,7 @@ use crate::queue::QueueName;
 use crate::state::{
     Comebacks, Goal, HandlerPanic, NextDue, Purpose, QueueSnapshot, Snapshot, Target,
 };
-use crate::text::{Span, excerpt, quoted};
+use crate::support::text::{Span, excerpt, quoted};
 
 const CAUSES_SHOWN: usize = 4;
 /// Fewer comebacks than this in a whole wait look like ordinary backoff.

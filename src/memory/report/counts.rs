@@ -2,7 +2,7 @@
 
 use crate::QueueStats;
 use crate::state::QueueSnapshot;
-use crate::text::{LINE_WIDTH, counted, excerpt, widest};
+use crate::support::text::{LINE_WIDTH, counted, excerpt, widest};
 
 const QUEUES_SHOWN: usize = 20;
 

@@ -17,7 +17,7 @@ pub(crate) use self::trouble::{Symptom, Trouble};
 use super::throttling::Throttled;
 use crate::queue::QueueName;
 use crate::state::{Fault, Goal, Scope, Snapshot, Target};
-use crate::text::{Span, counted};
+use crate::support::text::{Span, counted};
 
 /// Lists in a sentence are cut to this many.
 const LISTED: usize = 12;
@@ -28,10 +28,11 @@ const LISTED: usize = 12;
 ///
 /// ```
 /// use std::time::Duration;
-/// use membroker::{Backend, Envelope, MemoryBackend};
+/// use membroker::{Backend, Envelope, MemoryBackend, QueueConfig};
 ///
 /// # futures::executor::block_on(async {
-/// let backend = MemoryBackend::builder().wait_timeout(Duration::from_millis(10)).build();
+/// let backend = MemoryBackend::builder().strict().wait_timeout(Duration::from_millis(10)).build();
+/// backend.declare(&[QueueConfig::new("audit")]).await.unwrap();
 /// backend.publish(&Envelope::new("audit", "login"), None).await.unwrap();
 ///
 /// let stuck = backend.wait_idle().await.unwrap_err();

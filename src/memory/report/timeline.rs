@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::Event;
 use crate::state::{Snapshot, clock_time, job_label};
-use crate::text::{LINE_WIDTH, counted, excerpt, widest};
+use crate::support::text::{LINE_WIDTH, counted, excerpt, widest};
 
 /// A payload gets at least this much of a line, and a note this much if it needs it.
 const LEAST_PAYLOAD_WIDTH: usize = 20;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::Envelope;
 use crate::memory::throttling::{InForce, Throttled};
 use crate::state::{QueueSnapshot, job_label};
-use crate::text::{Span, counted, excerpt};
+use crate::support::text::{Span, counted, excerpt};
 
 /// In order of blame: an earlier one tends to bring about the later ones.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -24,7 +24,7 @@ const READ_BYTES: usize = 16 * 1_024;
 /// A request that has been let through, and whose last answer has not come. A `COPY` takes several.
 struct Underway {
     statements: Statements,
-    sequel: Sequel,
+    sequel: Box<Sequel>,
     outcomes: Vec<String>,
 }
 

@@ -7,8 +7,8 @@ use super::login::{LoginError, Parameters, log_in};
 use super::session::Session;
 use super::statements::Known;
 use super::target::Target;
-use crate::locking::lock;
 use crate::queue::QueueName as Name;
+use crate::support::locking::lock;
 use crate::{Error, Result, Uuid};
 
 /// Sessions with parameters that never come again must not use up the server's.

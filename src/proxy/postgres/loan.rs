@@ -12,7 +12,7 @@ use super::session::{Key, Session};
 use super::statements::Statements;
 use crate::proxy::client::Client;
 use crate::proxy::server::PATIENCE;
-use crate::text::excerpt;
+use crate::support::text::excerpt;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum State {

@@ -17,10 +17,10 @@ use super::session::{Answer, Identity, Key, Session};
 use super::statements::Statements;
 use crate::Uuid;
 use crate::explore::Requester;
-use crate::locking::lock;
 use crate::proxy::client::Client;
 use crate::proxy::scope::Upkeep;
 use crate::proxy::server::PATIENCE;
+use crate::support::locking::lock;
 
 /// When an answer is this late, the server is asked whether the query waits for a lock.
 const FIRST_WAIT: Duration = Duration::from_millis(2);

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use super::sql;
-use crate::locking::lock;
+use crate::support::locking::lock;
 
 /// Statements with literals in them may never come again, so only so many are kept, and no long one.
 const MOST_KNOWN: usize = 1_000;

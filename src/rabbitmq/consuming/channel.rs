@@ -14,12 +14,12 @@ use lapin::options::{
 use lapin::types::FieldTable;
 
 use super::inbox::Inbox;
-use crate::locking::lock;
 use crate::rabbitmq::known_queues::{KnownQueues, QueueInUse};
 use crate::rabbitmq::rounds::Rounds;
 use crate::rabbitmq::topology::QueueType;
 use crate::rabbitmq::transport::connection::Connection;
 use crate::rabbitmq::transport::refusal::unknown_if_missing;
+use crate::support::locking::lock;
 use crate::{Error, QueueConfig, Result};
 
 /// How many settles a channel passes on to a quorum queue that has not yet stored them. It holds

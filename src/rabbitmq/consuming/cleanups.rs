@@ -8,9 +8,9 @@ use futures::FutureExt;
 use futures::channel::oneshot;
 use futures::future::Shared;
 
-use crate::locking::lock;
 use crate::rabbitmq::tasks::detach;
-use crate::racing::{Tie, within};
+use crate::support::locking::lock;
+use crate::support::racing::{Tie, within};
 
 /// A cleanup takes a few round trips. One that has taken this long is on a connection in trouble.
 const STALLED_AFTER: Duration = Duration::from_millis(250);

@@ -14,12 +14,13 @@ use super::channel::ConsumerChannel;
 use super::delivery::RabbitMqDelivery;
 use super::inbox::End;
 use super::subscription::Subscription;
-use crate::locking::lock;
+use crate::cooperation::draining;
 use crate::rabbitmq::client::Client;
 use crate::rabbitmq::tasks::{run_to_end, spawn};
 use crate::rabbitmq::transport::connection::Connection;
 use crate::rabbitmq::transport::pool::Role;
-use crate::{Delivery, DeliveryStream, Error, QueueConfig, Result, draining};
+use crate::support::locking::lock;
+use crate::{Delivery, DeliveryStream, Error, QueueConfig, Result};
 
 pub(crate) async fn start(client: &Arc<Client>, config: &QueueConfig) -> Result<DeliveryStream> {
     let connection = client.pool.reserve_channel(Role::Consuming).await?;

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use super::channel::ConsumerChannel;
-use crate::locking::lock;
 use crate::rabbitmq::client::Client;
 use crate::rabbitmq::topology;
+use crate::support::locking::lock;
 use crate::{Error, Result};
 
 /// The channel closes when the last of them is gone, and not before, since closing it would put

@@ -15,8 +15,8 @@ use super::known_queues::QueueInUse;
 use super::topology::{self, Binding};
 use super::transport::pool::{Pool, Role};
 use super::transport::refusal::unknown_if_missing;
-use crate::locking::lock;
 use crate::queue::QueueName;
+use crate::support::locking::lock;
 use crate::{Error, Result};
 
 /// How long the quorum ladder is left alone after the broker has refused it.
@@ -105,7 +105,7 @@ impl Delays {
         let (pool, name) = (Arc::clone(&self.pool), queue.name.clone());
         let bind = async move {
             // Those who waited behind a time-out fail with it, and do not sit out another.
-            connection.check()?;
+            connection.check_for_a_request().await?;
             let binding = Binding {
                 exchange: &DelayLadder::Quorum.exit(),
                 queue: &name,

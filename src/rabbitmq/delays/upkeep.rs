@@ -10,10 +10,10 @@ use std::time::Duration;
 use futures_timer::Delay;
 
 use super::ladder::{self, DelayLadder, Part, Route};
-use crate::locking::lock;
 use crate::rabbitmq::tasks::{detach, spawn};
 use crate::rabbitmq::transport::pool::{Pool, Role};
 use crate::rabbitmq::transport::refusal::is_not_found;
+use crate::support::locking::lock;
 use crate::{Error, Result};
 
 /// The pauses of one round, added up. Two must fit a minute, with their requests: a deleted
@@ -88,7 +88,7 @@ impl Upkeep {
         let connection = self.pool.get(Role::Requests).await?;
         let _only_one = self.declaring.lock().await;
         // Those who waited behind a time-out fail with it, and do not each sit out their own.
-        connection.check()?;
+        connection.check_for_a_request().await?;
         for each in needed {
             if self.state().intact.contains(&each) {
                 continue;

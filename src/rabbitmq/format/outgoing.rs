@@ -10,7 +10,7 @@ use lapin::types::{AMQPValue, FieldTable, ShortString};
 
 use super::incoming::Incoming;
 use super::wire::{self, string};
-use crate::text::{counted, excerpt, prefix};
+use crate::support::text::{counted, excerpt, prefix};
 use crate::{Envelope, Error, Result};
 
 const PERSISTENT: u8 = 2;

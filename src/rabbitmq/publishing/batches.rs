@@ -9,11 +9,11 @@ use futures::future::{BoxFuture, Shared};
 
 use super::confirms::{self, Message, Sent};
 use crate::Result;
-use crate::locking::lock;
 use crate::rabbitmq::tasks::run_to_end;
 use crate::rabbitmq::transport::pool::Pool;
 use crate::rabbitmq::transport::refusal::copy_of;
-use crate::yielding::yield_now;
+use crate::support::locking::lock;
+use crate::support::yielding::yield_now;
 
 const MOST_MESSAGES: usize = 64;
 /// A larger message goes alone: if the broker refuses its size, that closes the channel.

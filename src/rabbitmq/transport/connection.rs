@@ -2,17 +2,18 @@
 
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
-use async_lock::Semaphore;
+use async_lock::{RwLock, Semaphore};
 use lapin::{Channel, ErrorKind};
 
 use super::dial::Transport;
 use super::refusal::{self, Refusal};
 use super::watchdog::{Overdue, Watchdog};
-use crate::locking::lock;
 use crate::rabbitmq::tasks::detach;
-use crate::racing::{Tie, unless, within};
-use crate::text::Span;
+use crate::support::locking::lock;
+use crate::support::racing::{Tie, unless, within};
+use crate::support::text::Span;
 use crate::{Error, Result};
 
 /// The most requests in progress at once. Each has a channel to itself, because a refusal closes
@@ -20,6 +21,8 @@ use crate::{Error, Result};
 /// channels of a user or a node, some to a few dozen.
 const POOL_CHANNELS: u16 = 8;
 const REPLY_SUCCESS: u16 = 200;
+/// A call that is opening a channel learns of a lost connection at once, unless nobody is polling it.
+const TIME_FOR_A_REASON: Duration = Duration::from_millis(250);
 
 pub(crate) struct Connection {
     transport: Arc<Transport>,
@@ -28,6 +31,8 @@ pub(crate) struct Connection {
     end: OnceLock<End>,
     /// The broker's words, if it has ended the connection for opening one channel too many.
     channel_limit: OnceLock<String>,
+    /// Read by each call that is opening a channel.
+    opening: RwLock<()>,
     /// A retired connection takes no new work, and closes when the work it has is done.
     retired: AtomicBool,
     /// Counts the times that the backend has lost its broker. Connections of an earlier generation
@@ -58,6 +63,7 @@ impl Connection {
             transport: Arc::new(transport),
             end: OnceLock::new(),
             channel_limit: OnceLock::new(),
+            opening: RwLock::default(),
             retired: AtomicBool::new(false),
             generation: current_generation.load(SeqCst),
             current_generation: Arc::clone(current_generation),
@@ -181,14 +187,23 @@ impl Connection {
         }
     }
 
+    /// [`Self::check`] for a request, which is told why the connection is down if that is known.
+    pub async fn check_for_a_request(&self) -> Result<()> {
+        self.with_cause(self.check()).await
+    }
+
     /// For a request. A stream and its deliveries give `Disconnected` whatever the cause.
-    pub fn with_cause(&self, error: Error) -> Error {
-        match (error, self.channel_limit.get()) {
-            (Error::Disconnected, Some(reply)) => Error::backend(format!(
+    pub async fn with_cause<T>(&self, outcome: Result<T>) -> Result<T> {
+        let Err(Error::Disconnected) = outcome else {
+            return outcome;
+        };
+        // The broker's reason goes to the call that was opening a channel.
+        within(TIME_FOR_A_REASON, Tie::WorkWins, self.opening.write()).await;
+        self.channel_limit.get().map_or(outcome, |reply| {
+            Err(Error::backend(format!(
                 "RabbitMQ is at its limit of channels: raise it, or run fewer clients ({reply})"
-            )),
-            (error, _) => error,
-        }
+            )))
+        })
     }
 
     /// Grants one call of `open_channel`. When no number is left, it retires the connection.
@@ -199,8 +214,10 @@ impl Connection {
     }
 
     pub async fn open_channel(&self) -> Result<Channel> {
+        let opening = self.opening.read().await;
         let opened = self.ask(self.transport.amqp.create_channel()).await;
-        opened.map_err(|error| self.with_cause(error))
+        drop(opening);
+        self.with_cause(opened).await
     }
 
     /// When this returns, the broker has put back all that the channel held. It cannot fail in a way

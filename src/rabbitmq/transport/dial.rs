@@ -15,9 +15,9 @@ use super::address::Address;
 use super::socket::{ByteStream, Socket, SocketReactor, Traffic};
 use super::tls::{Tls, TlsOptions};
 use super::unreachable::{EndedAfterHandshake, Failure, MechanismNotOffered, Unreachable};
-use crate::locking::lock;
-use crate::racing::{Tie, within};
-use crate::text::{Span, excerpt};
+use crate::support::locking::lock;
+use crate::support::racing::{Tie, within};
+use crate::support::text::{Span, excerpt};
 use crate::{Error, Result};
 
 pub(crate) struct Dialer {

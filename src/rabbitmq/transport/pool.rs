@@ -11,9 +11,9 @@ use lapin::options::ConfirmSelectOptions;
 use super::connection::{Connection, PooledChannel};
 use super::dial::Dialer;
 use super::unreachable::Unreachable;
-use crate::locking::lock;
 use crate::rabbitmq::tasks::{detach, run_to_end, spawn};
-use crate::racing::unless;
+use crate::support::locking::lock;
+use crate::support::racing::unless;
 use crate::{Error, Result};
 
 /// Lapin keeps a record of each declaration and binding for as long as the channel is open.
@@ -160,9 +160,7 @@ impl Pool {
                 permit
             };
             let permit = unless(connection.blocked_too_long(), turn).await?;
-            connection
-                .check()
-                .map_err(|error| connection.with_cause(error))?;
+            connection.check_for_a_request().await?;
             let idle = lock(&connection.idle_channels).pop();
             let idle = idle.filter(|idle| idle.channel.status().connected());
             if idle.is_none() && !connection.reserve_channel() {
@@ -174,7 +172,7 @@ impl Pool {
                 lend(&owner, role, idle, request).await
             });
             let answer = unless(connection.blocked_too_long(), answer).await?;
-            return answer.map_err(|error| connection.with_cause(error));
+            return connection.with_cause(answer).await;
         }
     }
 

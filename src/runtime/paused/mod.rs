@@ -34,7 +34,9 @@ use super::group;
 /// use membroker::{Backend, Envelope, MemoryBackend, QueueConfig, runtime};
 ///
 /// async_std::task::block_on(runtime::paused(async {
-///     let (backend, day) = (MemoryBackend::new(), Duration::from_secs(86_400));
+///     let backend = MemoryBackend::builder().strict().build();
+///     let day = Duration::from_secs(86_400);
+///     backend.declare(&[QueueConfig::new("emails")]).await?;
 ///     backend.publish(&Envelope::new("emails", "reminder"), Some(day)).await?;
 ///     backend.consume(&QueueConfig::new("emails")).await?.next().await;
 ///     assert_eq!(backend.elapsed(), day);
@@ -86,7 +88,7 @@ mod tests {
     use std::time::Duration;
 
     use crate::runtime::{now, paused, sleep, spawn};
-    use crate::sync::interleave;
+    use crate::support::sync::interleave;
 
     #[test]
     fn the_clock_never_jumps_past_a_task_that_another_thread_is_waking() {

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use futures::future::BoxFuture;
 
 use crate::runtime::Runtime;
-use crate::sync::{Mutex, MutexGuard};
-use crate::time::ENDLESS;
+use crate::support::sync::{Mutex, MutexGuard};
+use crate::support::time::ENDLESS;
 
 slotmap::new_key_type! {
     pub(super) struct TaskId;

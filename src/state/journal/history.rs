@@ -20,6 +20,8 @@ pub(in crate::state) enum Detail {
     Reason(Cow<'static, str>),
     /// A retry or a deferral whose cause is known.
     Both(Duration, Box<str>),
+    /// The same, where the cause only repeats the delay.
+    Deferral(Duration, Box<str>),
 }
 
 impl Detail {
@@ -31,7 +33,7 @@ impl Detail {
         match self {
             Self::Delay(_) => None,
             Self::Reason(reason) => Some(reason),
-            Self::Both(_, reason) => Some(reason),
+            Self::Both(_, reason) | Self::Deferral(_, reason) => Some(reason),
         }
     }
 }
@@ -43,7 +45,9 @@ pub(super) fn event(
     detail: Option<&Detail>,
 ) -> Event {
     let delay = match detail {
-        Some(Detail::Delay(delay) | Detail::Both(delay, _)) => Some(*delay),
+        Some(Detail::Delay(delay) | Detail::Both(delay, _) | Detail::Deferral(delay, _)) => {
+            Some(*delay)
+        }
         Some(Detail::Reason(_)) | None => None,
     };
     let reason = detail.and_then(Detail::text).map(str::to_owned);
@@ -53,6 +57,7 @@ pub(super) fn event(
         envelope,
         delay,
         reason,
+        reason_repeats_delay: matches!(detail, Some(Detail::Deferral(..))),
     }
 }
 

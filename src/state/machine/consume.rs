@@ -16,7 +16,14 @@ pub(crate) struct Delivered {
     pub envelope: Envelope,
     pub redelivered: bool,
     /// What its holder has said went wrong.
-    pub failure: Option<String>,
+    pub failure: Option<Failure>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Failure {
+    pub text: String,
+    /// It says no more than how long the job is deferred for.
+    pub is_a_deferral: bool,
 }
 
 /// The answer to a stream's poll.

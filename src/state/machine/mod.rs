@@ -17,7 +17,7 @@ mod wait;
 pub(crate) use self::admin::Administered;
 #[cfg(feature = "dashboard")]
 pub(crate) use self::browse::{Bookmark, Place, Placed, QueueSummary, Section, Summary};
-pub(crate) use self::consume::{Delivered, Next};
+pub(crate) use self::consume::{Delivered, Failure, Next};
 pub(crate) use self::core::{Caller, HandlerPanic, Settings, State};
 pub(crate) use self::inspect::QueueView;
 pub(crate) use self::publish::Submission;

@@ -1,6 +1,6 @@
 //! The ways in which a handler ends a delivery.
 
-use super::consume::Delivered;
+use super::consume::{Delivered, Failure};
 use super::core::{Outcome, State};
 use super::publish::Submission;
 use crate::admin::INTERRUPTIONS_HEADER;
@@ -150,7 +150,10 @@ impl State {
                     detail: next
                         .delay
                         .map(|delay| match cause(delivered, next.envelope) {
-                            Some(cause) => Detail::Both(delay, cause.into()),
+                            Some(cause) if cause.is_a_deferral => {
+                                Detail::Deferral(delay, cause.text.into())
+                            }
+                            Some(cause) => Detail::Both(delay, cause.text.into()),
                             None => Detail::Delay(delay),
                         }),
                     successor: self.accept(queue, next),
@@ -175,10 +178,13 @@ impl State {
 }
 
 /// Why a job is being replaced by `next`, as far as the broker can tell.
-fn cause(delivered: &Delivered, next: &Envelope) -> Option<String> {
+fn cause(delivered: &Delivered, next: &Envelope) -> Option<Failure> {
     delivered.failure.clone().or_else(|| {
         let count = next.headers.get(INTERRUPTIONS_HEADER)?;
         let is_raised = delivered.envelope.headers.get(INTERRUPTIONS_HEADER) != Some(count);
-        is_raised.then(|| format!("sent round to count interruption {count}"))
+        is_raised.then(|| Failure {
+            text: format!("sent round to count interruption {count}"),
+            is_a_deferral: false,
+        })
     })
 }

@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::MOST_IDS_REMEMBERED;
 use super::row::Row;
+use super::terms::MOST_IDS_REMEMBERED;
 use super::terms::{Arrival, Limits, Reason};
 use crate::Uuid;
 

@@ -34,10 +34,7 @@ use self::suspects::Suspects;
 pub(super) use self::terms::{Arrival, JobKey, Limits, Rate, Reaction, Reason, Step, Verdict};
 use self::waiting::Waiting;
 use crate::QueueConfig;
-use crate::turns::Seat;
-
-/// A job that another worker gets never comes back to this one, so it must be forgotten some time.
-const MOST_IDS_REMEMBERED: usize = 65_536;
+use crate::cooperation::turns::Seat;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::MOST_IDS_REMEMBERED;
 use super::jitter::Jitter;
 use super::jobs::Job;
 use super::terms::JobKey;
+use super::terms::MOST_IDS_REMEMBERED;
 use crate::Uuid;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);

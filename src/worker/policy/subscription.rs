@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::turns::LULL;
+use crate::cooperation::turns::LULL;
 
 /// With no limit on the prefetch, a busy queue may never have a lull.
 const LONGEST_WAIT_FOR_LULL: Duration = Duration::from_secs(10);

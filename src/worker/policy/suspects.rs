@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::terms::{JobKey, Reason};
 use crate::Uuid;
-use crate::turns::Seat;
+use crate::cooperation::turns::Seat;
 
 /// Suspects come in crowds, so another is expected for this long after each.
 const NEXT_SUSPECT: Duration = Duration::from_secs(1);

@@ -9,6 +9,9 @@ slotmap::new_key_type! {
     pub(in crate::worker) struct JobKey;
 }
 
+/// A job that another worker gets never comes back to this one, so it must be forgotten some time.
+pub(super) const MOST_IDS_REMEMBERED: usize = 65_536;
+
 /// What a [`Worker`](crate::Worker)'s methods have chosen, apart from its closures.
 #[derive(Clone, Copy, Debug)]
 pub(in crate::worker) struct Limits {

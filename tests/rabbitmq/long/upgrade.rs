@@ -50,8 +50,10 @@ async fn jobs_and_dead_letters_pass_between_this_release_and_the_first() {
 
 #[tokio::test]
 #[ignore = "starts RabbitMQ"]
-async fn jobs_and_dead_letters_pass_between_this_release_and_the_previous_one() {
-    share_a_broker_with("7411e40", 20).await;
+async fn jobs_and_dead_letters_pass_between_this_release_and_those_with_topology_2() {
+    for release in ["7411e40", "a11c930"] {
+        share_a_broker_with(release, 20).await;
+    }
 }
 
 async fn share_a_broker_with(release: &str, reads_priority_20_as: u8) {

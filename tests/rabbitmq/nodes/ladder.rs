@@ -1,8 +1,8 @@
-//! A ladder that someone has damaged.
+//! A ladder that someone has damaged, or put under a policy.
 
 use std::time::Duration;
 
-use membroker::{Backend, DelayLadder, Envelope, QueueConfig, RabbitMqBackend};
+use membroker::{Admin, Backend, DelayLadder, Envelope, QueueConfig, RabbitMqBackend};
 
 use crate::node::Node;
 use crate::support::*;
@@ -88,4 +88,36 @@ async fn assert_only_distinct_levels_get_rungs(node: &Node, backend: &RabbitMqBa
     let queues = node.control(&["list_queues", "name"]);
     let rungs = queues.lines().filter(|name| name.ends_with(".01"));
     assert_eq!(rungs.count(), 11, "{queues}");
+}
+
+/// The guide lists what each does.
+#[tokio::test]
+#[ignore = "starts RabbitMQ"]
+async fn policies_on_the_rungs_refuse_jobs_misroute_them_or_give_up_their_safety() {
+    let node = Node::start("");
+    let backend = node.connect().await;
+    backend.declare(&[QueueConfig::new("jobs")]).await.unwrap();
+    let set_policy =
+        |policy| node.control(&["set_policy", "all", r"^membroker\.delay\.v2\.p", policy]);
+    let (job, hours) = (Envelope::new("jobs", ""), Duration::from_millis(1 << 24));
+
+    set_policy(r#"{"max-length": 1}"#);
+    eventually(async || {
+        backend
+            .defer(&job, hours)
+            .await
+            .is_err_and(|it| it.is_transient())
+    })
+    .await;
+    assert_eq!(backend.depth("jobs").await.unwrap().pending, 0);
+
+    set_policy(r#"{"dead-letter-routing-key": "elsewhere"}"#);
+    backend.defer(&job, Duration::from_millis(1)).await.unwrap();
+    let other = other_client_at(&node.url()).await;
+    let orphan = || other.basic_get("membroker.delay.v2.orphans".into(), Default::default());
+    eventually(async || orphan().await.unwrap().is_some()).await;
+    assert_eq!(backend.depth("jobs").await.unwrap().pending, 0);
+
+    set_policy(r#"{"overflow": "drop-head"}"#);
+    eventually(async || node.log().contains("at-most-once")).await;
 }

@@ -9,7 +9,7 @@ mod world;
 
 use self::plan::{Plan, Size};
 use self::world::World;
-use crate::turns::Turns;
+use crate::cooperation::turns::Turns;
 
 fn run_many(size: Size) {
     let setting = |name, default| std::env::var(name).map_or(default, |n| n.parse().unwrap());

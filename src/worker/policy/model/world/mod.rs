@@ -10,7 +10,7 @@ use fastrand::Rng;
 use super::broker::{Broker, ConsumerId, Message, Sent, Tag};
 use super::checks::{Conduct, Fates};
 use super::plan::{Fault, Plan, up_to};
-use crate::turns::{Seat, Turns};
+use crate::cooperation::turns::{Seat, Turns};
 use crate::worker::policy::{Arrival, JobKey, Policy, Verdict};
 use crate::{Error, QueueConfig, Uuid};
 

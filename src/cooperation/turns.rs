@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use slab::Slab;
 
-use crate::locking::lock;
+use crate::support::locking::lock;
 
 /// A job that the broker has sent is taken to arrive within this time.
 pub(crate) const LULL: Duration = Duration::from_millis(100);
