@@ -2,7 +2,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::BoxedError;
-use crate::support::text::Span;
+use crate::support::text::{Span, with_sources};
 
 /// Why a [`Worker`](crate::Worker)'s handler did not finish its job.
 ///
@@ -111,13 +111,6 @@ impl<E: Into<BoxedError>> From<E> for JobError {
 /// The cause, followed by each of its sources that it does not quote itself.
 impl fmt::Display for JobError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut text = self.cause.to_string();
-        for source in std::iter::successors(self.cause.source(), |error| error.source()) {
-            let source = source.to_string();
-            if !text.contains(&source) {
-                text = format!("{text}: {source}");
-            }
-        }
-        f.write_str(&text)
+        f.write_str(&with_sources(&*self.cause))
     }
 }

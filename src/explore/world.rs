@@ -6,7 +6,6 @@ pub(super) enum World {
     /// Real servers, with each call wrapped as an effect.
     RealIo,
     /// Real servers, behind proxies.
-    #[cfg_attr(not(feature = "proxy"), expect(dead_code))]
     Proxied,
 }
 

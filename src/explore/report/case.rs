@@ -1,7 +1,7 @@
 //! The sections of a report.
 
 use super::diagram::diagram;
-use super::hints::{WRONG_URL, hints};
+use super::hints::hints;
 use super::outline::outline;
 use super::threshold::Threshold;
 use super::timeline::timeline;
@@ -16,6 +16,10 @@ use crate::support::text::{counted, excerpt, quoted};
 const HOW_TO_BE_DETERMINISTIC: &str = "Each run must do the same when given the same mishaps. \
     Make all state inside the scenario, and look for\na counter or a database that outlives a run, \
     real time, randomness, or the order of a `HashMap`.";
+
+const WRONG_URL: &str = "Give the service `proxy.url_for(&process)`, inside `run.spawn` or \
+    `run.supervise`.\nThe explorer cannot reach a request to `url()` or to the server itself, and the \
+    clock jumps past the latter.";
 
 /// A schedule that there is something to report about.
 pub(in crate::explore) struct Case<'a> {

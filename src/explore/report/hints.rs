@@ -21,9 +21,9 @@ const FOREIGN_SLEEP: &str = "A handler timed out, though no mishap had made it l
     paused clock jumped past that.\nUse `runtime::sleep` and `runtime::spawn`, or `real_io()` for real \
     I/O.";
 
-pub(super) const WRONG_URL: &str = "Give the service `proxy.url_for(&process)`, inside `run.spawn` or \
-    `run.supervise`.\nThe explorer cannot reach a request to `url()` or to the server itself, and the \
-    clock jumps past the latter.";
+const ENDED_EARLY: &str = "No request came through a `url_for` address before the run ended. Unless the \
+    test failed while it set up,\nsee that the service has `proxy.url_for(&process)`, and that no pool \
+    or URL is kept from before the run.";
 
 pub(super) fn hints(clues: &Clues, schedule: &[Planned], rules: Rules) -> String {
     let mut hints = Vec::new();
@@ -38,10 +38,9 @@ pub(super) fn hints(clues: &Clues, schedule: &[Planned], rules: Rules) -> String
         let error = clues.effect_error.as_deref().map(quoted);
         hints.extend(error.map(|error| format!("The last real error of an effect was:{error}")));
     } else if rules.world == World::Proxied {
-        if !clues.has_had_a_request && schedule.is_empty() {
-            hints.push(format!(
-                "No request came through a `url_for` address.\n{WRONG_URL}"
-            ));
+        hints.extend(clues.waits.values().cloned());
+        if clues.explored_proxies.is_empty() && schedule.is_empty() {
+            hints.push(ENDED_EARLY.to_owned());
         }
     } else if clues.used_a_hold {
         hints.push(HOLD_IS_NOT_ENOUGH.to_owned());

@@ -22,6 +22,8 @@ pub struct Summary {
     pub(in crate::explore) skipped_repeats: bool,
     /// The runs with real I/O that never reached a planned point.
     strays: usize,
+    /// The runs through proxies that failed, and passed when they were repeated.
+    flukes: usize,
 }
 
 impl Summary {
@@ -31,7 +33,16 @@ impl Summary {
             exhaustive: true,
             skipped_repeats: false,
             strays: 0,
+            flukes: 0,
         }
+    }
+
+    pub(in crate::explore) fn count_fluke(&mut self) {
+        self.flukes += 1;
+    }
+
+    pub(in crate::explore) fn has_flukes(&self) -> bool {
+        self.flukes > 0
     }
 
     pub(in crate::explore) fn count_stray(&mut self) {
@@ -52,6 +63,13 @@ impl fmt::Display for Summary {
             f.write_str(
                 " Where a process repeats a call while nothing changes, as a poller does, only the \
                  first three were given mishaps.",
+            )?;
+        }
+        if self.has_flukes() {
+            write!(
+                f,
+                " {} failed, and passed the second time.",
+                counted(self.flukes, "run")
             )?;
         }
         match self.strays {

@@ -8,6 +8,7 @@ use crate::explore::mishap::QUIET;
 use crate::explore::report::{Counterexample, Threshold};
 use crate::explore::schedule::Planned;
 use crate::explore::sim::{Failure, Outcome, Scenario};
+use crate::explore::world::World;
 
 /// The lengths that a report's schedule can have, in seconds, beside the one that was searched with.
 const ROUND_LENGTHS: [u64; 19] = [
@@ -16,6 +17,8 @@ const ROUND_LENGTHS: [u64; 19] = [
 ];
 /// How often the gap between two round lengths is halved.
 const REFINEMENTS: usize = 4;
+/// A failure that comes half of the time survives these in one search of 256.
+const CONFIRMATIONS: usize = 8;
 
 /// Where a schedule came from.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,6 +53,9 @@ impl<S: Scenario> Judge<S> {
             if let Some(failure) = &before.failure {
                 return self.case(passed, &before).passed_before(failure);
             }
+        }
+        if !self.keeps_failing(&schedule, failure_of(&outcome)).await {
+            return (self.case(&schedule, &outcome)).did_not_repeat(failure_of(&outcome));
         }
         let mut thresholds = Vec::new();
         if self.rules.profile.shrinks {
@@ -91,6 +97,20 @@ impl<S: Scenario> Judge<S> {
             true => Some(self.run_carefully(schedule).await).filter(fails_as_planned),
             false => None,
         }
+    }
+
+    /// A search through proxies goes on past a failure that does not come again, so it ends at one that
+    /// has come twice, which may be by chance.
+    async fn keeps_failing(&mut self, schedule: &[Planned], failure: &Failure) -> bool {
+        // Each run that gets stuck costs half a minute.
+        if self.rules.world == World::Proxied && !matches!(failure, Failure::Stuck(_)) {
+            for _ in 0..CONFIRMATIONS {
+                if self.run_carefully(schedule).await.failure.is_none() {
+                    return false;
+                }
+            }
+        }
+        true
     }
 
     async fn fails_alike(&mut self, schedule: &[Planned], failure: &Failure) -> bool {

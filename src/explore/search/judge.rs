@@ -40,13 +40,17 @@ impl<S: Scenario> Judge<S> {
         if !self.rules.world.is_real() {
             return self.runner.run(schedule, self.rules).await;
         }
+        let mut has_failed = false;
         if !schedule.is_empty() {
             let outcome = self.runner.run(schedule, self.rules).await;
             if outcome.is_as_planned_and_passed() {
                 return outcome;
             }
+            has_failed = outcome.failure.is_some();
         }
-        self.run_carefully(schedule).await
+        let mut outcome = self.run_carefully(schedule).await;
+        outcome.overrules_a_failure = has_failed && outcome.failure.is_none();
+        outcome
     }
 
     /// Tries a run that fails after `finish` again, in case the code was only slow to act.

@@ -14,7 +14,7 @@ use std::time::Duration;
 use self::by_kind::ByKind;
 use self::diagnosis::Origin;
 use self::judge::Judge;
-use self::notices::{ProgressLines, notice, notice_cut_off};
+use self::notices::{ProgressLines, notice, notice_cut_off, notice_fluke, notice_unexplored};
 use self::order::{Branch, ByLevel, Candidate, Order};
 use super::action::Action;
 use super::mishap::{Mishap, QUIET};
@@ -113,6 +113,7 @@ impl<S: Scenario> Search<S> {
         let mut progress = ProgressLines::new();
         let mut first = self.pass(&[]).await?;
         self.insist_on_points(&first)?;
+        notice_unexplored(&first.clues);
         if self.settings.max_mishaps == 0 {
             return Ok(());
         }
@@ -154,7 +155,7 @@ impl<S: Scenario> Search<S> {
                 "{} Raise `max_runs` to try every one.",
                 self.summary
             ));
-        } else if !self.summary.exhaustive {
+        } else if !self.summary.exhaustive || self.summary.has_flukes() {
             notice(self.summary);
         }
         notice_cut_off(
@@ -168,7 +169,7 @@ impl<S: Scenario> Search<S> {
     /// `outcome` is that of the run with no mishap.
     fn insist_on_points(&self, outcome: &Outcome) -> Result<(), Counterexample> {
         let case = self.judge.case(&[], outcome);
-        if self.settings.world == World::Proxied && !outcome.clues.has_had_a_request {
+        if self.settings.world == World::Proxied && outcome.clues.explored_proxies.is_empty() {
             return Err(case.no_requests());
         }
         if outcome.offers.is_empty() {
@@ -182,6 +183,13 @@ impl<S: Scenario> Search<S> {
         let outcome = self.judge.try_schedule(schedule).await?;
         self.summary.runs += 1;
         self.summary.skipped_repeats |= !outcome.cut_off.is_empty();
+        // With `real_io` that is to be expected, since a hasty run can misjudge a slow query.
+        if outcome.overrules_a_failure && self.settings.world == World::Proxied {
+            if !self.summary.has_flukes() {
+                notice_fluke(&schedule::format(schedule, &self.judge.runner.sites));
+            }
+            self.summary.count_fluke();
+        }
         self.cut_off.extend(&outcome.cut_off);
         match outcome.unreached.first() {
             Some(missed) if !self.settings.world.is_real() => {

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
+use crate::explore::sim::Clues;
 use crate::explore::site::Site;
 use crate::queue::QueueName;
 use crate::support::text::{Span, counted, excerpt};
@@ -32,6 +33,27 @@ pub(super) fn notice_cut_off<'a>(sites: impl ExactSizeIterator<Item = &'a Site>)
             names.join("; ")
         ));
     }
+}
+
+/// `clues` are those of the run with no mishap.
+pub(super) fn notice_unexplored(clues: &Clues) {
+    for proxy in clues
+        .proxies_of_the_test
+        .difference(&clues.explored_proxies)
+    {
+        notice(format_args!(
+            "Every request to the proxy {} came through `url()`, so no mishap strikes there. If the \
+             service uses it, give the service `url_for(&process)`.",
+            QueueName(proxy)
+        ));
+    }
+}
+
+pub(super) fn notice_fluke(schedule: &str) {
+    notice(format_args!(
+        "A run failed, and passed when it was repeated, so the search goes on. Look for randomness, or \
+         for state that other tests share. Its schedule was: {schedule}"
+    ));
 }
 
 /// Says now and then that a long search is still going.

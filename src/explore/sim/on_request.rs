@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use super::effect::current_run;
 use super::instance::Instance;
+use super::outcome::Clues;
 use super::process::Process;
 use super::record::Visit;
 use super::setback::Setback;
 use super::simulation::{Fate, Simulation, Struck};
-use crate::explore::action::{Action, Exposure};
+use crate::explore::action::{Action, Exposure, dependency_of};
 use crate::explore::description::{Effect, OnDependency};
 use crate::explore::trace::Remark;
 use crate::queue::QueueName as Name;
@@ -54,6 +55,22 @@ impl Requester {
         }
     }
 
+    fn with_clues(&self, note: impl FnOnce(&mut Clues)) {
+        match &self.0 {
+            Who::Test(None) => {}
+            Who::Test(Some(run)) => note(&mut run.record().clues),
+            Who::Process(instance) => note(&mut instance.simulation.record().clues),
+        }
+    }
+
+    /// Says what a connection waits for, in case the run gets stuck. `None` ends the wait.
+    pub fn note_wait(&self, connection: String, sentence: Option<String>) {
+        self.with_clues(|clues| match sentence {
+            Some(sentence) => drop(clues.waits.insert(connection, sentence)),
+            None => drop(clues.waits.remove(&connection)),
+        });
+    }
+
     pub fn has_ended(&self) -> bool {
         self.instance()
             .is_some_and(|instance| instance.tasks.is_stopped())
@@ -94,10 +111,12 @@ impl Requester {
             crash: None,
             lost_answer: None,
         });
+        let proxy = dependency_of(subject).to_owned();
         let Some(instance) = self.instance() else {
+            self.with_clues(|clues| drop(clues.proxies_of_the_test.insert(proxy)));
             return Arrival::Arrives(sequel);
         };
-        instance.simulation.record().clues.has_had_a_request = true;
+        self.with_clues(|clues| drop(clues.explored_proxies.insert(proxy)));
         let Fate {
             struck, spin_time, ..
         } = instance.reach(Visit {

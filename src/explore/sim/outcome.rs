@@ -1,6 +1,6 @@
 //! What a run has shown.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::Stuck;
@@ -58,8 +58,11 @@ pub(in crate::explore) struct Offer {
 pub(in crate::explore) struct Clues {
     /// A supervisor has waited longer than a second.
     pub has_backed_off: bool,
-    /// A process has made one through a proxy.
-    pub has_had_a_request: bool,
+    /// The proxies that a process has made a request through, and those that the test has.
+    pub explored_proxies: BTreeSet<String>,
+    pub proxies_of_the_test: BTreeSet<String>,
+    /// What is still waiting for a lock, by the name of its connection.
+    pub waits: BTreeMap<String, String>,
     pub used_a_hold: bool,
     pub a_handler_timed_out: bool,
     /// The real effects that were overdue, and never returned.
@@ -81,6 +84,8 @@ pub(in crate::explore) struct Outcome {
     pub starts: Vec<Offer>,
     /// Whether a call of `finish` returned `Ok`.
     pub has_finished: bool,
+    /// An earlier run of this schedule failed, and this one has overruled it.
+    pub overrules_a_failure: bool,
     pub clues: Clues,
     pub trace: Option<Trace>,
 }

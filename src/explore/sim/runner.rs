@@ -18,6 +18,7 @@ use super::watchdog::{TICK, watch};
 use crate::explore::schedule::Planned;
 use crate::explore::site::Sites;
 use crate::runtime::{Calendar, ambient, paused};
+use crate::support::text::with_sources;
 use crate::support::yielding::yield_now;
 use crate::{MemoryBackendBuilder, Stuck};
 
@@ -128,7 +129,7 @@ impl<S: Scenario> Runner<S> {
 fn failure_of(error: Box<dyn Error>) -> Failure {
     match error.downcast::<Stuck>() {
         Ok(stuck) => Failure::Stuck(*stuck),
-        Err(error) => Failure::TestReturned(error.to_string()),
+        Err(error) => Failure::TestReturned(with_sources(&*error)),
     }
 }
 

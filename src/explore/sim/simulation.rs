@@ -280,6 +280,7 @@ impl Simulation {
             cut_off: points.cut_off,
             starts: record.starts.iter().map(Start::offer).collect(),
             has_finished: record.has_finished,
+            overrules_a_failure: false,
             clues: std::mem::take(&mut record.clues),
             trace: record.trace.take(),
         }

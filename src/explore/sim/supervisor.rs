@@ -18,7 +18,7 @@ use crate::BoxedError;
 use crate::explore::mishap::SETBACK;
 use crate::explore::trace::Remark;
 use crate::runtime::{group, now, sleep};
-use crate::support::text::{excerpt, panic_message};
+use crate::support::text::{excerpt, panic_message, with_sources};
 
 /// Returns once the process has returned `Ok` of its own accord.
 pub(super) async fn supervise<F, E>(
@@ -84,7 +84,7 @@ where
         Err(panic) => Ending::Panicked(panic_message(&*panic)),
         Ok(main) => {
             let describe =
-                |outcome: Result<(), E>| outcome.map_err(|error| error.into().to_string());
+                |outcome: Result<(), E>| outcome.map_err(|error| with_sources(&*error.into()));
             let mut main = Box::pin(main.map(describe));
             let ending = poll_fn(|cx| tasks.poll(main.as_mut(), cx)).await;
             if let Ending::Stopped = ending {

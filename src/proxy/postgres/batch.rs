@@ -124,7 +124,11 @@ impl<'a> Batches<'a> {
         let mut words = frame.strings();
         let mut word = || words.next().unwrap_or_default();
         match frame.tag() {
-            PARSE => drop(self.prepared.insert(word().into(), self.known.sql(&word()))),
+            PARSE => {
+                let (name, sql) = (word(), self.known.sql(&word()));
+                self.prepared.insert(name.into(), Arc::clone(&sql));
+                self.statements.prepared = Some(sql);
+            }
             BIND => {
                 let (portal, statement) = (word(), word());
                 // One that was prepared in SQL is known only by its name.

@@ -100,8 +100,12 @@ impl Connection<'_> {
             None if self.client.finds_it_down().await => return Err(End::Reset),
             None => {}
         }
-        let statements = self.underway.as_ref().map(|it| it.statements.clone());
-        self.lent.send(batch, &statements.unwrap_or_default());
+        let statements = self
+            .underway
+            .as_ref()
+            .map_or(&batch.statements, |it| &it.statements)
+            .clone();
+        self.lent.send(batch, &statements);
         let mut answer = poll_fn(|cx| self.lent.poll_answer(cx)).await;
         self.batches.copying = answer.copying;
         if let Some(underway) = &mut self.underway {
@@ -113,7 +117,7 @@ impl Connection<'_> {
                 return Err(End::Reset);
             }
         } else if let Some(error) = answer.outcomes.first() {
-            self.client.tell("prepares a statement", error);
+            self.client.tell(statements, error);
         }
         self.pass_on(answer).await
     }

@@ -69,6 +69,29 @@ impl Loan {
         }
     }
 
+    pub fn tell_of_its_wait(&self, holders: &str) {
+        let (client, request) = (&self.client, self.request_in_brief());
+        client.tell(
+            &self.request,
+            format_args!("waits for a lock, behind {holders}"),
+        );
+        let sentence = format!(
+            "`{request}` on {client} was still waiting for a lock, behind {holders}.\nLook for a \
+             transaction or an advisory lock there that never ends."
+        );
+        client
+            .requester
+            .note_wait(client.to_string(), Some(sentence));
+    }
+
+    pub fn forget_its_wait(&mut self) {
+        if std::mem::take(&mut self.has_told_of_its_wait) {
+            self.client
+                .requester
+                .note_wait(self.client.to_string(), None);
+        }
+    }
+
     pub fn blame_the_server(&self, problem: impl Display) {
         let request = self.request_in_brief();
         (self.client).blame_the_server(format_args!("{problem}. The last request was `{request}`"));

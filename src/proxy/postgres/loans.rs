@@ -107,7 +107,7 @@ impl Lent {
             .filter(|it| it.state != State::Ended)
         {
             (loan.request, loan.last_heard) = (request.clone(), Instant::now());
-            (loan.state, loan.has_told_of_its_wait) = (State::Running, false);
+            loan.state = State::Running;
             loan.session.send(batch);
             table.settle();
             if table.loans.values().any(Loan::is_busy) && request.send_a_signal() {
@@ -133,6 +133,7 @@ impl Lent {
         };
         if is_ready(loan) && !loan.client.scope.is_broken() {
             loan.waker = None;
+            loan.forget_its_wait();
             return Poll::Ready(std::mem::take(&mut loan.session.answer));
         }
         loan.waker = Some(cx.waker().clone());
@@ -191,7 +192,8 @@ impl Table {
         );
         // Those that wait go first, or they would get their locks and go on.
         ending.sort_by_key(|loan| !loan.is_busy());
-        for loan in ending {
+        for mut loan in ending {
+            loan.forget_its_wait();
             if loan.state != State::Ended && !loan.client.scope.is_broken() {
                 let ended = loan.database.end_session(loan.parameters, loan.session);
                 ended.unwrap_or_else(|error| loan.client.blame_the_server(error));
@@ -296,14 +298,11 @@ impl Table {
             let holders =
                 Vec::from_iter(holders.map(|number| self.loans[&number].client.to_string()));
             let holders = holders.join(" and ");
-            (loan.client).tell(
-                &loan.request,
-                format_args!("waits for a lock, behind {holders}"),
-            );
+            loan.tell_of_its_wait(&holders);
         }
         self.loans
             .values_mut()
-            .for_each(|loan| loan.has_told_of_its_wait = true);
+            .for_each(|loan| loan.has_told_of_its_wait |= loan.is_busy());
     }
 
     /// Wakes each client for which there is something.

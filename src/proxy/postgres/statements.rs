@@ -41,20 +41,24 @@ impl Known {
     }
 }
 
-/// The statements that one batch executes.
+/// The statements of one batch.
 #[derive(Clone, Default)]
-pub(super) struct Statements(Vec<Arc<Sql>>);
+pub(super) struct Statements {
+    executed: Vec<Arc<Sql>>,
+    /// A prepare is no point, but it can fail or wait for a lock.
+    pub prepared: Option<Arc<Sql>>,
+}
 
 impl Statements {
     pub fn add(&mut self, sql: Arc<Sql>) {
         if !sql.without_literals.is_empty() {
-            self.0.push(sql);
+            self.executed.push(sql);
         }
     }
 
     /// The name of their point. `None` if nothing is executed, as in a ping or a prepare.
     pub fn name(&self) -> Option<String> {
-        match &self.0[..] {
+        match &self.executed[..] {
             [] => None,
             [only] => Some(only.name.clone()),
             all => {
@@ -66,15 +70,21 @@ impl Statements {
 
     /// Whether they cancel or end another session, which the server does only after it has answered.
     pub fn send_a_signal(&self) -> bool {
-        (self.0.iter().map(|sql| sql.without_literals.to_lowercase()))
-            .any(|sql| sql.contains("pg_cancel_backend") || sql.contains("pg_terminate_backend"))
+        (self
+            .executed
+            .iter()
+            .map(|sql| sql.without_literals.to_lowercase()))
+        .any(|sql| sql.contains("pg_cancel_backend") || sql.contains("pg_terminate_backend"))
     }
 }
 
 impl fmt::Display for Statements {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0[..] {
-            [] => f.write_str("a request that executes nothing"),
+        match &self.executed[..] {
+            [] => match &self.prepared {
+                Some(sql) => write!(f, "a prepare of {}", sql.text),
+                None => f.write_str("a request that executes nothing"),
+            },
             all => f.write_str(&Vec::from_iter(all.iter().map(|sql| &*sql.text)).join("; ")),
         }
     }

@@ -110,7 +110,7 @@ fn effects_and_steps_are_points_beside_requests_and_a_long_mishap_lasts_two_minu
 }
 
 #[test]
-fn a_failure_that_does_not_come_again_is_no_verdict() {
+fn a_failure_that_does_not_come_again_is_no_verdict_and_is_counted() {
     let database = Database::new();
     let (db, mut runs) = (database.proxy(), 0);
     let summary = Explorer::thorough()
@@ -127,7 +127,30 @@ fn a_failure_that_does_not_come_again_is_no_verdict() {
                 Ok(())
             }
         });
-    assert_eq!((summary.unwrap().runs, runs), (2, 3));
+    let summary = summary.unwrap();
+    assert_eq!((summary.runs, runs), (2, 3));
+    assert_mentions(summary, &["1 run failed, and passed the second time"]);
+}
+
+#[test]
+fn a_failure_that_comes_twice_by_chance_is_called_not_deterministic() {
+    let database = Database::new();
+    let (db, mut runs) = (database.proxy(), 0);
+    let found = Explorer::thorough()
+        .only([Mishap::Stall])
+        .check_with_proxies(async |run| {
+            runs += 1;
+            spawn(&run, &db, |url, _| async move {
+                Driver::Sqlx.connect(&url).await?.run("select").await
+            })
+            .await;
+            if [2, 3, 5].contains(&runs) {
+                Err("bad luck".into())
+            } else {
+                Ok(())
+            }
+        });
+    assert_mentions(found.unwrap_err(), &["not deterministic", "bad luck"]);
 }
 
 #[test]

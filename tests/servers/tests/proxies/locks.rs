@@ -4,6 +4,8 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use membroker::MemoryBackend;
+use membroker::explore::Explorer;
 use membroker::proxy::{self, Proxy};
 use sqlx::postgres::PgListener;
 use tokio::time::{Instant, sleep, timeout};
@@ -224,4 +226,28 @@ fn a_test_that_waits_for_its_own_lock_ends_with_the_requests_name() {
             "another connection of this test",
         ],
     );
+}
+
+#[test]
+fn a_run_that_is_stuck_behind_a_lock_names_the_request_also_if_it_is_a_prepare() {
+    let database = Database::new();
+    let db = database.proxy();
+    let explorer = Explorer::new().backend(MemoryBackend::builder().wait_timeout(2 * SECOND));
+    let found = explorer.check_with_proxies(async |run| {
+        spawn(&run, &db, |url, _| async move {
+            let mut holder = Driver::Sqlx.connect(&url).await?;
+            holder.run("begin; lock rows").await?;
+            Driver::Sqlx
+                .connect(&url)
+                .await?
+                .text("select n::text from rows")
+                .await
+                .map(drop)
+        })
+        .await;
+        Ok(())
+    });
+    let hint =
+        "`a prepare of select n::text from rows` on db#2 was still waiting for a lock, behind db#1";
+    assert_mentions(found.unwrap_err(), &["got stuck", hint]);
 }

@@ -315,3 +315,54 @@ fn a_proxy_outside_its_runtime_and_its_runtime_inside_another_panic_with_the_cur
         &["only inside `check_with_proxies`", "in place of `check`"],
     );
 }
+
+#[test]
+fn a_report_shows_the_cause_behind_a_drivers_error() {
+    let database = Database::new();
+    let db = database.proxy();
+    let found = Explorer::thorough().check_with_proxies(async |_| {
+        let own = crate::drivers::tokio_postgres(&db.url()).await?;
+        Ok(own.batch_execute("select from missing").await?)
+    });
+    assert_mentions(
+        found.unwrap_err(),
+        &["db error: ERROR: relation \"missing\" does not exist"],
+    );
+}
+
+#[test]
+fn a_proxy_that_no_mishap_can_reach_is_named_on_standard_error() {
+    const NAME: &str = "misuse::a_proxy_that_no_mishap_can_reach_is_named_on_standard_error";
+    if std::env::var_os("IS_THE_CHILD").is_none() {
+        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = child
+            .args(["--exact", NAME])
+            .env("IS_THE_CHILD", "")
+            .output()
+            .unwrap();
+        let printed = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            output.status.success() && !printed.contains("`db`"),
+            "{printed}"
+        );
+        return assert_mentions(printed, &["the proxy `replica` came through `url()`"]);
+    }
+    let database = Database::new();
+    let (db, replica) = (
+        database.proxy(),
+        Proxy::postgres("replica", database.url.as_str()).unwrap(),
+    );
+    let summary = Explorer::new()
+        .max_mishaps(0)
+        .check_with_proxies(async |run| {
+            for proxy in [&db, &replica] {
+                Driver::Sqlx
+                    .connect(&proxy.url())
+                    .await?
+                    .run("select")
+                    .await?;
+            }
+            queries(run, &db, Driver::Sqlx).await
+        });
+    summary.unwrap();
+}

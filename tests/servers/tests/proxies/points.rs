@@ -37,8 +37,8 @@ fn only_a_request_that_executes_is_a_point_and_its_name_is_its_sql_without_liter
             found.unwrap_err().schedule(),
             format!("{AT_THE_INSERT}:fails")
         );
-        // With no mishap, with it, with it again, and without it again.
-        assert_eq!(runs, 4);
+        // With no mishap, with it, with it again, without it again, and eight times to be sure.
+        assert_eq!(runs, 4 + 8);
         Ok(())
     });
 }
@@ -193,7 +193,7 @@ fn the_timeline_shows_each_request_with_its_process_its_connection_and_what_came
                 "`p` on db#2: insert into rows (n) values (7) returning '' -> INSERT 0 1",
                 "`p` on db#2: update rows set n = 8; select '\\u{1b}[2J' -> UPDATE 1, SELECT 1",
                 "from rows -> error 22012: division by zero",
-                "prepares a statement -> error 42703",
+                "a prepare of select no_such_column -> error 42703",
                 "`p` on db#2: select 1 -> the connection is reset",
             ],
         );
