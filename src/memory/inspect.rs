@@ -122,7 +122,7 @@ impl MemoryBackend {
         self.shared.call(|state| state.is_closed())
     }
 
-    /// Unlike the public methods, this and the next two release nothing. So looking at a run
+    /// Unlike the public methods, this and the next three release nothing. So looking at a run
     /// cannot change its order.
     pub(crate) fn total_events(&self) -> usize {
         self.shared.lock().state.total_events()
@@ -136,6 +136,12 @@ impl MemoryBackend {
         let reading = self.shared.timing.locator().map(|locator| locator.read());
         let core = self.shared.lock();
         (reading.and_then(|reading| core.clock.time_at(reading))).unwrap_or(core.clock.now())
+    }
+
+    pub(crate) fn time_since_the_last_event(&self) -> std::time::Duration {
+        let last = self.shared.lock().state.latest_events(1).pop();
+        last.map(|event| self.elapsed_so_far() - event.at)
+            .unwrap_or_default()
     }
 
     #[track_caller]

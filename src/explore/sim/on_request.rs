@@ -113,10 +113,10 @@ impl Requester {
         });
         let proxy = dependency_of(subject).to_owned();
         let Some(instance) = self.instance() else {
-            self.with_clues(|clues| drop(clues.proxies_of_the_test.insert(proxy)));
+            self.with_clues(|clues| clues.proxies_of_the_test.extend([proxy]));
             return Arrival::Arrives(sequel);
         };
-        self.with_clues(|clues| drop(clues.explored_proxies.insert(proxy)));
+        self.with_clues(|clues| clues.explored_proxies.extend([proxy]));
         let Fate {
             struck, spin_time, ..
         } = instance.reach(Visit {

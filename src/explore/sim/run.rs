@@ -12,6 +12,7 @@ use super::program::{OnFailure, Program};
 use super::real_io::RealIo;
 use super::simulation::Simulation;
 use super::supervisor::supervise;
+use crate::explore::world::World;
 use crate::runtime::group::Group;
 use crate::support::locking::lock;
 use crate::{BoxedError, MemoryBackend, QueueStats, Stuck, runtime};
@@ -151,7 +152,13 @@ impl Run {
                 drained => drained?,
             }
             let (before, until, now) = (activity(), mishaps_end(), runtime::now());
-            let calm = until.map_or(now, |until| until.max(now));
+            // Each round of a poller is a real query, so the quiet that has passed already counts.
+            // Elsewhere it does not, since released schedules depend on when a run ends.
+            let since = match rules.world == World::Proxied && quiets > 0 {
+                true => now - backend.time_since_the_last_event(),
+                false => now,
+            };
+            let calm = until.map_or(since, |until| until.max(since));
             quiets += 1;
             let stay_quiet_from = |instant| {
                 let ends = instant + rules.quiet;

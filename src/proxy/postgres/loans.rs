@@ -219,16 +219,15 @@ impl Table {
     /// Blocks until no session is running.
     fn settle(&mut self) {
         let mut wait = FIRST_WAIT;
-        while self
-            .loans
-            .values()
-            .any(|loan| loan.is_busy() && !loan.client.scope.is_broken())
-        {
+        loop {
             let mut was_any_running = false;
             for loan in self.loans.values_mut().filter(|loan| loan.is_busy()) {
                 let is_running = loan.state != State::Waiting;
                 loan.receive(if is_running { wait } else { Duration::ZERO });
                 was_any_running |= is_running && loan.is_busy();
+            }
+            if !(self.loans.values()).any(|loan| loan.is_busy() && !loan.client.scope.is_broken()) {
+                break;
             }
             // One that has only just begun to wait may have freed another's lock first.
             if self.are_all_waiting() && !was_any_running {

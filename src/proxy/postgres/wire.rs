@@ -61,7 +61,8 @@ impl Wire {
             if let Some(frame) = Frame::take(&mut self.received)? {
                 return Ok(Some(frame));
             }
-            if self.write() | self.read()? {
+            let has_more_to_write = self.write() && !self.unsent.is_empty();
+            if self.read()? || has_more_to_write {
                 deadline = None;
                 continue;
             }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use futures::future::try_join_all;
 use membroker::explore::{Explorer, Mishap, effect};
-use membroker::{proxy, runtime};
+use membroker::{Backend, Envelope, QueueConfig, Worker, proxy, runtime};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::drivers::Driver;
@@ -174,4 +174,29 @@ fn a_server_that_says_nothing_for_thirty_seconds_ends_the_test_with_the_requests
             });
         }
     });
+}
+
+#[test]
+fn finish_returns_a_minute_after_the_last_thing_that_happened_on_the_broker() -> Outcome {
+    let database = Database::new();
+    let db = database.proxy();
+    replay("none", async |run| {
+        let (start, queue) = (Instant::now(), QueueConfig::new("q"));
+        run.backend().declare(std::slice::from_ref(&queue)).await?;
+        tokio::spawn(Worker::new(run.backend().clone(), queue).run(async |_| Ok(())));
+        spawn(&run, &db, |url, process| async move {
+            Driver::Sqlx.connect(&url).await?.run("select").await?;
+            for _ in 0..2 {
+                sleep(50 * SECOND).await;
+                process
+                    .publish(&Envelope::new("q", ""), None)
+                    .await
+                    .unwrap();
+            }
+            Ok(())
+        });
+        run.finish().await?;
+        assert_eq!(start.elapsed(), 100 * SECOND + MINUTE);
+        Ok(())
+    })
 }
