@@ -27,6 +27,8 @@ pub(super) enum State {
 }
 
 pub(super) struct Loan {
+    /// It is never used again in the scope.
+    pub number: usize,
     pub database: Arc<Database>,
     pub parameters: Parameters,
     pub session: Session,

@@ -3,7 +3,6 @@
 //! Whenever the thread is not in here, no session is running: each is at rest, or waits for a lock
 //! that another of them holds. So nothing changes on the server while the tasks and the clock go on.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
@@ -30,8 +29,7 @@ const TIME_FOR_A_SIGNAL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 struct Table {
-    /// By a number that is never used again.
-    loans: BTreeMap<usize, Loan>,
+    loans: Vec<Loan>,
     lent: usize,
 }
 
@@ -61,7 +59,11 @@ impl Loans {
             secret,
             ..session.key
         };
+        let mut table = lock(&loans.0);
+        table.lent += 1;
+        let number = table.lent;
         let loan = Loan {
+            number,
             database: Arc::clone(database),
             parameters,
             session,
@@ -73,10 +75,7 @@ impl Loans {
             last_heard: Instant::now(),
             waker: None,
         };
-        let mut table = lock(&loans.0);
-        table.lent += 1;
-        let number = table.lent;
-        table.loans.insert(number, loan);
+        table.loans.push(loan);
         drop(table);
         Lent { loans, number, key }
     }
@@ -86,7 +85,7 @@ impl Loans {
         let table = &mut *lock(&self.0);
         if let Some(loan) = table
             .loans
-            .values_mut()
+            .iter_mut()
             .find(|loan| loan.key == key && loan.is_busy())
         {
             (loan.state, loan.last_heard) = (State::Cancelled, Instant::now());
@@ -101,16 +100,12 @@ impl Lent {
     /// Returns once the request is answered, or waits for a lock.
     pub fn send(&self, batch: Batch, request: &Statements) {
         let table = &mut *lock(&self.loans.0);
-        if let Some(loan) = table
-            .loans
-            .get_mut(&self.number)
-            .filter(|it| it.state != State::Ended)
-        {
+        if let Some(loan) = table.get(self.number).filter(|it| it.state != State::Ended) {
             (loan.request, loan.last_heard) = (request.clone(), Instant::now());
             loan.state = State::Running;
             loan.session.send(batch);
             table.settle();
-            if table.loans.values().any(Loan::is_busy) && request.send_a_signal() {
+            if table.loans.iter().any(Loan::is_busy) && request.send_a_signal() {
                 table.wait_for_a_signal();
             }
         }
@@ -128,7 +123,7 @@ impl Lent {
 
     fn poll(&self, cx: &Context<'_>, is_ready: fn(&Loan) -> bool) -> Poll<Answer> {
         let table = &mut *lock(&self.loans.0);
-        let Some(loan) = table.loans.get_mut(&self.number) else {
+        let Some(loan) = table.get(self.number) else {
             return Poll::Pending;
         };
         if is_ready(loan) && !loan.client.scope.is_broken() {
@@ -141,7 +136,7 @@ impl Lent {
     }
 
     pub fn end(self) {
-        lock(&self.loans.0).end(|number, _| number == self.number);
+        lock(&self.loans.0).end(|loan| loan.number == self.number);
     }
 }
 
@@ -151,13 +146,13 @@ impl Upkeep for Loans {
         let table = &mut *lock(&self.0);
         if !table
             .loans
-            .values()
+            .iter()
             .any(|loan| loan.session.may_speak_unasked())
         {
             return;
         }
         let has_one_ended = table.has_a_wait_ended(Duration::ZERO);
-        for loan in table.loans.values().filter(|loan| loan.is_busy()) {
+        for loan in table.loans.iter().filter(|loan| loan.is_busy()) {
             // In a search, this is the run getting stuck.
             if loan.client.scope.search.is_none() && loan.last_heard.elapsed() > PATIENCE {
                 loan.blame_the_lock();
@@ -170,26 +165,22 @@ impl Upkeep for Loans {
     }
 
     fn on_process_end(&self, process: &Requester) {
-        lock(&self.0).end(|_, loan| loan.client.requester == *process);
+        lock(&self.0).end(|loan| loan.client.requester == *process);
     }
 
     fn on_scope_end(&self) {
-        lock(&self.0).end(|_, _| true);
+        lock(&self.0).end(|_| true);
     }
 }
 
 impl Table {
-    fn end(&mut self, is_chosen: impl Fn(usize, &Loan) -> bool) {
-        let chosen = self
-            .loans
-            .iter()
-            .filter(|&(&number, loan)| is_chosen(number, loan));
-        let numbers = Vec::from_iter(chosen.map(|(&number, _)| number));
-        let mut ending = Vec::from_iter(
-            numbers
-                .iter()
-                .filter_map(|number| self.loans.remove(number)),
-        );
+    fn get(&mut self, number: usize) -> Option<&mut Loan> {
+        self.loans.iter_mut().find(|loan| loan.number == number)
+    }
+
+    fn end(&mut self, is_chosen: impl Fn(&Loan) -> bool) {
+        let (mut ending, kept): (Vec<_>, _) = self.loans.drain(..).partition(is_chosen);
+        self.loans = kept;
         // Those that wait go first, or they would get their locks and go on.
         ending.sort_by_key(|loan| !loan.is_busy());
         for mut loan in ending {
@@ -203,7 +194,7 @@ impl Table {
     }
 
     fn has_a_wait_ended(&mut self, within: Duration) -> bool {
-        (self.loans.values_mut().filter(|loan| loan.is_busy())).any(|loan| {
+        (self.loans.iter_mut().filter(|loan| loan.is_busy())).any(|loan| {
             loan.receive(within);
             !loan.is_busy()
         })
@@ -221,12 +212,12 @@ impl Table {
         let mut wait = FIRST_WAIT;
         loop {
             let mut was_any_running = false;
-            for loan in self.loans.values_mut().filter(|loan| loan.is_busy()) {
+            for loan in self.loans.iter_mut().filter(|loan| loan.is_busy()) {
                 let is_running = loan.state != State::Waiting;
                 loan.receive(if is_running { wait } else { Duration::ZERO });
                 was_any_running |= is_running && loan.is_busy();
             }
-            if !(self.loans.values()).any(|loan| loan.is_busy() && !loan.client.scope.is_broken()) {
+            if !(self.loans.iter()).any(|loan| loan.is_busy() && !loan.client.scope.is_broken()) {
                 break;
             }
             // One that has only just begun to wait may have freed another's lock first.
@@ -247,8 +238,8 @@ impl Table {
             waits.clear();
         }
         let mut are_all_waiting = true;
-        for (number, loan) in self.loans.iter_mut().filter(|(_, loan)| loan.is_busy()) {
-            match (waits.contains_key(number), loan.state) {
+        for loan in self.loans.iter_mut().filter(|loan| loan.is_busy()) {
+            match (waits.contains_key(&loan.number), loan.state) {
                 (true, _) => loan.state = State::Waiting,
                 (false, State::Waiting) => {
                     (loan.state, loan.last_heard) = (State::Running, Instant::now())
@@ -262,51 +253,46 @@ impl Table {
     }
 
     fn waits(&self) -> Waits {
-        let may_wait =
-            |(_, loan): &(&usize, &Loan)| loan.is_busy() && loan.state != State::Cancelled;
+        let may_wait = |loan: &&Loan| loan.is_busy() && loan.state != State::Cancelled;
         let waits = self.loans.iter().filter(may_wait);
-        let waits = waits.map(|(&number, loan)| (number, self.blockers_of(loan)));
+        let numbers = |loans: Vec<&Loan>| Vec::from_iter(loans.iter().map(|loan| loan.number));
+        let waits = waits.map(|loan| (loan.number, numbers(self.blockers_of(loan))));
         waits.filter(|(_, blockers)| !blockers.is_empty()).collect()
     }
 
     /// Only those that are loans.
-    fn blockers_of(&self, loan: &Loan) -> Vec<usize> {
+    fn blockers_of(&self, loan: &Loan) -> Vec<&Loan> {
         let Identity { server, process } = loan.session.identity();
         let blockers = loan.database.blockers_of(process).unwrap_or_else(|error| {
             loan.blame_the_server(error);
             Vec::new()
         });
-        let is_a_blocker = |(_, other): &(&usize, &Loan)| {
+        let is_a_blocker = |other: &&Loan| {
             (blockers.iter())
                 .any(|&process| other.session.identity() == Identity { server, process })
         };
-        self.loans
-            .iter()
-            .filter(is_a_blocker)
-            .map(|(&number, _)| number)
-            .collect()
+        self.loans.iter().filter(is_a_blocker).collect()
     }
 
     fn tell_of_waits(&mut self) {
         for loan in self
             .loans
-            .values()
+            .iter()
             .filter(|it| it.is_busy() && !it.has_told_of_its_wait)
         {
             let holders = self.blockers_of(loan).into_iter();
-            let holders =
-                Vec::from_iter(holders.map(|number| self.loans[&number].client.to_string()));
+            let holders = Vec::from_iter(holders.map(|holder| holder.client.to_string()));
             let holders = holders.join(" and ");
             loan.tell_of_its_wait(&holders);
         }
         self.loans
-            .values_mut()
+            .iter_mut()
             .for_each(|loan| loan.has_told_of_its_wait |= loan.is_busy());
     }
 
     /// Wakes each client for which there is something.
     fn hand_over(&mut self) {
-        for loan in self.loans.values_mut() {
+        for loan in self.loans.iter_mut() {
             if loan.state != State::Ended && !loan.client.scope.is_broken() {
                 let fetched = loan.session.fetch_notifications();
                 fetched.unwrap_or_else(|error| loan.lose(error));
