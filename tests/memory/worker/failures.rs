@@ -1,6 +1,7 @@
 //! What a worker tells of a failure, and to whom.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -68,12 +69,17 @@ fn workers_that_fail_together_retry_apart_and_alike_in_every_run() {
 async fn delays_of_twenty_wrapped_workers(backend: MemoryBackend) -> Vec<Duration> {
     publish(&backend, &["a"; 20]).await;
     let has_retried = || backend.wait_until(|backend| backend.stats("q").acked >= 20);
+    let started = AtomicUsize::new(0);
     let work = |_| {
         let (connection, quirk) = (backend.connect(), Quirk::None);
         let queue = QueueConfig::new("q").with_prefetch(1);
         let worker = Worker::new(Quirky { connection, quirk }, queue);
         worker.run_until(has_retried().map(Result::unwrap), |job| async {
-            runtime::sleep(MILLI).await;
+            // No job ends until all have begun, so each worker fails exactly one.
+            started.fetch_add(1, Ordering::SeqCst);
+            while started.load(Ordering::SeqCst) < 20 {
+                runtime::sleep(MILLI).await;
+            }
             fail_once(job).await
         })
     };
