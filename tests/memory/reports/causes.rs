@@ -291,6 +291,7 @@ async fn a_throttling_is_named_though_a_manual_clock_has_jumped_past_it() {
     }
 }
 
+#[cfg(feature = "tokio")]
 #[tokio::test(start_paused = true)]
 async fn a_throttling_that_is_over_is_not_blamed() {
     let backend = impatient();
