@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper::header::{self, HeaderName};
+use hyper::header::{self, HeaderMap, HeaderName};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
@@ -119,17 +119,13 @@ impl Http {
         let uri = format!("http://{authority}{path}");
         head.uri = uri.parse().map_err(|_| ureq::Error::BadUri(uri))?;
         let has_a_body = !body.is_empty() || head.headers.contains_key(header::CONTENT_LENGTH);
-        OF_ONE_HOP
-            .iter()
-            .for_each(|name| drop(head.headers.remove(name)));
+        remove_those_of_one_hop(&mut head.headers);
         let response = match has_a_body {
             true => self.agent.run(Request::from_parts(head, &body[..])),
             false => self.agent.run(Request::from_parts(head, ())),
         };
         let (mut head, body) = response?.into_parts();
-        OF_ONE_HOP
-            .iter()
-            .for_each(|name| drop(head.headers.remove(name)));
+        remove_those_of_one_hop(&mut head.headers);
         let body = body.into_with_config().read_to_vec()?;
         Ok(Response::from_parts(head, body.into()))
     }
@@ -179,6 +175,12 @@ impl Server for Http {
                 Ok(()) => socket.close_gently().await,
             }
         })
+    }
+}
+
+fn remove_those_of_one_hop(headers: &mut HeaderMap) {
+    for name in OF_ONE_HOP {
+        headers.remove(name);
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use futures::future::try_join_all;
-use membroker::explore::{Explorer, Mishap, effect};
+use membroker::explore::{Counterexample, Explorer, Mishap, Summary, effect};
 use membroker::{Backend, Envelope, QueueConfig, Worker, proxy, runtime};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -109,47 +109,35 @@ fn effects_and_steps_are_points_beside_requests_and_a_long_mishap_lasts_two_minu
     });
 }
 
+/// Searches a scenario that fails in these runs alone, and counts its runs.
+fn unlucky_in(unlucky: &[usize], runs: &mut usize) -> Result<Summary, Counterexample> {
+    let database = Database::new();
+    let db = database.proxy();
+    let explorer = Explorer::thorough().only([Mishap::Stall]);
+    explorer.check_with_proxies(async |run| {
+        *runs += 1;
+        spawn(&run, &db, |url, _| async move {
+            Driver::Sqlx.connect(&url).await?.run("select").await
+        })
+        .await;
+        match unlucky.contains(runs) {
+            true => Err("bad luck".into()),
+            false => Ok(()),
+        }
+    })
+}
+
 #[test]
 fn a_failure_that_does_not_come_again_is_no_verdict_and_is_counted() {
-    let database = Database::new();
-    let (db, mut runs) = (database.proxy(), 0);
-    let summary = Explorer::thorough()
-        .only([Mishap::Stall])
-        .check_with_proxies(async |run| {
-            runs += 1;
-            spawn(&run, &db, |url, _| async move {
-                Driver::Sqlx.connect(&url).await?.run("select").await
-            })
-            .await;
-            if runs == 2 {
-                Err("bad luck".into())
-            } else {
-                Ok(())
-            }
-        });
-    let summary = summary.unwrap();
+    let mut runs = 0;
+    let summary = unlucky_in(&[2], &mut runs).unwrap();
     assert_eq!((summary.runs, runs), (2, 3));
     assert_mentions(summary, &["1 run failed, and passed the second time"]);
 }
 
 #[test]
 fn a_failure_that_comes_twice_by_chance_is_called_not_deterministic() {
-    let database = Database::new();
-    let (db, mut runs) = (database.proxy(), 0);
-    let found = Explorer::thorough()
-        .only([Mishap::Stall])
-        .check_with_proxies(async |run| {
-            runs += 1;
-            spawn(&run, &db, |url, _| async move {
-                Driver::Sqlx.connect(&url).await?.run("select").await
-            })
-            .await;
-            if [2, 3, 5].contains(&runs) {
-                Err("bad luck".into())
-            } else {
-                Ok(())
-            }
-        });
+    let found = unlucky_in(&[2, 3, 5], &mut 0);
     assert_mentions(found.unwrap_err(), &["not deterministic", "bad luck"]);
 }
 
