@@ -106,3 +106,13 @@ fn a_process_that_fails_for_ever_does_not_keep_finish_waiting() {
     });
     outcome.unwrap();
 }
+
+#[test]
+fn a_process_that_keeps_failing_with_no_mishap_is_named_though_the_test_passes() {
+    let for_ever = "restarts::a_process_that_fails_for_ever_does_not_keep_finish_waiting";
+    let named = ["With no mishap, `p` failed 14 times", "never works"];
+    assert_mentions(standard_error_of(for_ever, ""), &named);
+
+    let only_while_down = "restarts::a_search_makes_a_few_dozen_starts_and_a_schedule_says_whether_its_run_backed_off";
+    assert!(!standard_error_of(only_while_down, "").contains("times in a row"));
+}

@@ -14,7 +14,9 @@ use std::time::Duration;
 use self::by_kind::ByKind;
 use self::diagnosis::Origin;
 use self::judge::Judge;
-use self::notices::{ProgressLines, notice, notice_cut_off, notice_fluke, notice_unexplored};
+use self::notices::{
+    ProgressLines, notice, notice_cut_off, notice_failing, notice_fluke, notice_unexplored,
+};
 use self::order::{Branch, ByLevel, Candidate, Order};
 use super::action::Action;
 use super::mishap::{Mishap, QUIET};
@@ -114,6 +116,7 @@ impl<S: Scenario> Search<S> {
         let mut first = self.pass(&[]).await?;
         self.insist_on_points(&first)?;
         notice_unexplored(&first.clues);
+        notice_failing(&first.clues);
         if self.settings.max_mishaps == 0 {
             return Ok(());
         }

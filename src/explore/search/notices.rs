@@ -49,6 +49,19 @@ pub(super) fn notice_unexplored(clues: &Clues) {
     }
 }
 
+/// `clues` are those of the run with no mishap.
+pub(super) fn notice_failing(clues: &Clues) {
+    for (name, failing) in &clues.failing {
+        notice(format_args!(
+            "With no mishap, {} failed {} times in a row, and the test passed all the same. So the \
+             search may prove nothing about that process. Its last failure was: {}",
+            QueueName(name),
+            failing.failures,
+            excerpt(&failing.last_cause, 300)
+        ));
+    }
+}
+
 pub(super) fn notice_fluke(schedule: &str) {
     notice(format_args!(
         "A run failed, and passed when it was repeated, so the search goes on. Look for randomness, or \

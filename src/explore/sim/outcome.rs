@@ -53,11 +53,19 @@ pub(in crate::explore) struct Offer {
     pub is_during_last_mishap: bool,
 }
 
+/// A supervised process that has failed many times in a row.
+pub(in crate::explore) struct FailingProcess {
+    pub failures: u32,
+    pub last_cause: String,
+}
+
 /// What a report must know of a run, beside its failure and its trace.
 #[derive(Default)]
 pub(in crate::explore) struct Clues {
     /// A supervisor has waited longer than a second.
     pub has_backed_off: bool,
+    /// By name.
+    pub failing: BTreeMap<Arc<str>, FailingProcess>,
     /// The proxies that a process has made a request through, and those that the test has.
     pub explored_proxies: BTreeSet<String>,
     pub proxies_of_the_test: BTreeSet<String>,

@@ -33,6 +33,11 @@ pub(super) struct Failures {
 }
 
 impl Failures {
+    /// How many there have been in a row, if that is too many.
+    pub fn too_many(&self) -> Option<u32> {
+        (self.in_a_row >= TOO_MANY_FAILURES).then_some(self.in_a_row)
+    }
+
     /// Counts a failure, and gives the wait before the next start.
     pub fn add(&mut self, life: Duration, restarts: Restarts) -> Duration {
         let earlier = if life < HEALTHY_LIFE {

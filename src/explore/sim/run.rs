@@ -78,6 +78,8 @@ impl Run {
     /// In a [thorough](crate::explore::Explorer::thorough) search, the wait doubles from the tenth
     /// failure in a row, up to five minutes. A life of a minute ends the row. A panic fails such a
     /// search, and in the gentler one it is like an `Err`.
+    ///
+    /// If it fails ten times in a row with no mishap, a line on standard error says so.
     pub fn supervise<F, E>(
         &self,
         name: impl Into<String>,
@@ -207,7 +209,8 @@ impl Run {
     }
 }
 
-/// Ready when a process has returned `Ok`, other than for a deploy. The process runs whether or not this is awaited.
+/// Ready when a process has returned `Ok`, other than for a deploy. The process runs whether or not
+/// this is awaited.
 #[derive(Debug)]
 pub struct Exit(oneshot::Receiver<()>);
 

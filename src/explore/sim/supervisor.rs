@@ -8,7 +8,7 @@ use futures::FutureExt;
 
 use super::conditions::LateStart;
 use super::instance::Instance;
-use super::outcome::Failure;
+use super::outcome::{FailingProcess, Failure};
 use super::process::Process;
 use super::program::{OnFailure, Program};
 use super::restarts::Failures;
@@ -49,8 +49,16 @@ where
                 return Err(Failure::ProcessReturned { name, error });
             }
             Ending::Stopped => SETBACK,
-            Ending::Returned(Err(_)) | Ending::Panicked(_) => {
-                failures.add(now() - began, simulation.rules.restarts)
+            Ending::Returned(Err(last_cause)) | Ending::Panicked(last_cause) => {
+                let wait = failures.add(now() - began, simulation.rules.restarts);
+                if let Some(failures) = failures.too_many() {
+                    let failing = FailingProcess {
+                        failures,
+                        last_cause,
+                    };
+                    (simulation.record().clues.failing).insert(Arc::clone(&name), failing);
+                }
+                wait
             }
         };
         if wait > SETBACK {
