@@ -23,9 +23,33 @@ pub struct Turns(Mutex<Table>);
 
 #[derive(Debug, Default)]
 struct Table {
-    workers: Slab<Exposure>,
+    workers: Slab<Member>,
     /// The first has the turn.
     line: VecDeque<usize>,
+}
+
+#[derive(Debug)]
+struct Member {
+    queue: String,
+    exposure: Exposure,
+}
+
+impl Table {
+    fn join_line(&mut self, number: usize) {
+        if !self.line.contains(&number) {
+            self.line.push_back(number);
+        }
+    }
+
+    /// The first in line may be waiting for a suspect that the broker sends to another worker of its
+    /// queue each time. So that worker can take its place.
+    fn stand_in_for_the_first(&mut self, number: usize) {
+        let (first, own) = (&self.workers[self.line[0]], &self.workers[number]);
+        if first.exposure.ended.is_some() && first.queue == own.queue {
+            let place = self.line.iter().position(|&each| each == number);
+            self.line.swap(0, place.expect("it is in line"));
+        }
+    }
 }
 
 /// The latest spell in which a death could have cost one of a worker's suspects a chance.
@@ -49,18 +73,21 @@ pub(crate) struct Seat<'a> {
     is_exposed: bool,
     is_in_line: bool,
     has_turn_since: Option<Instant>,
+    latest_copy: Option<Instant>,
 }
 
 impl<'a> Seat<'a> {
-    pub fn take(turns: &'a Turns, now: Instant) -> Self {
+    pub fn take(turns: &'a Turns, queue: &str, now: Instant) -> Self {
         let (began, ended) = (now, None);
+        let (queue, exposure) = (queue.to_owned(), Exposure { began, ended });
         Self {
             turns,
-            number: lock(&turns.0).workers.insert(Exposure { began, ended }),
+            number: lock(&turns.0).workers.insert(Member { queue, exposure }),
             taken: now,
             is_exposed: true,
             is_in_line: false,
             has_turn_since: None,
+            latest_copy: None,
         }
     }
 
@@ -68,13 +95,15 @@ impl<'a> Seat<'a> {
         self.is_in_line
     }
 
-    /// Joins the line, and says whether it is this worker's turn.
+    /// For a worker that holds a suspect. Joins the line, and says whether it is this worker's turn.
     pub fn claim(&mut self, now: Instant) -> bool {
-        let line = &mut lock(&self.turns.0).line;
-        if !std::mem::replace(&mut self.is_in_line, true) {
-            line.push_back(self.number);
-        }
-        let has_turn = line.front() == Some(&self.number);
+        // First, or a worker on another thread could take its place in the meantime.
+        self.set_exposed(true, now);
+        self.is_in_line = true;
+        let table = &mut *lock(&self.turns.0);
+        table.join_line(self.number);
+        table.stand_in_for_the_first(self.number);
+        let has_turn = table.line[0] == self.number;
         if has_turn {
             self.has_turn_since.get_or_insert(now);
         }
@@ -90,7 +119,8 @@ impl<'a> Seat<'a> {
     pub fn give_way(&mut self, now: Instant) {
         if (self.has_turn_since).is_some_and(|since| since + TURN_LENGTH <= now) {
             self.leave_line();
-            self.claim(now);
+            lock(&self.turns.0).join_line(self.number);
+            self.is_in_line = true;
         }
     }
 
@@ -99,20 +129,31 @@ impl<'a> Seat<'a> {
         if std::mem::replace(&mut self.is_exposed, is_exposed) == is_exposed {
             return;
         }
-        let exposure = &mut lock(&self.turns.0).workers[self.number];
+        let exposure = &mut lock(&self.turns.0).workers[self.number].exposure;
         if exposure.ended.is_some_and(|ended| ended + LULL <= now) {
             exposure.began = now;
         }
         exposure.ended = (!is_exposed).then_some(now);
     }
 
+    /// A copy that it has sent round may be on its way to another worker of the same queue.
+    pub fn note_copy(&mut self, now: Instant) {
+        self.latest_copy = Some(now);
+    }
+
     /// The time before which no suspect should start, for the sake of the other workers. Those that
     /// are started together with this one get a moment to take their seats.
     pub fn others_safe_at(&self, now: Instant) -> Instant {
         let table = lock(&self.turns.0);
+        let safe_at = |other: &Member| {
+            let shares_the_queue = other.queue == table.workers[self.number].queue;
+            let copy = self.latest_copy.filter(|_| shares_the_queue);
+            let over = other.exposure.over_at(now);
+            copy.map_or(over, |sent| over.max(sent + LULL))
+        };
         (table.workers.iter())
             .filter(|&(number, _)| number != self.number)
-            .map(|(_, exposure)| exposure.over_at(now))
+            .map(|(_, other)| safe_at(other))
             .fold(self.taken + LULL, Instant::max)
     }
 }

@@ -13,9 +13,6 @@ use crate::cooperation::draining::{Drained, drain};
 use crate::runtime::Sleep;
 use crate::{Backend, Delivery, DeliveryStream, Error, QueueConfig, Result};
 
-/// How long a subscription that is closing waits for the jobs that are on their way.
-const PATIENCE_FOR_JOBS: Duration = Duration::from_secs(1);
-
 pub(super) enum News {
     Opened,
     Job(Box<dyn Delivery>),
@@ -34,10 +31,11 @@ enum Stage<'a> {
     Open(DeliveryStream),
 }
 
-#[derive(Default)]
 struct Closing {
+    /// How long it waits for the jobs that are on their way.
+    patience: Duration,
     /// Begun once there is something to wait for.
-    patience: Option<Sleep>,
+    timer: Option<Sleep>,
 }
 
 pub(super) struct Intake<'a> {
@@ -65,8 +63,9 @@ impl<'a> Intake<'a> {
     }
 
     /// The jobs that can still be had come first, and then [`News::Closed`].
-    pub fn close(&mut self) {
-        self.closing = Some(Closing::default());
+    pub fn close(&mut self, patience: Duration) {
+        let timer = None;
+        self.closing = Some(Closing { patience, timer });
     }
 
     pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<News> {
@@ -115,16 +114,17 @@ impl<'a> Intake<'a> {
             task: cx.waker().clone(),
         });
         let waker = Waker::from(Arc::clone(&probe));
-        match drain(|| self.poll_stage(&mut Context::from_waker(&waker))) {
+        let drained = drain(|| self.poll_stage(&mut Context::from_waker(&waker)));
+        // A stream that wakes itself is only giving other tasks a turn. And the broker may have sent
+        // jobs before its answer to the consume.
+        let may_have_more = probe.was_woken.load(SeqCst) || !matches!(self.stage, Stage::Open(_));
+        match drained {
             Drained::Item(news) => Poll::Ready(news),
-            // The stream is only giving other tasks a turn, and has more.
-            Drained::Empty if probe.was_woken.load(SeqCst) => Poll::Pending,
-            Drained::Empty if matches!(self.stage, Stage::Open(_)) => Poll::Ready(News::Closed),
-            // The broker may have sent jobs before its answer to the consume, too.
+            Drained::Empty if !may_have_more => Poll::Ready(News::Closed),
             Drained::Empty | Drained::NotYet => {
-                let patience = &mut self.closing.get_or_insert_default().patience;
-                let patience = patience.get_or_insert_with(|| Sleep::new(PATIENCE_FOR_JOBS));
-                patience.poll_unpin(cx).map(|()| News::Closed)
+                let Closing { patience, timer } = self.closing.as_mut().expect("it is closing");
+                let timer = timer.get_or_insert_with(|| Sleep::new(*patience));
+                timer.poll_unpin(cx).map(|()| News::Closed)
             }
         }
     }

@@ -70,7 +70,8 @@ where
 {
     fn new(worker: &'a Worker, handler: H) -> Self {
         let (backend, now) = (&*worker.backend, runtime::now());
-        let seat = Seat::take(backend.suspect_turns().unwrap_or(&worker.turns), now);
+        let turns = backend.suspect_turns().unwrap_or(&worker.turns);
+        let seat = Seat::take(turns, &worker.config.name, now);
         let seed = backend.jitter_seed();
         Self {
             worker,
@@ -126,8 +127,8 @@ where
         self.is_waiting = matches!(step, Step::Wait(_));
         match step {
             Step::Subscribe { prefetch } => self.intake.open(prefetch),
-            Step::Unsubscribe => {
-                self.intake.close();
+            Step::Unsubscribe { patience } => {
+                self.intake.close(patience);
                 // At once, before a settle can let in another job.
                 let _ = self.poll_intake(cx);
             }

@@ -26,6 +26,7 @@ impl Policy<'_> {
             own.in_hand += 1;
             own.last_heard = now;
         }
+        self.interruptions.note_arrival(&arrival);
         let count = (arrival.interruptions).saturating_add(arrival.redelivered.into());
         let is_suspect = self.interruptions.is_suspect(count);
         let job = (self.jobs).add(arrival, self.latest_subscription, is_suspect);
@@ -49,6 +50,9 @@ impl Policy<'_> {
                 self.clear_the_way_for(job, now);
             }
             Triage::Isolate(_) => {
+                if !arrival.redelivered && self.suspects.rest_if_back_early(arrival.id, now) {
+                    self.let_go(now);
+                }
                 let delay = self.jitter.shorten(self.suspects.postpone(now));
                 self.add_errand(job, Task::GiveBack { delay });
             }
@@ -149,7 +153,10 @@ impl Policy<'_> {
     }
 
     pub fn settled(&mut self, job: JobKey, now: Instant) {
-        let Settled { id, .. } = self.jobs.end_settle(job, now);
+        let Settled { id, purpose } = self.jobs.end_settle(job, now);
+        if !purpose.records_an_outcome() {
+            self.suspects.note_copy(now);
+        }
         self.job_pauses.note_success(id);
         self.subscription_pause.note_success(now);
     }

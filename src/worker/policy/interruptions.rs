@@ -56,11 +56,22 @@ impl Interruptions {
         }
     }
 
-    pub fn triage(&mut self, job: &Arrival, now: Instant) -> Triage {
+    pub fn note_arrival(&mut self, job: &Arrival) {
         self.row.note_arrival(job.redelivered);
-        match self.excuses.remove(&job.id).filter(|_| job.redelivered) {
+    }
+
+    pub fn triage(&mut self, job: &Arrival, now: Instant) -> Triage {
+        match self
+            .excuses
+            .remove(&job.id)
+            .filter(|_| job.may_be_a_return())
+        {
             Some(Excuse::GivenUp(reason)) => Triage::GiveUp(reason),
-            Some(Excuse::Returned) => Triage::Run,
+            Some(Excuse::Returned) => {
+                // It holds until the job starts, in case that is given back first.
+                self.excuse(job.id, Excuse::Returned);
+                Triage::Run
+            }
             None if self.was_interrupted(job) => self.raise(job.interruptions, now),
             Some(Excuse::NeverRan) | None => self.at_count(job.interruptions),
         }
@@ -103,7 +114,14 @@ impl Interruptions {
         if self.excuses.len() == MOST_IDS_REMEMBERED {
             self.excuses.clear();
         }
-        self.excuses.insert(id, excuse);
+        // That it has not run again since takes nothing from an earlier excuse.
+        if !(matches!(excuse, Excuse::NeverRan) && self.excuses.contains_key(&id)) {
+            self.excuses.insert(id, excuse);
+        }
+    }
+
+    pub fn note_start(&mut self, id: Uuid) {
+        self.excuses.remove(&id);
     }
 
     pub fn note_failed_count(&mut self, now: Instant) {

@@ -113,8 +113,10 @@ impl Pace {
 
     /// How many to subscribe for beside the jobs in hand, of which `waiting` have yet to start.
     pub fn further_fetch(&self, waiting: usize) -> usize {
+        // At a rate that cuts the fetch down, one short run may be all that is known of the others.
+        let is_room_near = self.are_runs_short && self.is_whole_prefetch(self.usual_fetch());
         match self.slots.saturating_sub(self.taken + waiting) {
-            _ if self.are_runs_short || self.slots == usize::MAX => self.usual_fetch(),
+            _ if is_room_near || self.slots == usize::MAX => self.usual_fetch(),
             free if free < self.slots / MOST_SUBSCRIPTIONS => 0,
             free => free.min(self.usual_fetch()),
         }

@@ -102,7 +102,8 @@ impl JobPauses {
     /// Keeps the job if it must pause, and says whether it must.
     pub fn keep(&mut self, key: JobKey, job: &Job, now: Instant) -> bool {
         let pause = self.latest.get(&job.arrival.id);
-        let Some(pause) = pause.filter(|pause| job.arrival.redelivered && now < pause.until) else {
+        let Some(pause) = pause.filter(|pause| job.arrival.may_be_a_return() && now < pause.until)
+        else {
             return false;
         };
         let (at, serial) = (pause.until, job.serial);

@@ -14,6 +14,8 @@ use super::suspects::Suspect;
 use super::terms::{JobKey, Reason, Step, Verdict};
 use super::{Errand, Phase, Policy, Task, earliest};
 
+/// How long a subscription that is closing waits for the jobs that are on their way.
+const PATIENCE_FOR_JOBS: Duration = Duration::from_secs(1);
 /// A stopping worker gives up on its copies once none has been confirmed for this long, or this
 /// long after its grace.
 const PATIENCE_FOR_COPIES: Duration = Duration::from_secs(1);
@@ -81,7 +83,7 @@ impl Policy<'_> {
             // Before the next job starts, since its settle would let in another.
             Some(own) if self.has_enough() || self.has_outgrown(own, may_start) => {
                 self.phase = Phase::Resting;
-                return self.unsubscribe();
+                return self.unsubscribe(PATIENCE_FOR_JOBS);
             }
             Some(_) => {}
             None => match self.jobs_wanted(may_start, now) {
@@ -174,11 +176,11 @@ impl Policy<'_> {
         Step::Subscribe { prefetch }
     }
 
-    fn unsubscribe(&mut self) -> Step {
+    fn unsubscribe(&mut self, patience: Duration) -> Step {
         if let Some(own) = &mut self.subscription {
             own.flow = Flow::Closing;
         }
-        Step::Unsubscribe
+        Step::Unsubscribe { patience }
     }
 
     fn start_next(&mut self, now: Instant) -> Option<Step> {
@@ -207,6 +209,7 @@ impl Policy<'_> {
     }
 
     fn start(&mut self, job: JobKey, now: Instant) -> Step {
+        self.interruptions.note_start(self.jobs.get(job).arrival.id);
         self.jobs.begin_run(job, self.pace.start(now));
         Step::Start(job)
     }
@@ -216,7 +219,7 @@ impl Policy<'_> {
             return match own.safe_to_drop_at(since) {
                 _ if own.flow == Flow::Closing => Step::Wait(None),
                 safe if now < safe => Step::Wait(Some(safe)),
-                _ => self.unsubscribe(),
+                _ => self.unsubscribe(PATIENCE_FOR_JOBS),
             };
         }
         // One suspect stays. Behind a backlog that never ends, a copy would never get its turn.
@@ -250,7 +253,12 @@ impl Policy<'_> {
 
     fn end(&mut self, grace_ends: Option<Instant>, now: Instant) -> Step {
         match self.flow() {
-            Some(Flow::Opening | Flow::Open) => return self.unsubscribe(),
+            Some(Flow::Opening | Flow::Open) => {
+                // After a short grace, the copies must still get some of their time.
+                let spare = grace_ends.map(|ends| ends + PATIENCE_FOR_COPIES / 2 - now);
+                let patience = spare.map_or(PATIENCE_FOR_JOBS, |it| it.min(PATIENCE_FOR_JOBS));
+                return self.unsubscribe(patience);
+            }
             // A copy could come straight back.
             Some(Flow::Closing) => {}
             None => {

@@ -1,6 +1,6 @@
 //! The jobs on their last chances. One of them runs at a time in the whole process: its trial.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use super::terms::{JobKey, Reason};
@@ -42,6 +42,9 @@ pub(super) struct Suspects<'a> {
     trial: Option<Trial>,
     expected_until: Option<Instant>,
     postponing: Option<Postponing>,
+    /// When each was last postponed.
+    postponed: BTreeMap<Uuid, Instant>,
+    resting_until: Option<Instant>,
 }
 
 impl<'a> Suspects<'a> {
@@ -53,6 +56,8 @@ impl<'a> Suspects<'a> {
             trial: None,
             expected_until: None,
             postponing: None,
+            postponed: BTreeMap::new(),
+            resting_until: None,
         }
     }
 
@@ -69,6 +74,16 @@ impl<'a> Suspects<'a> {
         let until = now + delay + NEXT_SUSPECT;
         self.postponing = Some(Postponing { since, until });
         delay
+    }
+
+    /// A fake's manual clock skips a postponement, though no time has passed for the worker whose turn
+    /// it is. This worker then fetches nothing for a moment, or it would spin. Says whether it must.
+    pub fn rest_if_back_early(&mut self, id: Uuid, now: Instant) -> bool {
+        let is_early = (self.postponed.insert(id, now)).is_some_and(|at| now < at + NEXT_SUSPECT);
+        if is_early {
+            self.resting_until = Some(now + NEXT_SUSPECT);
+        }
+        is_early
     }
 
     pub fn expect_another(&mut self, now: Instant) {
@@ -131,11 +146,17 @@ impl<'a> Suspects<'a> {
     /// Whether to fetch nothing: a suspect is about to run, or a hook could kill one that came.
     pub fn keep_others_out(&self) -> bool {
         let may_one_come = self.is_another_expected() || !self.untried.is_empty();
-        !self.waiting.is_empty() || (self.trial.is_some() && may_one_come)
+        !self.waiting.is_empty()
+            || self.resting_until.is_some()
+            || (self.trial.is_some() && may_one_come)
     }
 
     pub fn set_exposed(&mut self, is_exposed: bool, now: Instant) {
         self.seat.set_exposed(is_exposed, now);
+    }
+
+    pub fn note_copy(&mut self, now: Instant) {
+        self.seat.note_copy(now);
     }
 
     /// Ends what has run out, and gives up the turn once there is no more use for it.
@@ -145,16 +166,23 @@ impl<'a> Suspects<'a> {
         }
         (self.trial).take_if(|trial| trial.ends.is_some_and(|ends| ends <= now));
         self.expected_until.take_if(|until| *until <= now);
+        self.resting_until.take_if(|until| *until <= now);
         self.postponing.take_if(|spell| spell.until <= now);
         if self.waiting.is_empty() && self.trial.is_none() && self.next_deadline().is_none() {
             self.seat.leave_line();
             self.untried.clear();
+            self.postponed.clear();
         }
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
         let trial_ends = self.trial.as_ref().and_then(|trial| trial.ends);
         let postponing_ends = self.postponing.as_ref().map(|spell| spell.until);
-        super::earliest([trial_ends, self.expected_until, postponing_ends])
+        super::earliest([
+            trial_ends,
+            self.expected_until,
+            self.resting_until,
+            postponing_ends,
+        ])
     }
 }

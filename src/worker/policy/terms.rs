@@ -42,6 +42,14 @@ pub(in crate::worker) struct Arrival {
     pub redelivered: bool,
 }
 
+impl Arrival {
+    /// Whether it may be a job that this worker has failed to settle. That can come back as a copy too,
+    /// if a worker has counted it or given it back since.
+    pub fn may_be_a_return(&self) -> bool {
+        self.redelivered || self.interruptions > 0
+    }
+}
+
 /// What the loop is to do, and which of the policy's methods then wants to hear of it.
 #[derive(Debug)]
 pub(in crate::worker) enum Step {
@@ -49,8 +57,10 @@ pub(in crate::worker) enum Step {
     Subscribe {
         prefetch: u16,
     },
-    /// Then `received` for each job that can still be had, and `unsubscribed` or `lost`.
-    Unsubscribe,
+    /// Then `received` for each job that can be had within `patience`, and `unsubscribed` or `lost`.
+    Unsubscribe {
+        patience: Duration,
+    },
     /// Run the handler. Then `handled`.
     Start(JobKey),
     /// Run the dead-letter hook. Then `hook_ended`.

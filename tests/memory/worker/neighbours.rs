@@ -1,4 +1,4 @@
-//! Workers on several queues in one process.
+//! Several workers in one process.
 
 use std::cell::RefCell;
 use std::time::Duration;
@@ -134,4 +134,67 @@ fn workers_on_separate_connections_run_their_suspects_side_by_side() {
         futures::future::join_all(QUEUES.map(work)).await;
         assert_eq!(starts.take(), [0; 3]);
     });
+}
+
+#[test]
+fn suspects_run_one_at_a_time_among_workers_that_share_a_queue_and_none_circles() {
+    for (workers, suspects) in [(2, 1), (3, 1), (4, 1), (2, 100), (4, 100)] {
+        in_paused(async |backend| {
+            send(&backend, interrupted(Envelope::new("a", "1"), 3), suspects).await;
+            spawn_workers(&backend, &vec!["a"; workers]);
+            runtime::sleep(MILLI).await;
+            drop(backend.outage());
+            backend.wait_drained().await.unwrap();
+            let (took, in_turn) = (backend.elapsed(), SECOND * suspects as u32);
+            let case = format!("{workers} workers took {took:?} for {suspects}");
+            assert_eq!(backend.stats("a").succeeded, suspects, "{case}");
+            assert!(
+                (in_turn..4 * in_turn + 10 * SECOND).contains(&took),
+                "{case}"
+            );
+        });
+    }
+}
+
+#[test]
+fn a_poison_job_ends_alone_among_workers_that_share_its_queue() {
+    for (workers, healthy) in [(2, 0), (3, 0), (4, 0), (2, 20), (3, 20), (4, 20)] {
+        in_paused(async |backend| {
+            send(&backend, Envelope::new("q", "poison"), 1).await;
+            send(&backend, Envelope::new("q", "healthy"), healthy).await;
+            let deaths = supervise(&backend, |process| {
+                let work = |_| {
+                    let process = process.clone();
+                    (process.worker("q")).run(move |job| match &*text(&job) {
+                        "poison" => process.clone().die_after(50 * MILLI).left_future(),
+                        _ => take(SECOND).right_future(),
+                    })
+                };
+                Vec::from_iter((0..workers).map(work).map(FutureExt::boxed_local))
+            })
+            .await;
+            let case = format!("{workers} workers, after {:?}", backend.elapsed());
+            assert_eq!(
+                (backend.stats("q").succeeded, deaths),
+                (healthy, 6),
+                "{case}"
+            );
+            assert!(backend.elapsed() < 2 * MINUTE, "{case}");
+        });
+    }
+}
+
+#[test]
+fn a_suspect_that_must_wait_does_not_spin_on_a_manual_clock() {
+    block_on(runtime::paused(async {
+        let backend = MemoryBackend::builder().manual_clock().build();
+        for queue in QUEUES {
+            send(&backend, interrupted(Envelope::new(queue, "2"), 3), 3).await;
+        }
+        spawn_workers(&backend, &QUEUES);
+        backend.wait_drained().await.unwrap();
+        for stats in QUEUES.map(|queue| backend.stats(queue)) {
+            assert!(stats.succeeded == 3 && stats.acked < 150, "{stats:?}");
+        }
+    }));
 }

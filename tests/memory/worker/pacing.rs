@@ -142,17 +142,26 @@ fn a_rate_above_the_timers_resolution_is_still_reached() {
 
 #[test]
 fn slow_jobs_under_a_rate_limit_start_in_order_and_none_is_sent_back() {
-    for (per_minute, prefetch) in [(6, 4), (6, 5), (6, 16), (1, 3), (60, 40), (25, 16)] {
+    let settings = [(6, 4), (6, 5), (6, 16), (1, 3), (60, 40), (25, 16)];
+    let quick_jobs = [&[][..], &[0], &[3, 20, 21, 50]];
+    for ((per_minute, prefetch), quick) in
+        settings.iter().flat_map(|&it| quick_jobs.map(|q| (it, q)))
+    {
         in_paused(async |backend| {
             publish_numbered(&backend, 100).await;
             let starts = RefCell::new(Vec::new());
             let handler = |job| {
-                starts.borrow_mut().push(text(&job).parse::<u32>().unwrap());
-                take(5 * MINUTE)
+                let number: u32 = text(&job).parse().unwrap();
+                starts.borrow_mut().push(number);
+                take(if quick.contains(&number) {
+                    SECOND
+                } else {
+                    5 * MINUTE
+                })
             };
             let worker = worker(&backend, prefetch).rate_limit(per_minute, MINUTE);
             drain(&backend, worker, handler).await;
-            let case = format!("{per_minute} a minute, prefetch {prefetch}");
+            let case = format!("{per_minute} a minute, prefetch {prefetch}, quick {quick:?}");
             assert_eq!(backend.stats("q").acked, 100, "{case}");
             assert_eq!(starts.take(), Vec::from_iter(0..100), "{case}");
         });

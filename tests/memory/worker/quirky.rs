@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use membroker::*;
 
 #[derive(Clone, Copy)]
@@ -14,6 +14,8 @@ pub enum Quirk {
     AcksAfterCopy(Duration),
     /// Copies are confirmed one after another, and each takes this long.
     SlowCopies(Duration),
+    /// Its stream asks to be polled again whenever it has nothing.
+    WakesItself,
     /// It only wraps.
     None,
 }
@@ -42,8 +44,14 @@ impl Backend for Quirky {
         unreachable!("a worker only settles")
     }
     async fn consume(&self, queue: &QueueConfig) -> Result<DeliveryStream> {
-        let jobs = self.connection.consume(queue).await?;
+        let mut jobs = self.connection.consume(queue).await?;
         let (connection, quirk) = (self.connection.clone(), self.quirk);
+        let jobs = stream::poll_fn(move |cx| {
+            if let Quirk::WakesItself = quirk {
+                cx.waker().wake_by_ref();
+            }
+            jobs.poll_next_unpin(cx)
+        });
         let disk = Arc::default();
         Ok(Box::pin(jobs.map_ok(move |inner| {
             Box::new(QuirkyDelivery {
@@ -83,7 +91,7 @@ impl Delivery for QuirkyDelivery {
                 runtime::sleep(each).await;
                 self.inner.retry(next, delay).await
             }
-            Quirk::None => self.inner.retry(next, delay).await,
+            Quirk::WakesItself | Quirk::None => self.inner.retry(next, delay).await,
         }
     }
     async fn defer(self: Box<Self>, next: Envelope, delay: Duration) -> Result<()> {

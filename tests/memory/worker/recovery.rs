@@ -7,7 +7,8 @@ use std::cell::Cell;
 
 use futures::FutureExt;
 use membroker::{
-    Backend, Connection, Envelope, EventKind, Fault, MemoryBackend, Op, QueueConfig, runtime,
+    Backend, Connection, Envelope, EventKind, Fault, JobError, MemoryBackend, Op, QueueConfig,
+    runtime,
 };
 
 use self::common::*;
@@ -178,6 +179,50 @@ fn a_suspect_whose_retry_is_refused_does_not_keep_the_queue_to_itself() {
         runtime::sleep(2 * SECOND + MILLI).await;
         assert_eq!(backend.stats("q").succeeded, 30);
     });
+}
+
+#[test]
+fn nor_do_several_suspects_whose_settles_are_refused() {
+    let refusals = [&[Op::DeadLetter][..], &[Op::DeadLetter, Op::Retry]];
+    for (refused, suspects) in refusals.iter().flat_map(|it| [(it, 2), (it, 8)]) {
+        in_paused(async |backend| {
+            for _ in 0..suspects {
+                let suspect = interrupted(job("failing"), 3);
+                backend.publish(&suspect, None).await.unwrap();
+            }
+            publish(&backend, &["a"; 500]).await;
+            for &op in *refused {
+                backend.inject(Fault::on(op).times(usize::MAX));
+            }
+            runtime::spawn(worker(&backend, 16).run(async |job| {
+                runtime::sleep(100 * MILLI).await;
+                match &*text(&job) {
+                    "failing" => Err(JobError::permanent("no")),
+                    _ => Ok(()),
+                }
+            }));
+            runtime::sleep(30 * SECOND).await;
+            assert_eq!(backend.stats("q").succeeded, 500, "{suspects}, {refused:?}");
+        });
+    }
+}
+
+#[test]
+fn a_short_spell_of_refused_acks_condemns_no_job_that_a_fleet_passes_around() {
+    for workers in 2..=5 {
+        in_paused(async |backend| {
+            for _ in 0..workers {
+                runtime::spawn(worker(&backend, 16).run(|_| take(5 * MILLI)));
+            }
+            runtime::sleep(SECOND).await;
+            backend.inject(Fault::on(Op::Ack).times(usize::MAX));
+            publish(&backend, &["a"]).await;
+            runtime::sleep(300 * MILLI).await;
+            backend.clear_faults();
+            backend.wait_drained().await.unwrap();
+            assert_eq!(reasons(&backend), [""; 0], "{workers} workers");
+        });
+    }
 }
 
 #[test]

@@ -29,6 +29,7 @@ fn one_worker_keeps_its_promises_under_random_faults() {
     run_many(Size {
         processes: 1,
         queues: 1,
+        workers_per_queue: 1,
     });
 }
 
@@ -37,6 +38,7 @@ fn a_process_with_three_queues_keeps_its_promises_under_random_faults() {
     run_many(Size {
         processes: 1,
         queues: 3,
+        workers_per_queue: 1,
     });
 }
 
@@ -45,5 +47,15 @@ fn a_fleet_keeps_its_promises_under_random_faults() {
     run_many(Size {
         processes: 3,
         queues: 2,
+        workers_per_queue: 1,
+    });
+}
+
+#[test]
+fn workers_that_share_their_queues_keep_their_promises_under_random_faults() {
+    run_many(Size {
+        processes: 1,
+        queues: 2,
+        workers_per_queue: 3,
     });
 }

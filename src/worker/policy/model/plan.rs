@@ -16,11 +16,12 @@ const FAST: Rate = Rate {
     per: Duration::from_millis(20),
 };
 
-/// Each process has a worker on each queue.
 #[derive(Clone, Copy, Debug)]
 pub struct Size {
     pub processes: usize,
     pub queues: usize,
+    /// In each process.
+    pub workers_per_queue: usize,
 }
 
 #[derive(Debug)]

@@ -15,7 +15,7 @@ use crate::worker::policy::{Arrival, JobKey, Policy, Verdict};
 use crate::{Error, QueueConfig, Uuid};
 
 /// Several times what any run that ends needs.
-const MOST_EVENTS: usize = 500_000;
+const MOST_EVENTS: usize = 3_000_000;
 const LONGEST_RESTART: Duration = Duration::from_secs(2);
 
 /// Names one life of one worker.
@@ -193,11 +193,12 @@ impl<'a> World<'a> {
     fn start(&mut self, process: usize) {
         let setting = &self.plan.setting;
         let config = QueueConfig::new("q").with_prefetch(setting.prefetch);
-        for queue in 0..setting.size.queues {
+        let queues = (0..setting.size.workers_per_queue).flat_map(|_| 0..setting.size.queues);
+        for queue in queues {
             self.serial += 1;
             let (id, seat) = (
                 self.serial,
-                Seat::take(&self.turns[process], self.instant()),
+                Seat::take(&self.turns[process], &queue.to_string(), self.instant()),
             );
             let worker = Worker {
                 process,

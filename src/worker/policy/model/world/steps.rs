@@ -91,7 +91,7 @@ impl World<'_> {
                 assert_eq!(worker.consumer.replace(consumer), None);
                 self.after(setting.latency, Event::At(id, News::Opened(consumer)));
             }
-            Step::Unsubscribe => {
+            Step::Unsubscribe { .. } => {
                 let consumer = worker.consumer.unwrap();
                 self.broker.cancel(consumer);
                 let delay = setting.latency * u32::from(setting.drains);
