@@ -63,7 +63,9 @@ impl Explorer {
     /// A search with every [`Mishap`], those that last too: slow calls, outages, deploys, late
     /// duplicates and a second replica. It tries up to 2 mishaps in a run, and 10,000 runs.
     ///
-    /// Any panic fails it, also in a supervised process or a [`Worker`](crate::Worker)'s handler.
+    /// A panic fails it, also in a supervised process or a [`Worker`](crate::Worker)'s handler. But it
+    /// cannot see one in a `tokio::spawn` task that nothing awaits.
+    ///
     /// Later releases may make it stricter, so a test that passes today may then find a bug.
     pub fn thorough() -> Self {
         Self {

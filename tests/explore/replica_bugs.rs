@@ -254,6 +254,42 @@ fn each_replica_fires_the_hourly_job_under_a_key_of_its_own() {
     );
 }
 
+/// The guide's recipe.
+#[test]
+fn a_job_reads_its_row_from_a_database_replica_that_lags() {
+    let scenario = async |run: Run, code| {
+        let (replica, db) = (Db::default(), set_up(&run, &["orders"]).await?);
+        let copy = replica.clone();
+        run.spawn("replica", move |_| {
+            let copy = copy.clone();
+            async move {
+                effect("replica/apply", async { copy.note("is up to date") }).await;
+                Ok::<_, Error>(())
+            }
+        });
+        let theirs = db.clone();
+        run.spawn("shop", move |process| {
+            let (replica, db) = (replica.clone(), theirs.clone());
+            Worker::new(process.clone(), QueueConfig::new("orders")).run(move |job| {
+                let (replica, db, process) = (replica.clone(), db.clone(), process.clone());
+                async move {
+                    runtime::sleep(10 * SECOND).await;
+                    match (replica.count("is up to date"), code) {
+                        (0, Faulty) => {}
+                        (0, Mended) => return Err(JobError::defer(10 * MINUTE)),
+                        _ => db.write_once(&process, "ship", job.id).await,
+                    }
+                    Ok(())
+                }
+            })
+        });
+        run.finish().await?;
+        db.expect_once("ship")
+    };
+    let schedule = "replica:step:replica/apply:1:slow-20s";
+    assert_caught(Explorer::thorough(), scenario, schedule);
+}
+
 #[test]
 fn a_job_that_waits_in_its_slot_for_one_on_its_own_queue_stops_a_full_worker() {
     let scenario = async |run: Run, code| {

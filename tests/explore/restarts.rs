@@ -108,6 +108,18 @@ fn a_process_that_fails_for_ever_does_not_keep_finish_waiting() {
 }
 
 #[test]
+fn a_report_has_the_whole_error_of_a_process_that_keeps_failing() {
+    let error = "it cannot start. ".repeat(10) + "The cause comes last.";
+    let found = check(Explorer::thorough(), async |run| {
+        let error = error.clone();
+        run.supervise("p", move |_| std::future::ready(Err(error.clone())));
+        run.finish().await?;
+        Err("nothing was done".into())
+    });
+    assert_mentions(found.unwrap_err(), &["`p` failed ", &error]);
+}
+
+#[test]
 fn a_process_that_keeps_failing_with_no_mishap_is_named_though_the_test_passes() {
     let for_ever = "restarts::a_process_that_fails_for_ever_does_not_keep_finish_waiting";
     let named = ["With no mishap, `p` failed 14 times", "never works"];

@@ -1,7 +1,7 @@
 //! The sections of a report.
 
 use super::diagram::diagram;
-use super::hints::hints;
+use super::hints::{failing_processes, hints};
 use super::outline::outline;
 use super::threshold::Threshold;
 use super::timeline::timeline;
@@ -20,6 +20,9 @@ const HOW_TO_BE_DETERMINISTIC: &str = "Each run must do the same when given the 
 const WRONG_URL: &str = "Give the service `proxy.url_for(&process)`, inside `run.spawn` or \
     `run.supervise`.\nThe explorer cannot reach a request to `url()` or to the server itself, and the \
     clock jumps past the latter.";
+
+const ONLY_CONNECTED: &str = "A process did connect, but logins, prepares and pings do not count. \
+    See that its SQL can be prepared,\nand that the test gives it work to do.";
 
 /// A schedule that there is something to report about.
 pub(in crate::explore) struct Case<'a> {
@@ -108,7 +111,11 @@ impl<'a> Case<'a> {
     pub fn no_requests(&self) -> Counterexample {
         self.report(&[
             "No request came through a `url_for` address, so a pass would prove nothing.",
-            WRONG_URL,
+            &Vec::from_iter(failing_processes(self.clues)).join("\n\n"),
+            match self.clues.has_connected {
+                true => ONLY_CONNECTED,
+                false => WRONG_URL,
+            },
         ])
     }
 

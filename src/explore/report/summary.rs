@@ -76,7 +76,7 @@ impl fmt::Display for Summary {
             0 => Ok(()),
             strays => write!(
                 f,
-                " Real timing kept {} from a planned point.",
+                " Real timing, or data that one run leaves to the next, kept {} from a planned point.",
                 counted(strays, "run")
             ),
         }

@@ -23,7 +23,7 @@ use super::mishap::{Mishap, QUIET};
 use super::profile::{Priority, Profile, Tier};
 use super::report::{Counterexample, REPLAY_VARIABLE, Summary};
 use super::schedule::{self, Marks, Planned};
-use super::sim::{Host, Offer, Outcome, Pace, Restarts, Rules, Runner, Scenario};
+use super::sim::{Failure, Host, Offer, Outcome, Pace, Restarts, Rules, Runner, Scenario};
 use super::site::SiteId;
 use super::world::World;
 use crate::MemoryBackendBuilder;
@@ -200,6 +200,9 @@ impl<S: Scenario> Search<S> {
             }
             Some(_) => self.summary.count_stray(),
             None => {}
+        }
+        if self.settings.world.is_real() && matches!(outcome.failure, Some(Failure::Stuck(_))) {
+            notice("A run got stuck. It is repeated for the report, which can take some minutes.");
         }
         match outcome.failure {
             Some(_) => Err(self.judge.diagnose(schedule, outcome, Origin::Search).await),

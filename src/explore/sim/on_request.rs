@@ -97,6 +97,7 @@ impl Requester {
         let Some(instance) = self.instance() else {
             return false;
         };
+        self.with_clues(|clues| clues.has_connected = true);
         let is_down = instance.is_refused(Action::Request, dependency).await;
         if is_down {
             self.tell(|| format!("finds {} still down", Name(dependency)));

@@ -69,6 +69,8 @@ pub(in crate::explore) struct Clues {
     /// The proxies that a process has made a request through, and those that the test has.
     pub explored_proxies: BTreeSet<String>,
     pub proxies_of_the_test: BTreeSet<String>,
+    /// A process has connected to a proxy, though it may have made no request.
+    pub has_connected: bool,
     /// What is still waiting for a lock, by the name of its connection.
     pub waits: BTreeMap<String, String>,
     pub used_a_hold: bool,

@@ -288,6 +288,52 @@ fn a_service_with_the_wrong_url_fails_the_search() {
 }
 
 #[test]
+fn a_service_whose_only_query_cannot_be_prepared_is_shown_its_error_and_not_blamed_for_its_url() {
+    with_each_driver(|driver, db| {
+        for fails_too in [false, true] {
+            let found = Explorer::thorough().check_with_proxies(async |run| {
+                let db = db.clone();
+                run.supervise("p", move |process| {
+                    let url = db.url_for(&process);
+                    async move {
+                        let mut connection = driver.connect(&url).await?;
+                        connection.text("select missing from rows").await.map(drop)
+                    }
+                });
+                run.finish().await?;
+                (!fails_too).then_some(()).ok_or("it is wrong".into())
+            });
+            let report = found.unwrap_err().to_string();
+            assert!(!report.contains("url_for(&process)"), "{report}");
+            let (_, last_failure) = report.split_once("Its last failure was:").expect(&report);
+            assert_mentions(last_failure, &["column \"missing\" does not exist"]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_scenario_that_leaves_data_to_its_next_run_is_not_called_exhaustive() {
+    with_each_driver(|driver, db| {
+        let summary = Explorer::thorough().check_with_proxies(async |run| {
+            spawn(&run, db, move |url, _| async move {
+                let mut connection = driver.connect(&url).await?;
+                let count = connection.text("select count(*)::text from rows").await;
+                if count.is_ok_and(|count| count == "0") {
+                    let _may_fail = connection.run("insert into rows (n) values (1)").await;
+                }
+                Ok(())
+            })
+            .await;
+            Ok(())
+        })?;
+        assert!(!summary.exhaustive);
+        assert_mentions(summary, &["data that one run leaves to the next"]);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_proxy_outside_its_runtime_and_its_runtime_inside_another_panic_with_the_cure() {
     let api = Proxy::http("api", "http://127.0.0.1").unwrap();
     assert_mentions(
