@@ -20,6 +20,13 @@ fn search(
 }
 
 #[test]
+fn an_order_is_paid_once_in_a_short_search() -> Outcome {
+    let explorer = Explorer::thorough().max_runs(400);
+    search(explorer, "short_search", one_payment)
+}
+
+#[test]
+#[ignore = "a long search, which .ci/long-searches runs"]
 fn an_order_is_paid_once() -> Outcome {
     search(Explorer::thorough(), "one_payment", one_payment)
 }
