@@ -20,8 +20,9 @@ jobs:
       fail-fast: false
       matrix:
         # The jobs of `.ci/run`, and then those of `.ci/slow`.
-        job: [lint, tests, rabbitmq, dashboard, postgres, apalis,
-              semver, long-searches, fewer-features, oldest-rust, platforms, rabbitmq-nodes, rabbitmq-long]
+        job: [lint, tests, rabbitmq, dashboard, postgres,
+              apalis, semver, long-searches, fewer-features, oldest-rust, platforms, rabbitmq-nodes,
+              rabbitmq-long]
     steps:
       - uses: actions/checkout@v4
         with:

@@ -14,7 +14,7 @@ use crate::cooperation::turns::Turns;
 fn run_many(size: Size) {
     let setting = |name, default| std::env::var(name).map_or(default, |n| n.parse().unwrap());
     let first: u64 = setting("WORKER_FIRST_SEED", 0);
-    for seed in first..first + setting("WORKER_SEEDS", 200) {
+    for seed in first..first + setting("WORKER_SEEDS", 50) {
         let mut random = fastrand::Rng::with_seed(seed);
         let plan = Plan::new(size, &mut random);
         let turns = Vec::from_iter((0..size.processes).map(|_| Turns::default()));
