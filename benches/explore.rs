@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use membroker::explore::{Explorer, Process, Run, try_effect};
-use membroker::{Backend, Envelope, Error, QueueConfig, Worker};
+use membroker::{Backend, Envelope, QueueConfig, Worker};
 use support::{one_thread, time, workload};
 
 const STAGES: [&str; 3] = ["orders", "charges", "emails"];
@@ -16,12 +16,12 @@ fn main() {
     support::main(&[
         workload("on runtime::paused", 10_000, |runs| search(runs, false)),
         workload("on paused tokio", 10_000, |runs| search(runs, true)),
-        workload("a whole thorough search", 1, |_| thorough_search()),
+        workload("a whole search", 1, |_| thorough_search()),
     ]);
 }
 
 fn search(runs: usize, is_paused: bool) -> Duration {
-    let explorer = Explorer::new().max_mishaps(3).max_runs(runs);
+    let explorer = Explorer::thorough().max_mishaps(3).max_runs(runs);
     time(&one_thread(is_paused), async {
         assert_eq!(explorer.check(pipeline).await.unwrap().runs, runs);
     })
@@ -35,7 +35,8 @@ fn thorough_search() -> Duration {
             .publish(&Envelope::new("orders", "42"), None)
             .await?;
         run.spawn("billing", |process| {
-            let charge = async |_| Ok(try_effect("charge", async { Ok::<_, Error>(()) }).await?);
+            let charge =
+                async |_| Ok(try_effect("charge", async { std::io::Result::Ok(()) }).await?);
             Worker::new(process, QueueConfig::new("orders")).run(charge)
         });
         run.finish().await?;

@@ -38,12 +38,6 @@ guides! {
     performance: "../docs/performance.md",
 }
 
-/// For contributors: see `docs/contributing/architecture.md` in the source.
-pub mod architecture {}
-
-/// For contributors: see `docs/contributing/rabbitmq-testing.md` in the source.
-pub mod rabbitmq_testing {}
-
 #[cfg(all(doctest, feature = "tokio"))]
 #[doc = include_str!("../README.md")]
 struct Readme;

@@ -190,7 +190,7 @@ fn a_paused_runtime_leaves_nothing_and_starts_no_thread_though_a_task_holds_the_
 async fn a_search_takes_little_memory_and_no_more_as_it_goes_on() {
     let start = live_bytes();
     let mut at_each_run = Vec::with_capacity(10_000);
-    let explorer = Explorer::new().max_mishaps(3);
+    let explorer = Explorer::thorough().max_mishaps(3);
     let search = explorer.check(async |run| {
         at_each_run.push(live_bytes());
         run.backend().declare(&[QueueConfig::new("q")]).await?;
@@ -206,7 +206,7 @@ async fn a_search_takes_little_memory_and_no_more_as_it_goes_on() {
     assert_eq!(search.await.unwrap().runs, 10_000);
     let most = at_each_run.iter().max().unwrap() - start;
     println!("{most} bytes at most in a search of 10,000 runs");
-    assert!(most < 1 << 20);
+    assert!(most < 3 << 19);
     assert!(at_each_run[9_999] <= at_each_run[1_000]);
 }
 

@@ -2,7 +2,6 @@ use std::error::Error;
 use std::time::Duration;
 
 use super::mishap::Mishap;
-use super::profile::Profile;
 use super::report::{Counterexample, Summary};
 use super::search::{self, Budget, Settings};
 use super::sim::{Host, Run};
@@ -42,7 +41,6 @@ const REAL_IO: Defaults = Defaults {
 #[derive(Clone, Debug)]
 #[must_use = "an explorer does nothing until `check` is awaited"]
 pub struct Explorer {
-    profile: &'static Profile,
     world: World,
     max_mishaps: usize,
     max_runs: Option<usize>,
@@ -55,7 +53,7 @@ pub struct Explorer {
 
 impl Default for Explorer {
     fn default() -> Self {
-        Self::new()
+        Self::thorough()
     }
 }
 
@@ -63,23 +61,11 @@ impl Explorer {
     /// A search with every [`Mishap`], those that last too: slow calls, outages, deploys, late
     /// duplicates and a second replica. It tries up to 2 mishaps in a run, and 10,000 runs.
     ///
-    /// A panic fails it, also in a supervised process or a [`Worker`](crate::Worker)'s handler. But it
-    /// cannot see one in a `tokio::spawn` task that nothing awaits.
+    /// Any panic fails it: in a process, in a [`Worker`](crate::Worker)'s handler, or in a task.
     ///
     /// Later releases may make it stricter, so a test that passes today may then find a bug.
     pub fn thorough() -> Self {
         Self {
-            profile: Profile::THOROUGH,
-            ..Self::new()
-        }
-    }
-
-    /// A gentler search than [`thorough`](Self::thorough), whose mishaps and their order stay the
-    /// same from release to release. Each setback lasts a second or one call, and a panic that the
-    /// code survives fails no run.
-    pub fn new() -> Self {
-        Self {
-            profile: Profile::GENTLE,
             world: World::InMemory,
             max_mishaps: 2,
             max_runs: None,
@@ -147,8 +133,8 @@ impl Explorer {
         self
     }
 
-    /// Tries only these kinds of mishap, of those that the search has. [`without`](Self::without)
-    /// still applies. The search fails if none of them can happen.
+    /// Tries only these kinds of mishap. [`without`](Self::without) still applies. The search fails
+    /// if none of them can happen.
     ///
     /// ```
     /// use membroker::explore::{Explorer, Mishap};
@@ -222,7 +208,6 @@ impl Explorer {
         };
         Settings {
             host,
-            profile: self.profile,
             world: self.world,
             max_mishaps: self.max_mishaps,
             budget: self.max_runs.map_or(defaults.budget, Budget::InAll),

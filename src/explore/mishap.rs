@@ -10,8 +10,7 @@ pub(super) const QUIET: Duration = Duration::from_secs(60);
 
 /// Something that a broker, a network or an operating system can do to a process.
 ///
-/// Those from `CutAfter` on happen only in a [thorough](super::Explorer::thorough) search. "A long
-/// time" is its [`lasting`](super::Explorer::lasting).
+/// "A long time" is the search's [`lasting`](super::Explorer::lasting).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Mishap {
@@ -28,8 +27,8 @@ pub enum Mishap {
     Cut,
     /// The process dies before the call, the step or the job's arrival. It starts again 1 s later.
     CrashBefore,
-    /// The process dies once the call has taken effect. It starts again 1 s later. In a thorough
-    /// search it can also die just after an [`effect`](super::effect()).
+    /// The process dies once the call or the [`effect`](super::effect()) has taken place. It starts
+    /// again 1 s later.
     CrashAfter,
     /// A step, or a job's arrival, is 1 s late.
     Stall,

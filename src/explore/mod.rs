@@ -28,7 +28,6 @@ mod action;
 mod description;
 mod explorer;
 mod mishap;
-mod profile;
 mod report;
 mod scene;
 mod schedule;
@@ -43,4 +42,4 @@ pub use self::mishap::Mishap;
 pub use self::report::{Counterexample, Summary};
 #[cfg(feature = "proxy")]
 pub(crate) use self::sim::{Arrival, Requester, Sequel};
-pub use self::sim::{EffectError, Exit, Process, Run, effect, try_effect};
+pub use self::sim::{Exit, Process, Run, effect, try_effect};

@@ -10,9 +10,8 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use super::action::Action;
-use super::description::{Effect, Strike};
+use super::description::Effect;
 use super::mishap::Mishap;
-use super::profile::Tier;
 use super::scene::Scene;
 use super::site::{SiteId, Sites};
 use super::world::World;
@@ -47,17 +46,9 @@ pub(super) struct Planned {
 }
 
 impl Planned {
-    pub fn tier(&self, sites: &Sites) -> Tier {
-        self.strike(sites).tier
-    }
-
     pub fn effect(&self, sites: &Sites) -> Effect {
-        self.strike(sites).effect
-    }
-
-    fn strike(&self, sites: &Sites) -> &'static Strike {
-        let strike = self.mishap.strike(sites.get(self.point.site).action);
-        strike.expect("a mishap is planned only where it can strike")
+        let effect = self.mishap.effect_at(sites.get(self.point.site).action);
+        effect.expect("a mishap is planned only where it can strike")
     }
 
     pub fn scene<'a>(&self, sites: &'a Sites, world: World) -> Scene<'a> {

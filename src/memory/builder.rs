@@ -59,7 +59,7 @@ impl MemoryBackendBuilder {
     }
 
     /// Puts back a delivery that is dropped unsettled, as a real broker does when a worker dies.
-    /// By default it is listed as [`abandoned`](MemoryBackend::abandoned) instead.
+    /// By default it is listed as [`abandoned`](MemoryBackend::abandoned) instead, and fails a wait.
     pub fn requeue_on_drop(mut self) -> Self {
         self.settings.requeue_on_drop = true;
         self
@@ -120,28 +120,26 @@ impl MemoryBackendBuilder {
         self
     }
 
-    /// Makes a panic in a [`Worker`](crate::Worker)'s handler fail the test.
+    /// Lets the waits go on after a panic in a [`Worker`](crate::Worker)'s handler, for a test of how
+    /// the worker copes with one.
     ///
-    /// A worker treats a panic as a failed attempt, so an `assert!` in a handler goes unnoticed.
-    /// With this, the first panic ends every wait, running or later, with a
-    /// [`Stuck`](crate::Stuck) that quotes it.
+    /// By default the first panic ends every wait, running or later, with a [`Stuck`](crate::Stuck)
+    /// that quotes it. The worker retries the job either way.
     ///
     /// ```
-    /// use membroker::{Backend, Envelope, MemoryBackend, QueueConfig, Worker, runtime};
+    /// use membroker::{MemoryBackend, Producer, QueueConfig, Worker, runtime};
     ///
     /// # futures::executor::block_on(runtime::paused(async {
-    /// let backend = MemoryBackend::builder().strict().fail_on_panic().build();
-    /// backend.declare(&[QueueConfig::new("emails")]).await.unwrap();
-    /// backend.publish(&Envelope::new("emails", ""), None).await.unwrap();
-    /// runtime::spawn(Worker::new(backend.clone(), QueueConfig::new("emails")).run(async |job| {
-    ///     assert!(!job.payload.is_empty(), "no address");
-    ///     Ok(())
-    /// }));
-    /// assert!(backend.wait_drained().await.unwrap_err().to_string().contains("no address"));
-    /// # }));
+    /// let backend = MemoryBackend::builder().strict().survive_panics().build();
+    /// let queue = QueueConfig::new("emails");
+    /// Producer::new(backend.clone(), queue.clone()).await?.enqueue("welcome").await?;
+    /// runtime::spawn(Worker::new(backend.clone(), queue).run(async |_| panic!("no template")));
+    /// backend.wait_drained().await?;
+    /// assert!(backend.dead_letters("emails")[0].1.contains("no template"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) })).unwrap();
     /// ```
-    pub fn fail_on_panic(mut self) -> Self {
-        self.settings.fail_on_panic = true;
+    pub fn survive_panics(mut self) -> Self {
+        self.settings.survives_panics = true;
         self
     }
 

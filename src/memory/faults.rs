@@ -21,8 +21,8 @@ impl MemoryBackend {
         self.shared.call(State::clear_faults);
     }
 
-    /// Checks that every armed fault has fired at least once. A fault that never fires, say for a
-    /// misspelt queue, lets a test pass without testing anything.
+    /// Checks that every armed fault has fired at least once. One that never fires has tested
+    /// nothing.
     ///
     /// Call it before [`clear_faults`](Self::clear_faults), which forgets the faults.
     ///

@@ -21,7 +21,11 @@ use crate::support::yielding::yield_now;
 /// # Waits
 ///
 /// No wait can hang. Each [gives up](crate::guide::testing#why-is-my-test-stuck) with [`Stuck`] once
-/// its queues stop making progress.
+/// its queues stop making progress, or a [`Worker`](crate::Worker)'s handler has panicked.
+///
+/// A wait for idle or drained queues also fails, when it would have passed, if one of them has an
+/// [abandoned](Self::abandoned) job, or if a [`Fault`](crate::Fault) that has not fired names a queue
+/// that does not exist. Each such job or fault fails one wait only, so a test can expect it and go on.
 ///
 /// A wait knows only of messages that the backend has accepted, so publish before you wait.
 /// Waits are cancel safe.
@@ -136,7 +140,9 @@ impl MemoryBackend {
                 Look::Runaway(comebacks) => break Ending::Runaway(*comebacks),
                 Look::Panicked(panic) => break Ending::Panicked(*panic),
                 Look::Sleep(changed) => changed,
-                Look::Reached | Look::Jump(_) => unreachable!("this wait has no goal"),
+                Look::Reached | Look::Flawed(_) | Look::Jump(_) => {
+                    unreachable!("this wait has no goal")
+                }
             };
             if let Either::Left((stall, _)) = select(pin!(patience.run_out(survey)), changed).await
             {
@@ -186,6 +192,7 @@ impl MemoryBackend {
             let changed = match watch.look() {
                 Look::Panicked(panic) => break Ending::Panicked(*panic),
                 Look::Reached => return Ok(()),
+                Look::Flawed(flaws) => break Ending::Flawed(flaws),
                 _ if condition() => return Ok(()),
                 Look::Runaway(comebacks) => break Ending::Runaway(*comebacks),
                 Look::Jump(_) => None,
@@ -216,7 +223,7 @@ impl MemoryBackend {
                 stall: Stall { halfway, .. },
                 ..
             } => *halfway,
-            Ending::Runaway(_) | Ending::Panicked(_) => Mark::END,
+            Ending::Runaway(_) | Ending::Panicked(_) | Ending::Flawed(_) => Mark::END,
         };
         let snapshot = self.shared.call(|state| state.snapshot(stalled_before));
         report::stuck(

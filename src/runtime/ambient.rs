@@ -87,3 +87,27 @@ pub(crate) fn is_paused(runtime: &dyn Runtime) -> bool {
     }
     runtime.now() == before
 }
+
+/// A later task has a greater one.
+#[cfg(feature = "tokio")]
+pub(crate) type TaskId = tokio::task::Id;
+#[cfg(not(feature = "tokio"))]
+pub(crate) type TaskId = std::convert::Infallible;
+
+/// The task of tokio's that the caller is in, with its runtime.
+pub(crate) fn tokio_task() -> Option<(RuntimeId, TaskId)> {
+    #[cfg(feature = "tokio")]
+    if let Ok(handle) = tokio::runtime::Handle::try_current() {
+        return Some((RuntimeId::Tokio(handle.id()), tokio::task::try_id()?));
+    }
+    None
+}
+
+/// One that does nothing, on the caller's tokio runtime. It tells earlier tasks from later ones.
+pub(crate) fn new_tokio_task() -> Option<(RuntimeId, TaskId)> {
+    #[cfg(feature = "tokio")]
+    if let Ok(handle) = tokio::runtime::Handle::try_current() {
+        return Some((RuntimeId::Tokio(handle.id()), handle.spawn(async {}).id()));
+    }
+    None
+}

@@ -100,6 +100,8 @@ pub(super) struct Faults {
     armed: BTreeMap<FaultId, Armed>,
     patterns: BTreeMap<Pattern, Matching>,
     injected: u64,
+    /// The latest whose queue a wait has looked for.
+    checked: u64,
     /// Kept after their faults are gone, since they still explain the run.
     seeds: BTreeSet<u64>,
 }
@@ -174,6 +176,17 @@ impl Faults {
     pub fn unfired(&self) -> Vec<Fault> {
         let unfired = self.armed.values().filter(|armed| armed.fired == 0);
         unfired.map(|armed| armed.fault.clone()).collect()
+    }
+
+    /// Those that have not fired, and name a queue that does not exist. Each is given only once.
+    pub fn take_strays(&mut self, exists: impl Fn(&str) -> bool) -> Vec<Fault> {
+        let checked = std::mem::replace(&mut self.checked, self.injected);
+        let unchecked = self.armed.range(FaultId(checked + 1)..);
+        let is_stray = |armed: &&Armed| {
+            armed.fired == 0 && armed.fault.queue_name().is_some_and(|name| !exists(name))
+        };
+        let strays = unchecked.map(|(_, armed)| armed).filter(is_stray);
+        strays.map(|armed| armed.fault.clone()).collect()
     }
 
     pub fn seeds(&self) -> Vec<u64> {

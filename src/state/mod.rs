@@ -38,7 +38,7 @@ pub(crate) use self::journal::Listed;
 #[cfg(feature = "dashboard")]
 pub(crate) use self::journal::{Glance, Recorded, Seen, Serial};
 pub(crate) use self::machine::{
-    Administered, Caller, Delivered, Dropped, Failure, HandlerPanic, Look, Next, NextDue,
+    Administered, Caller, Delivered, Dropped, Failure, Flaws, HandlerPanic, Look, Next, NextDue,
     QueueSnapshot, QueueView, Settings, Settle, Snapshot, State, Submission, Survey,
 };
 #[cfg(feature = "dashboard")]

@@ -22,26 +22,21 @@ fn assert_caught(scenario: impl AsyncFn(Run, Code) -> Outcome, schedule: &str, p
 
     let replayed = check(impatient().replay(schedule), &faulty).unwrap_err();
     assert_eq!(without_ids(&replayed), without_ids(&found));
-    assert!(check(Explorer::new(), &mended).unwrap().exhaustive);
-
-    let thorough = || Explorer::thorough().max_runs(twin_runs());
-    let found = check(thorough().backend(impatient_backend()), &faulty);
-    assert_eq!(found.unwrap_err().mishaps().len(), 1);
-    check(thorough(), &mended).unwrap();
+    assert!(check(brief(), &mended).unwrap().exhaustive);
+    check(Explorer::thorough().max_runs(twin_runs()), &mended).unwrap();
 }
 
 /// Which executor a search runs on does not depend on the bug, so one bug shows this for all.
 fn assert_same_on_paused_tokio(scenario: impl AsyncFn(Run, Code) -> Outcome) {
-    for explorer in [Explorer::new(), Explorer::thorough().max_runs(twin_runs())] {
-        for code in [Faulty, Mended] {
-            let scenario = async |run| scenario(run, code).await;
-            let [here, on_tokio] = [
-                check(explorer.clone(), &scenario),
-                check_on_paused_tokio(explorer.clone(), &scenario),
-            ]
-            .map(|outcome| outcome.map_err(|found| without_ids(&found)));
-            assert_eq!(here, on_tokio);
-        }
+    let explorer = Explorer::thorough().max_runs(twin_runs());
+    for code in [Faulty, Mended] {
+        let scenario = async |run| scenario(run, code).await;
+        let [here, on_tokio] = [
+            check(explorer.clone(), &scenario),
+            check_on_paused_tokio(explorer.clone(), &scenario),
+        ]
+        .map(|outcome| outcome.map_err(|found| without_ids(&found)));
+        assert_eq!(here, on_tokio);
     }
 }
 
@@ -101,7 +96,7 @@ fn a_charge_with_no_key_is_repeated() {
     };
     assert_caught(
         scenario,
-        "billing:receive:orders:1:cut",
+        "billing:step:charge:1:cut",
         &["the broker had taken its jobs back", "happened 2 times"],
     );
 }
@@ -157,7 +152,7 @@ fn an_id_that_an_earlier_stage_makes_anew_is_no_key() {
     };
     assert_caught(
         scenario,
-        "intake:receive:orders:1:cut",
+        "intake:publish:charges:1:crash-after",
         &["happened 2 times"],
     );
 }
@@ -244,7 +239,7 @@ fn a_worker_that_ends_with_its_stream_leaves_its_jobs() {
     };
     assert_caught(
         scenario,
-        "billing:receive:orders:1:cut",
+        "billing:ack:orders:1:cut",
         &[
             "`billing` returns `Ok`",
             "1 pending on `orders`, which has no consumer",
@@ -273,7 +268,7 @@ fn a_worker_with_no_supervisor_must_outlive_a_failed_ack() {
     };
     assert_caught(
         scenario,
-        "billing:receive:orders:1:cut",
+        "billing:ack:orders:1:cut",
         &["`billing` exited with an error. It has no supervisor"],
     );
 }

@@ -1,28 +1,56 @@
 //! `effect` and `try_effect`, in and outside a process.
 
 use std::convert::Infallible;
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
 
 use futures::FutureExt;
-use membroker::JobError;
+use membroker::BoxedError;
 use membroker::explore::{Explorer, Mishap, effect, try_effect};
 
+use crate::mishaps::call;
 use crate::support::*;
-use crate::thorough::call;
 
 #[test]
-fn an_effect_is_just_its_future_outside_a_run_and_gives_its_own_error_back() {
-    let failing = try_effect("db/save", async { Err::<(), _>(std::fmt::Error) });
-    let error = failing.now_or_never().unwrap().unwrap_err();
+fn an_effect_is_just_its_future_outside_a_run() {
+    let failing = try_effect("db/save", async {
+        Err::<(), BoxedError>(std::fmt::Error.into())
+    });
     assert!(
-        std::error::Error::source(&error)
+        failing
+            .now_or_never()
             .unwrap()
+            .unwrap_err()
             .is::<std::fmt::Error>()
     );
-    assert_mentions(
-        JobError::from(error),
-        &["`db/save` failed: an error occurred"],
-    );
     assert_eq!(effect("add", async { 1 + 1 }).now_or_never(), Some(2));
+}
+
+#[test]
+fn an_effect_is_send_if_its_future_is_whatever_that_gives() {
+    fn send<F: Future + Send>(future: F) -> F::Output {
+        future.now_or_never().unwrap()
+    }
+    assert_eq!(*send(effect("one", async { Rc::new(1) })), 1);
+    let two = async { Ok::<_, Box<dyn std::error::Error>>(Rc::new(2)) };
+    assert_eq!(*send(try_effect("two", two)).unwrap(), 2);
+}
+
+#[test]
+fn a_crash_just_after_an_effect_does_not_free_the_lock_that_it_took() {
+    let explorer = Explorer::thorough().replay("p:step:lock:1:crash-after");
+    let found = check(explorer, async |run| {
+        let row = Arc::new(futures::lock::Mutex::new(()));
+        let exit = run.spawn("p", move |_| {
+            let row = Arc::clone(&row);
+            effect("lock", async move { row.try_lock_owned() })
+                .map(|it| it.map(drop).ok_or("still locked"))
+        });
+        exit.await;
+        Ok(())
+    });
+    assert_mentions(found.unwrap_err(), &["still locked"]);
 }
 
 #[test]
@@ -31,16 +59,14 @@ fn a_failed_effect_does_not_run_and_an_unconfirmed_one_does_and_says_so() {
         ("fails", 0, "had no effect"),
         ("unconfirmed", 1, "answer was lost"),
     ] {
-        let explorer = Explorer::new().replay(&format!("p:call:db:1:{mishap}"));
+        let explorer = Explorer::thorough().replay(&format!("p:call:db:1:{mishap}"));
         let found = check(explorer, async |run| {
             let db = Db::default();
             let theirs = db.clone();
             let exit = run.spawn("p", move |_| {
                 let db = theirs.clone();
-                let write =
-                    async move { Ok::<_, Infallible>(db.insert("row").then(|| db.note("row"))) };
-                try_effect("db", write)
-                    .map(|made| made.unwrap_err().into_inner().map_or(Ok(()), Err))
+                let write = async move { io::Result::Ok(db.insert("row").then(|| db.note("row"))) };
+                try_effect("db", write).map(|made| made.err().map(drop).ok_or("it worked"))
             });
             exit.await;
             Err(format!("rows: {}", db.count("row")).into())
@@ -69,7 +95,7 @@ async fn an_effect_in_a_task_that_no_process_owns_fails_the_run_and_names_the_cu
 
 #[test]
 fn a_call_that_fails_without_running_has_one_line() {
-    let explorer = Explorer::new().replay("p:call:db/save:2:down-1s");
+    let explorer = Explorer::thorough().replay("p:call:db/save:2:down-1s");
     let found = check(explorer, async |run| {
         let exit = run.spawn("p", |_| async {
             let outcomes = [

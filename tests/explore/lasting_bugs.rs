@@ -1,4 +1,4 @@
-//! Bugs that need something to last. One mishap must expose each, which the gentler search misses,
+//! Bugs that need something to last. One mishap must expose each, which no brief one does,
 //! and no pair may fail its mended twin.
 //!
 //! Run these with `--nocapture` to read the reports.
@@ -52,9 +52,9 @@ fn assert_caught(scenario: impl AsyncFn(Run, Code) -> Outcome, mishap: Mishap, p
 
     let on_tokio = check_on_paused_tokio(Explorer::thorough(), &faulty).unwrap_err();
     assert_eq!(on_tokio.schedule(), found.schedule());
-    let replayed = check(Explorer::new().replay(&found.schedule()), &faulty).unwrap_err();
+    let replayed = check(Explorer::thorough().replay(&found.schedule()), &faulty).unwrap_err();
     assert_eq!(without_ids(&replayed), without_ids(&found));
-    check(Explorer::new().max_mishaps(1), &faulty).unwrap();
+    check(brief().max_mishaps(1), &faulty).unwrap();
 
     let mended = async |run| scenario(run, Mended).await;
     println!(
@@ -167,7 +167,7 @@ fn three_attempts_do_not_outlast_a_provider_that_is_away() {
     };
     let parts = [
         "`mail` went down for 5s",
-        "why: `mail/send` failed: `mail` is down",
+        "why: the explorer made `mail/send` fail: `mail` is down",
         "about 2s",
     ];
     assert_caught(scenario, Mishap::Down, &parts);

@@ -3,8 +3,8 @@
 use membroker::explore::{Explorer, Mishap, Run, Summary};
 use membroker::{Backend, Envelope, Error, QueueConfig, Worker, runtime};
 
+use crate::mishaps::call;
 use crate::support::*;
-use crate::thorough::call;
 
 fn is_called_complete(summary: Summary) -> bool {
     summary.to_string().ends_with("and there are no others.")
@@ -93,16 +93,19 @@ fn a_line_on_standard_error_names_the_site_of_a_poller() {
 
 #[test]
 fn a_loop_with_no_pause_outlasts_a_mishap_that_begins_late_in_it() {
-    let outcome = check(Explorer::new().replay("p:call:db:1050:down"), async |run| {
-        let exit = run.spawn("p", |_| async {
-            for _ in 0..1_100 {
-                while !call("db").await {}
-            }
-            Ok::<_, Error>(())
-        });
-        exit.await;
-        Ok(())
-    });
+    let outcome = check(
+        Explorer::thorough().replay("p:call:db:1050:down"),
+        async |run| {
+            let exit = run.spawn("p", |_| async {
+                for _ in 0..1_100 {
+                    while !call("db").await {}
+                }
+                Ok::<_, Error>(())
+            });
+            exit.await;
+            Ok(())
+        },
+    );
     outcome.unwrap();
 }
 

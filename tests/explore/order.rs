@@ -1,4 +1,4 @@
-//! How a thorough search spends its runs, and what it says while it does.
+//! How a search spends its runs, and what it says while it does.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -6,12 +6,8 @@ use std::convert::Infallible;
 use membroker::explore::{Explorer, Mishap, Run, try_effect};
 use membroker::{Backend, Envelope, QueueConfig, Worker, runtime};
 
-use crate::search::schedules;
+use crate::search::{only_fails, schedules};
 use crate::support::*;
-
-fn only_fails() -> Explorer {
-    Explorer::thorough().without(Mishap::Down)
-}
 
 #[test]
 fn every_single_mishap_comes_first_and_pairs_and_triples_share_the_rest() {
@@ -53,7 +49,7 @@ async fn five_stages(run: Run) -> Outcome {
             let db = db.clone();
             async move {
                 let handle = async |job: Envelope| {
-                    let work = || try_effect(stage, async { Ok::<_, Infallible>(()) });
+                    let work = || try_effect(stage, async { std::io::Result::Ok(()) });
                     let Some(&next) = STAGES.get(index + 1) else {
                         if (work().await.is_ok() || work().await.is_ok()) && db.insert(&text(&job))
                         {
@@ -134,7 +130,7 @@ fn each_kind_of_race_comes_before_any_other_pair_with_up_to_half_of_the_runs() {
                 let db = theirs.clone();
                 async move {
                     for name in ["a", "b", "c", "d", "e", "f"] {
-                        if !crate::thorough::call(name).await {
+                        if !crate::mishaps::call(name).await {
                             db.note("failure");
                         }
                     }

@@ -21,7 +21,7 @@ impl Drop for NoteOnDrop {
 fn a_crash_stops_siblings_tasks_and_holds_and_runs_no_destructor_until_the_run_is_over() {
     let db = Db::default();
     let outcome = check(
-        Explorer::new().replay("p:step:first:1:crash-before"),
+        Explorer::thorough().replay("p:step:first:1:crash-before"),
         async |run| {
             let (theirs, start) = (db.clone(), runtime::now());
             let exit = run.spawn("p", move |process| {
@@ -60,22 +60,27 @@ fn a_dead_process_is_told_of_no_failure_and_a_destructor_that_panics_at_the_end_
         }
     }
 
-    let outcome = check(Explorer::new().without(Mishap::Fails), async |run| {
-        let db = Db::default();
-        let theirs = db.clone();
-        run.spawn("p", move |process| {
-            let db = theirs.clone();
-            async move {
-                let _guard = PanicOnDrop;
-                let sibling = async { process.fails("gateway").then(|| db.note("failure")) };
-                futures::join!(process.step("first"), sibling, pending::<()>());
-                Ok::<_, Error>(())
-            }
-        });
-        run.finish().await?;
-        assert_eq!(db.count("failure"), 0);
-        Ok(())
-    });
+    let outcome = check(
+        Explorer::thorough()
+            .without(Mishap::Fails)
+            .without(Mishap::Down),
+        async |run| {
+            let db = Db::default();
+            let theirs = db.clone();
+            run.spawn("p", move |process| {
+                let db = theirs.clone();
+                async move {
+                    let _guard = PanicOnDrop;
+                    let sibling = async { process.fails("gateway").then(|| db.note("failure")) };
+                    futures::join!(process.step("first"), sibling, pending::<()>());
+                    Ok::<_, Error>(())
+                }
+            });
+            run.finish().await?;
+            assert_eq!(db.count("failure"), 0);
+            Ok(())
+        },
+    );
     outcome.unwrap();
 }
 
@@ -99,7 +104,7 @@ fn a_stall_passes_inside_a_hold_which_then_keeps_the_clock_still_again() {
 
 #[test]
 fn a_process_that_returns_loses_its_tasks_and_its_connection() {
-    let outcome = check(Explorer::new().max_mishaps(0), async |run| {
+    let outcome = check(Explorer::thorough().max_mishaps(0), async |run| {
         let db = set_up(&run, &["q"]).await?;
         let (theirs, backend) = (db.clone(), run.backend().clone());
         let exit = run.spawn("p", move |process| {
@@ -119,34 +124,8 @@ fn a_process_that_returns_loses_its_tasks_and_its_connection() {
 }
 
 #[test]
-fn a_panic_in_a_task_is_its_processs_and_fails_the_run_unless_that_is_supervised() {
-    let scenario = async |run: Run, is_supervised| {
-        let db = Db::default();
-        let start = move |process: membroker::explore::Process| {
-            let is_first = db.insert("started");
-            async move {
-                process.step("start").await;
-                runtime::spawn(async move { assert!(!is_first, "first life") }).await;
-                Ok::<_, Error>(())
-            }
-        };
-        if is_supervised {
-            run.supervise("p", start)
-        } else {
-            run.spawn("p", start)
-        }
-        .await;
-        Ok(())
-    };
-    let explorer = Explorer::new().max_mishaps(0);
-    check(explorer.clone(), async |run| scenario(run, true).await).unwrap();
-    let found = check(explorer, async |run| scenario(run, false).await).unwrap_err();
-    assert_mentions(found, &["no mishap at all", "`p` panicked", "first life"]);
-}
-
-#[test]
 fn finish_waits_for_work_that_comes_after_the_ack() {
-    let outcome = check(Explorer::new().max_mishaps(0), async |run| {
+    let outcome = check(Explorer::thorough().max_mishaps(0), async |run| {
         let db = set_up(&run, &["a", "b"]).await?;
         serve(&run, "first", "a", &db, |process, _, job| async move {
             job.ack().await?;
@@ -224,7 +203,7 @@ async fn tokios_own_tasks_and_sleeps_work_and_none_outlives_its_run() {
         run.finish().await?;
         db.expect_once("charge")
     };
-    assert!(Explorer::new().check(scenario).await.unwrap().runs > 100);
+    assert!(brief().check(scenario).await.unwrap().runs > 100);
     tokio::task::yield_now().await;
     assert_eq!(
         tokio::runtime::Handle::current()
@@ -238,7 +217,7 @@ async fn tokios_own_tasks_and_sleeps_work_and_none_outlives_its_run() {
 fn a_search_that_is_cancelled_at_any_poll_leaves_nothing() {
     for polls in 1..40 {
         let token = Arc::new(());
-        let mut search = Box::pin(Explorer::new().check(async |run| {
+        let mut search = Box::pin(Explorer::thorough().check(async |run| {
             let token = Arc::clone(&token);
             run.spawn("p", move |process| {
                 let token = Arc::clone(&token);

@@ -1,7 +1,7 @@
-use std::convert::Infallible;
+use std::io;
 use std::sync::{Arc, Mutex};
 
-use membroker::explore::{EffectError, try_effect};
+use membroker::explore::try_effect;
 
 use crate::support::Outcome;
 
@@ -16,12 +16,8 @@ impl<T> Clone for Remote<T> {
 }
 
 impl<T> Remote<T> {
-    pub async fn call<R>(
-        &self,
-        name: &str,
-        act: impl FnOnce(&mut T) -> R,
-    ) -> Result<R, EffectError> {
-        let call = async { Ok::<_, Infallible>(act(&mut self.0.lock().unwrap())) };
+    pub async fn call<R>(&self, name: &str, act: impl FnOnce(&mut T) -> R) -> io::Result<R> {
+        let call = async { Ok(act(&mut self.0.lock().unwrap())) };
         try_effect(name, call).await
     }
 

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::UNIX_EPOCH;
 
-use membroker::explore::{Counterexample, EffectError, Explorer, Mishap, Run, effect};
+use membroker::explore::{Counterexample, Explorer, Mishap, Run, effect};
 use membroker::{Backend, Envelope, Error, JobError, QueueConfig, Uuid, Worker, runtime};
 
 use crate::remote::Remote;
@@ -50,7 +50,7 @@ async fn cancel_or_charge(run: Run, code: Code) -> Outcome {
         was_told_it_is_cancelled: bool,
     }
 
-    async fn cancel(db: &Remote<Order>, code: Code) -> Result<(), EffectError> {
+    async fn cancel(db: &Remote<Order>, code: Code) -> Result<(), std::io::Error> {
         if db.call("db/read", |order| order.state).await? != State::Placed {
             return Ok(());
         }
@@ -185,8 +185,6 @@ fn a_crash_just_after_the_later_of_two_commits_loses_the_earlier_record() {
             .then_some(())
             .ok_or("record 1 is lost".into())
     };
-    let faulty = async |run| scenario(run, Faulty).await;
-    assert!(check(Explorer::new(), faulty).unwrap().exhaustive);
     let found = assert_caught(
         Explorer::thorough(),
         scenario,

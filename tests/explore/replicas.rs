@@ -43,7 +43,7 @@ fn a_twin_is_tried_for_a_process_that_is_supervised_or_awaits_a_stop_and_only_fi
 fn a_twin_has_points_of_its_own_and_exit_follows_the_original() {
     for (slow, exits_after) in [("p-twin", Duration::ZERO), ("p", MINUTE)] {
         let schedule = format!("p:start::1:twin,{slow}:step:work:1:slow-1m");
-        let outcome = check(Explorer::new().replay(&schedule), async |run| {
+        let outcome = check(Explorer::thorough().replay(&schedule), async |run| {
             let start = runtime::now();
             run.supervise("p", one_step).await;
             assert_eq!(runtime::now() - start, exits_after);
@@ -80,7 +80,7 @@ fn a_crowd_leaves_one_slot_in_every_life_and_leaves_a_prefetch_of_none_or_one_al
         Ok::<_, Error>(run.backend().stats("q").in_flight)
     };
     for (prefetch, expected) in [(0, 5), (1, 1), (3, 1)] {
-        let explorer = Explorer::new().replay("p:start::1:crowded,p:receive:q:1:crash-before");
+        let explorer = Explorer::thorough().replay("p:start::1:crowded,p:receive:q:1:crash-before");
         let outcome = check(explorer, async |run| {
             assert_eq!(in_flight(run, prefetch).await?, expected);
             Ok(())
@@ -94,7 +94,7 @@ fn a_crowd_leaves_one_slot_in_every_life_and_leaves_a_prefetch_of_none_or_one_al
 }
 
 #[test]
-fn only_keeps_what_the_search_has_and_without_leaves_and_fails_if_that_is_nothing() {
+fn only_keeps_what_without_leaves_and_fails_if_that_is_nothing() {
     let scenario = async |run: Run| {
         run.spawn("p", one_step).await;
         Ok(())
@@ -106,9 +106,8 @@ fn only_keeps_what_the_search_has_and_without_leaves_and_fails_if_that_is_nothin
         runs(Explorer::thorough().without(Mishap::Slow).only(late)).unwrap(),
         2
     );
-    assert_eq!(runs(Explorer::new().only(late)).unwrap(), 2);
     for nothing in [
-        Explorer::new().only([Mishap::Slow]),
+        Explorer::thorough().only([Mishap::Down]),
         Explorer::thorough().only([]),
     ] {
         assert_mentions(runs(nothing).unwrap_err(), &["No mishap can happen"]);
@@ -139,7 +138,7 @@ fn a_process_is_an_admin_whose_calls_are_no_points() {
 #[test]
 fn admin_calls_fail_in_an_outage_which_a_loop_with_no_pause_outlasts() {
     let outcome = check(
-        Explorer::new().replay("p:publish:q:1:outage"),
+        Explorer::thorough().replay("p:publish:q:1:outage"),
         async |run| {
             set_up(&run, &["q"]).await?;
             let exit = run.spawn("p", |process| async move {
@@ -161,7 +160,7 @@ fn admin_calls_fail_in_an_outage_which_a_loop_with_no_pause_outlasts() {
 
 #[test]
 fn a_dead_processs_admin_calls_never_return() {
-    let outcome = check(Explorer::new().max_mishaps(0), async |run| {
+    let outcome = check(Explorer::thorough().max_mishaps(0), async |run| {
         set_up(&run, &["q"]).await?;
         let (sender, lives) = std::sync::mpsc::channel();
         let exit = run.spawn("p", move |process| {
@@ -204,7 +203,7 @@ fn each_run_starts_in_2030_and_its_date_moves_with_the_paused_clock() {
 async fn on_paused_tokio_the_date_moves_with_the_clock_also_in_a_task_and_after_a_search() {
     let date_in_a_task = || tokio::spawn(async { runtime::system_time() });
     let (start, began) = (runtime::system_time(), runtime::now());
-    let search = Explorer::new().check(async |run| {
+    let search = Explorer::thorough().check(async |run| {
         run.spawn("p", one_step).await;
         assert_eq!(date_in_a_task().await?, runtime::system_time());
         Ok(())

@@ -1,6 +1,6 @@
 use futures::FutureExt;
 use membroker::explore::{
-    Counterexample, EffectError, Exit, Explorer, Mishap, Process, Run, Summary, try_effect,
+    Counterexample, Exit, Explorer, Mishap, Process, Run, Summary, try_effect,
 };
 use membroker::{Backend, Envelope, QueueConfig, Worker};
 
@@ -24,7 +24,7 @@ async fn charges_with_no_key(run: Run) -> Outcome {
 
 #[test]
 fn a_report_has_the_mishaps_the_failure_the_timeline_and_the_replay() {
-    let found = check(Explorer::new(), charges_with_no_key).unwrap_err();
+    let found = check(Explorer::thorough(), charges_with_no_key).unwrap_err();
     assert_eq!(without_ids(&found), include_str!("report.txt").trim_end());
     assert_eq!(format!("{found:?}"), found.to_string());
 }
@@ -40,9 +40,8 @@ fn the_public_types_cross_threads_and_so_does_a_search() {
         Mishap,
         Summary,
         Counterexample,
-        EffectError,
     )>();
-    let search = Explorer::new().check(charges_with_no_key);
+    let search = Explorer::thorough().check(charges_with_no_key);
     assert!(async_std::task::block_on(async_std::task::spawn(search)).is_err());
 }
 

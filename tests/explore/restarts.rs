@@ -6,8 +6,8 @@ use std::time::Duration;
 use membroker::explore::{Explorer, Run};
 use membroker::runtime;
 
+use crate::mishaps::call;
 use crate::support::*;
-use crate::thorough::call;
 
 /// The seconds at which a process starts that lives for `life`, and exits while `db` is down.
 async fn starts(run: &Run, life: Duration) -> membroker::Result<Vec<u64>, membroker::Stuck> {
@@ -90,41 +90,40 @@ fn a_search_makes_a_few_dozen_starts_and_a_schedule_says_whether_its_run_backed_
                 .schedule(),
             schedule
         );
-        let replayed = check(Explorer::new().replay(schedule), scenario).unwrap_err();
+        let replayed = check(Explorer::thorough().replay(schedule), scenario).unwrap_err();
         assert_eq!(replayed.schedule(), schedule);
     }
 }
 
 #[test]
-fn a_process_that_fails_for_ever_does_not_keep_finish_waiting() {
+fn a_process_that_fails_for_ever_after_a_mishap_does_not_keep_finish_waiting() {
     let outcome = check(Explorer::thorough().max_mishaps(1), async |run| {
-        run.supervise("p", |process| async move {
-            process.step("try").await;
-            Err("never works")
+        let db = Db::default();
+        run.supervise("p", move |process| {
+            if process.fails("db") {
+                db.note("damage");
+            }
+            std::future::ready((db.count("damage") == 0).then_some(()).ok_or("damaged"))
         });
         Ok(run.finish().await?)
     });
-    outcome.unwrap();
+    assert!(outcome.unwrap().runs > 1);
 }
 
 #[test]
-fn a_report_has_the_whole_error_of_a_process_that_keeps_failing() {
-    let error = "it cannot start. ".repeat(10) + "The cause comes last.";
-    let found = check(Explorer::thorough(), async |run| {
-        let error = error.clone();
-        run.supervise("p", move |_| std::future::ready(Err(error.clone())));
-        run.finish().await?;
-        Err("nothing was done".into())
+fn nine_failures_in_a_row_with_no_mishap_fail_no_run() {
+    let outcome = check(Explorer::thorough().max_mishaps(0), async |run| {
+        let mut starts = 0;
+        run.supervise("p", move |process| {
+            starts += 1;
+            std::future::ready(
+                (!process.fails("db") && starts == 10)
+                    .then_some(())
+                    .ok_or("not yet"),
+            )
+        })
+        .await;
+        Ok(())
     });
-    assert_mentions(found.unwrap_err(), &["`p` failed ", &error]);
-}
-
-#[test]
-fn a_process_that_keeps_failing_with_no_mishap_is_named_though_the_test_passes() {
-    let for_ever = "restarts::a_process_that_fails_for_ever_does_not_keep_finish_waiting";
-    let named = ["With no mishap, `p` failed 14 times", "never works"];
-    assert_mentions(standard_error_of(for_ever, ""), &named);
-
-    let only_while_down = "restarts::a_search_makes_a_few_dozen_starts_and_a_schedule_says_whether_its_run_backed_off";
-    assert!(!standard_error_of(only_while_down, "").contains("times in a row"));
+    outcome.unwrap();
 }

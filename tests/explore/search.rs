@@ -20,6 +20,10 @@ async fn ask(run: &Run, name: &'static str, times: usize) -> Vec<usize> {
     receiver.recv().unwrap()
 }
 
+pub fn only_fails() -> Explorer {
+    Explorer::thorough().only([Mishap::Fails])
+}
+
 pub fn schedules(
     explorer: Explorer,
     points: usize,
@@ -34,22 +38,18 @@ pub fn schedules(
 
 #[test]
 fn every_schedule_is_tried_once_and_the_shorter_first() {
-    let (summary, seen) = schedules(Explorer::new(), 3);
+    let (summary, seen) = schedules(only_fails(), 3);
     let expected: [&[usize]; 7] = [&[], &[0], &[1], &[2], &[0, 1], &[0, 2], &[1, 2]];
     assert_eq!(seen, expected);
     assert_eq!((summary.runs, summary.exhaustive), (7, true));
-    assert!(schedules(Explorer::new().max_runs(7), 3).0.exhaustive);
-    assert_eq!(schedules(Explorer::new().max_mishaps(0), 3).0.runs, 1);
-    assert_eq!(
-        schedules(Explorer::new().without(Mishap::Fails), 3).0.runs,
-        1
-    );
+    assert!(schedules(only_fails().max_runs(7), 3).0.exhaustive);
+    assert_eq!(schedules(only_fails().max_mishaps(0), 3).0.runs, 1);
 }
 
 #[test]
 fn a_search_that_is_cut_short_samples_its_last_level_evenly_and_says_so() {
     for max_runs in [1, 20, 41, 141] {
-        let (summary, seen) = schedules(Explorer::new().max_mishaps(3).max_runs(max_runs), 40);
+        let (summary, seen) = schedules(only_fails().max_runs(max_runs), 40);
         assert_eq!((summary.runs, summary.exhaustive), (max_runs, false));
         assert_eq!(BTreeSet::from_iter(&seen).len(), max_runs);
         assert_mentions(summary, &["not exhaustive"]);
@@ -59,7 +59,7 @@ fn a_search_that_is_cut_short_samples_its_last_level_evenly_and_says_so() {
 
 #[test]
 fn a_bug_that_needs_two_mishaps_is_reported_with_two() {
-    let found = check(Explorer::new().max_mishaps(3), async |run| {
+    let found = check(only_fails().max_mishaps(3), async |run| {
         match ask(&run, "p", 5).await.len() {
             0 | 1 => Ok(()),
             _ => Err("two failures".into()),
@@ -78,7 +78,7 @@ fn a_scenario_that_depends_on_a_counter_outside_it_is_called_not_deterministic()
     ];
     for twist in points_and_failure {
         let mut runs = 0;
-        let found = check(Explorer::new(), async |run| {
+        let found = check(only_fails(), async |run| {
             runs += 1;
             let (points, fails) = twist(runs);
             ask(&run, "p", points).await;
@@ -90,7 +90,7 @@ fn a_scenario_that_depends_on_a_counter_outside_it_is_called_not_deterministic()
 
 #[test]
 fn a_scenario_with_no_point_fails() {
-    let found = check(Explorer::new(), async |run| {
+    let found = check(only_fails(), async |run| {
         Ok(set_up(&run, &["q"]).await.map(drop)?)
     });
     assert_mentions(found.unwrap_err(), &["has no point"]);
@@ -109,7 +109,7 @@ fn any_text_can_be_a_name_and_its_schedule_replays() {
             [1] => Err("the second".into()),
             _ => Ok(()),
         };
-        let found = check(Explorer::new(), scenario).unwrap_err();
+        let found = check(only_fails(), scenario).unwrap_err();
         let schedule = found.schedule();
         assert!(
             schedule
@@ -118,17 +118,14 @@ fn any_text_can_be_a_name_and_its_schedule_replays() {
             "{schedule}"
         );
         assert!(!found.to_string().contains('\u{1b}'));
-        let again = check(Explorer::new().replay(&schedule), scenario).unwrap_err();
+        let again = check(only_fails().replay(&schedule), scenario).unwrap_err();
         assert_eq!(again.to_string(), found.to_string());
     }
 }
 
 #[test]
 fn a_replay_runs_one_schedule_and_fails_if_it_is_malformed_or_does_not_fit() {
-    let (summary, seen) = schedules(
-        Explorer::new().replay("p:call:p:1:fails,p:call:p:3:fails"),
-        3,
-    );
+    let (summary, seen) = schedules(only_fails().replay("p:call:p:1:fails,p:call:p:3:fails"), 3);
     assert_eq!(
         (summary.runs, summary.exhaustive, seen),
         (1, false, vec![vec![0, 2]])
@@ -154,7 +151,7 @@ fn a_replay_runs_one_schedule_and_fails_if_it_is_malformed_or_does_not_fit() {
             Ok(())
         };
         assert_mentions(
-            check(Explorer::new().replay(schedule), scenario).unwrap_err(),
+            check(only_fails().replay(schedule), scenario).unwrap_err(),
             &[problem],
         );
     }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::StreamExt;
-use membroker::explore::{Counterexample, Explorer, Process, Run, Summary};
+use membroker::explore::{Counterexample, Explorer, Mishap, Process, Run, Summary};
 use membroker::{
     Backend, Delivery, Envelope, MemoryBackend, MemoryBackendBuilder, QueueConfig, Result,
 };
@@ -14,7 +14,7 @@ pub type Outcome = Result<(), Box<dyn Error>>;
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const MINUTE: Duration = Duration::from_secs(60);
 
-/// How far the thorough search of a mended twin goes. `TWIN_RUNS=10000` takes it to its end.
+/// How far the search of a mended twin goes. `TWIN_RUNS=10000` takes it to its end.
 pub fn twin_runs() -> usize {
     std::env::var("TWIN_RUNS").map_or(400, |runs| runs.parse().unwrap())
 }
@@ -115,8 +115,24 @@ pub fn impatient_backend() -> MemoryBackendBuilder {
     MemoryBackend::builder().strict().wait_timeout(SECOND / 5)
 }
 
+/// A search with only the mishaps that are over within a second, of which many more fit in a test.
+pub fn brief() -> Explorer {
+    use Mishap::*;
+    let mishaps = [
+        Refused,
+        Unconfirmed,
+        HalfDone,
+        Cut,
+        CrashBefore,
+        CrashAfter,
+        Stall,
+        Fails,
+    ];
+    Explorer::thorough().only(mishaps)
+}
+
 pub fn impatient() -> Explorer {
-    Explorer::new().backend(impatient_backend())
+    Explorer::thorough().backend(impatient_backend())
 }
 
 pub fn check(

@@ -42,7 +42,7 @@ async fn charge_orders(run: Run, orders: usize) -> Outcome {
 #[test]
 #[ignore = "a long search, which .ci/long-searches runs"]
 fn a_worker_with_no_supervisor_passes_every_schedule_of_three_mishaps() {
-    let explorer = Explorer::new().max_mishaps(3).max_runs(usize::MAX);
+    let explorer = brief().max_mishaps(3).max_runs(usize::MAX);
     let summary = check(explorer, async |run| charge_orders(run, 1).await).unwrap();
     println!("{summary}");
     assert!(summary.exhaustive);
@@ -51,7 +51,7 @@ fn a_worker_with_no_supervisor_passes_every_schedule_of_three_mishaps() {
 #[test]
 #[ignore = "a long search, which .ci/long-searches runs"]
 fn a_worker_with_several_jobs_passes_every_pair_on_paused_tokio() {
-    let explorer = Explorer::new().max_runs(usize::MAX);
+    let explorer = brief().max_runs(usize::MAX);
     let summary = check_on_paused_tokio(explorer, async |run| charge_orders(run, 3).await).unwrap();
     println!("{summary}");
     assert!(summary.exhaustive);

@@ -3,14 +3,14 @@
 //! A mishap is offered at a point only if its description has an effect for that kind of point, and
 //! the simulation matches on those effects exhaustively. So none can be tried and do nothing.
 
-mod gentle;
+mod brief;
+mod lasting;
 mod terms;
-mod thorough;
 
 use std::time::Duration;
 
 use self::terms::{AnyLength, Description, Length};
-pub(super) use self::terms::{Dooms, Effect, OnCall, OnDependency, OnPause, OnStart, Strike};
+pub(super) use self::terms::{Dooms, Effect, OnCall, OnDependency, OnPause, OnStart};
 use super::action::Action;
 use super::mishap::{Mishap, SETBACK};
 
@@ -31,33 +31,33 @@ macro_rules! descriptions {
 
 // In the order in which they are tried at a point. A crash is first, as it is the easiest to picture.
 descriptions! {
-    CrashBefore => gentle::CRASH_BEFORE,
-    CrashAfter => gentle::CRASH_AFTER,
-    Stall => gentle::STALL,
-    Cut => gentle::CUT,
-    Refused => gentle::REFUSED,
-    Fails => gentle::FAILS,
-    Unconfirmed => gentle::UNCONFIRMED,
-    HalfDone => gentle::HALF_DONE,
-    CutAfter => thorough::CUT_AFTER,
-    Slow => thorough::SLOW,
-    Down => thorough::DOWN,
-    Outage => thorough::OUTAGE,
-    Blocked => thorough::BLOCKED,
-    Echo => thorough::ECHO,
-    Deploy => thorough::DEPLOY,
-    Twin => thorough::TWIN,
-    Crowded => thorough::CROWDED,
+    CrashBefore => brief::CRASH_BEFORE,
+    CrashAfter => brief::CRASH_AFTER,
+    Stall => brief::STALL,
+    Cut => brief::CUT,
+    Refused => brief::REFUSED,
+    Fails => brief::FAILS,
+    Unconfirmed => brief::UNCONFIRMED,
+    HalfDone => brief::HALF_DONE,
+    CutAfter => brief::CUT_AFTER,
+    Slow => lasting::SLOW,
+    Down => lasting::DOWN,
+    Outage => lasting::OUTAGE,
+    Blocked => lasting::BLOCKED,
+    Echo => lasting::ECHO,
+    Deploy => lasting::DEPLOY,
+    Twin => brief::TWIN,
+    Crowded => brief::CROWDED,
 }
 
 impl Mishap {
     /// Those that can strike at this action, in the order in which they are tried.
-    pub(super) fn at(action: Action) -> impl Iterator<Item = (Self, &'static Strike)> {
-        (Self::ALL.iter()).filter_map(move |&mishap| Some((mishap, mishap.strike(action)?)))
+    pub(super) fn at(action: Action) -> impl Iterator<Item = (Self, Effect)> {
+        (Self::ALL.iter()).filter_map(move |&mishap| Some((mishap, mishap.effect_at(action)?)))
     }
 
-    pub(super) fn strike(self, action: Action) -> Option<&'static Strike> {
-        (self.description().strikes.iter()).find(|strike| strike.effect.applies_to(action))
+    pub(super) fn effect_at(self, action: Action) -> Option<Effect> {
+        (self.description().effects.iter().copied()).find(|effect| effect.applies_to(action))
     }
 
     pub(super) fn name(self) -> &'static str {

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use crate::explore::action::{Action, Exposure, dependency_of};
-use crate::explore::profile::Tier;
 use crate::explore::scene::Scene;
 use crate::state::Mode;
 
@@ -11,19 +10,14 @@ pub(in crate::explore) struct Description {
     /// Its name in a schedule.
     pub name: &'static str,
     pub length: Length,
-    pub strikes: &'static [Strike],
+    pub effects: &'static [Effect],
     /// What happened, for a reader who has never heard of at-least-once delivery.
     pub fact: fn(&Scene<'_>) -> String,
     /// What follows from it.
     pub meaning: fn(&Scene<'_>) -> Vec<&'static str>,
 }
 
-/// What a mishap does at one kind of point, and which searches try it there.
-pub(in crate::explore) struct Strike {
-    pub tier: Tier,
-    pub effect: Effect,
-}
-
+/// What a mishap does at one kind of point.
 #[derive(Clone, Copy)]
 pub(in crate::explore) enum Effect {
     /// At those calls to the broker that the function picks.
@@ -131,18 +125,5 @@ impl Effect {
             Self::OnStart(OnStart::TakeSlots) => exposure.has_spare_slots,
             Self::OnCall(..) | Self::OnPause(_) | Self::OnDependency(_) => true,
         }
-    }
-}
-
-impl Strike {
-    /// Only for those that `Explorer::new()` was released with.
-    pub(super) const fn gentle(effect: Effect) -> Self {
-        let tier = Tier::Gentle;
-        Self { tier, effect }
-    }
-
-    pub(super) const fn thorough(effect: Effect) -> Self {
-        let tier = Tier::Thorough;
-        Self { tier, effect }
     }
 }

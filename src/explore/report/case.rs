@@ -1,14 +1,14 @@
 //! The sections of a report.
 
 use super::diagram::diagram;
-use super::hints::{failing_processes, hints};
+use super::hints::hints;
 use super::outline::outline;
 use super::threshold::Threshold;
 use super::timeline::timeline;
 use super::{Counterexample, REPLAY_VARIABLE};
 use crate::explore::mishap::QUIET;
 use crate::explore::schedule::{self, Marks, Planned};
-use crate::explore::sim::{Clues, Failure, Outcome, Rules};
+use crate::explore::sim::{Clues, Failure, Outcome, Rules, TOO_MANY_FAILURES};
 use crate::explore::site::Sites;
 use crate::queue::QueueName;
 use crate::support::text::{counted, excerpt, quoted};
@@ -111,7 +111,6 @@ impl<'a> Case<'a> {
     pub fn no_requests(&self) -> Counterexample {
         self.report(&[
             "No request came through a `url_for` address, so a pass would prove nothing.",
-            &Vec::from_iter(failing_processes(self.clues)).join("\n\n"),
             match self.clues.has_connected {
                 true => ONLY_CONNECTED,
                 false => WRONG_URL,
@@ -180,21 +179,26 @@ impl<'a> Case<'a> {
     }
 
     fn describe(&self, failure: &Failure) -> String {
-        const UNSUPERVISED: &str = "It has no supervisor to start it again";
         let what = match failure {
             Failure::TestReturned(error) => format!("the test returned an error.{}", quoted(error)),
             Failure::TestPanicked(message) => format!("the test panicked.{}", quoted(message)),
             Failure::ProcessReturned { name, error } => {
                 let (name, error) = (QueueName(name), quoted(error));
-                format!("{name} exited with an error. {UNSUPERVISED}.{error}")
+                format!(
+                    "{name} exited with an error. It has no supervisor to start it again.{error}"
+                )
             }
             Failure::ProcessPanicked { name, message } => {
                 let (name, message) = (QueueName(name), quoted(message));
-                match self.rules.profile.fails_on_any_panic {
-                    true => format!("{name} panicked, or one of its tasks did.{message}"),
-                    false => format!("{name} panicked. {UNSUPERVISED}.{message}"),
-                }
+                format!("{name} panicked, or one of its tasks did.{message}")
             }
+            Failure::KeepsFailing { name, error } => format!(
+                "{} failed {TOO_MANY_FAILURES} times in a row, so a pass would prove nothing about it. \
+                 Its last error was:{}",
+                QueueName(name),
+                quoted(error)
+            ),
+            Failure::TaskPanicked(message) => format!("a tokio task panicked.{}", quoted(message)),
             Failure::HandlerPanicked { name, message } => {
                 format!(
                     "a handler in {} panicked.{}",

@@ -27,10 +27,6 @@ const ENDED_EARLY: &str = "No request came through a `url_for` address before th
 
 pub(super) fn hints(clues: &Clues, schedule: &[Planned], rules: Rules) -> String {
     let mut hints = Vec::new();
-    // A lasting mishap makes any process fail again and again.
-    if schedule.is_empty() {
-        hints.extend(failing_processes(clues));
-    }
     if rules.world == World::RealIo {
         hints.extend(clues.unreturned_effects.iter().map(|name| {
             format!(
@@ -54,17 +50,6 @@ pub(super) fn hints(clues: &Clues, schedule: &[Planned], rules: Rules) -> String
         hints.push(FOREIGN_SLEEP.to_owned());
     }
     hints.join("\n\n")
-}
-
-/// The timeline has only the start of each error.
-pub(super) fn failing_processes(clues: &Clues) -> impl Iterator<Item = String> {
-    clues.failing.iter().map(|(name, failing)| {
-        let (name, cause) = (Name(name), quoted(&failing.last_cause));
-        format!(
-            "{name} failed {} times in a row. Its last failure was:{cause}",
-            failing.failures
-        )
-    })
 }
 
 fn makes_late(planned: &Planned) -> bool {

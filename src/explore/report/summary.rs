@@ -16,7 +16,7 @@ pub struct Summary {
     pub runs: usize,
     /// Whether those were all that have up to `max_mishaps`. It is false for a replay.
     ///
-    /// A thorough search counts only the first three idle rounds of a poller as places for a mishap.
+    /// A search counts only the first three idle rounds of a poller as places for a mishap.
     /// That leaves this true, but the summary's text and a line on standard error tell of it.
     pub exhaustive: bool,
     pub(in crate::explore) skipped_repeats: bool,
@@ -24,6 +24,8 @@ pub struct Summary {
     strays: usize,
     /// The runs through proxies that failed, and passed when they were repeated.
     flukes: usize,
+    /// The runs that passed in spite of a panic, which may have been a dead process's.
+    excused_panics: usize,
 }
 
 impl Summary {
@@ -34,6 +36,7 @@ impl Summary {
             skipped_repeats: false,
             strays: 0,
             flukes: 0,
+            excused_panics: 0,
         }
     }
 
@@ -43,6 +46,13 @@ impl Summary {
 
     pub(in crate::explore) fn has_flukes(&self) -> bool {
         self.flukes > 0
+    }
+
+    /// Gives their number so far.
+    pub(in crate::explore) fn count_excused_panic(&mut self) -> usize {
+        self.excused_panics += 1;
+        self.exhaustive = false;
+        self.excused_panics
     }
 
     pub(in crate::explore) fn count_stray(&mut self) {
@@ -70,6 +80,13 @@ impl fmt::Display for Summary {
                 f,
                 " {} failed, and passed the second time.",
                 counted(self.flukes, "run")
+            )?;
+        }
+        if self.excused_panics > 0 {
+            let runs = counted(self.excused_panics, "run");
+            write!(
+                f,
+                " In {runs} a task panicked that may have been a dead process's."
             )?;
         }
         match self.strays {

@@ -58,26 +58,24 @@ impl<S: Scenario> Judge<S> {
             return (self.case(&schedule, &outcome)).did_not_repeat(failure_of(&outcome));
         }
         let mut thresholds = Vec::new();
-        if self.rules.profile.shrinks {
-            let mut smaller = schedule.clone();
-            if origin == Origin::Search {
-                self.drop_needless_mishaps(&mut smaller, failure_of(&outcome))
-                    .await;
+        let mut smaller = schedule.clone();
+        if origin == Origin::Search {
+            self.drop_needless_mishaps(&mut smaller, failure_of(&outcome))
+                .await;
+        }
+        for index in 0..smaller.len() {
+            let threshold = self
+                .shorten(&mut smaller, index, failure_of(&outcome))
+                .await;
+            thresholds.push(threshold);
+            if origin == Origin::Replay {
+                smaller[index] = schedule[index];
             }
-            for index in 0..smaller.len() {
-                let threshold = self
-                    .shorten(&mut smaller, index, failure_of(&outcome))
-                    .await;
-                thresholds.push(threshold);
-                if origin == Origin::Replay {
-                    smaller[index] = schedule[index];
-                }
-            }
-            match self.retell(&smaller, smaller != schedule).await {
-                Some(again) => (schedule, outcome) = (smaller, again),
-                None if smaller != schedule => thresholds.clear(),
-                None => {}
-            }
+        }
+        match self.retell(&smaller, smaller != schedule).await {
+            Some(again) => (schedule, outcome) = (smaller, again),
+            None if smaller != schedule => thresholds.clear(),
+            None => {}
         }
         (self.case(&schedule, &outcome)).failed(failure_of(&outcome), &outcome, &thresholds)
     }

@@ -55,11 +55,9 @@ impl<S: Scenario> Judge<S> {
 
     /// Tries a run that fails after `finish` again, in case the code was only slow to act.
     pub async fn try_schedule(&mut self, schedule: &[Planned]) -> Result<Outcome, Counterexample> {
-        self.runner.show_the_next_panic();
+        self.runner.panics.are_muted = false;
         let outcome = self.run(schedule).await;
-        let may_be_slow = outcome.has_finished
-            && self.rules.profile.waits_for_slow_code
-            && self.rules.quiet == QUIET;
+        let may_be_slow = outcome.has_finished && self.rules.quiet == QUIET;
         let Some(failure) = outcome.failure.as_ref().filter(|_| may_be_slow) else {
             return Ok(outcome);
         };

@@ -1,6 +1,5 @@
 //! Tries one schedule after another, until one fails.
 
-mod by_kind;
 mod diagnosis;
 mod judge;
 mod notices;
@@ -11,16 +10,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::by_kind::ByKind;
 use self::diagnosis::Origin;
 use self::judge::Judge;
 use self::notices::{
-    ProgressLines, notice, notice_cut_off, notice_failing, notice_fluke, notice_unexplored,
+    ProgressLines, notice, notice_cut_off, notice_excused_panic, notice_fluke, notice_unexplored,
 };
-use self::order::{Branch, ByLevel, Candidate, Order};
+use self::order::{Branch, Candidate, Order};
 use super::action::Action;
 use super::mishap::{Mishap, QUIET};
-use super::profile::{Priority, Profile, Tier};
 use super::report::{Counterexample, REPLAY_VARIABLE, Summary};
 use super::schedule::{self, Marks, Planned};
 use super::sim::{Failure, Host, Offer, Outcome, Pace, Restarts, Rules, Runner, Scenario};
@@ -40,7 +37,6 @@ pub(super) enum Budget {
 
 /// An explorer's settings, with the defaults filled in.
 pub(super) struct Settings {
-    pub profile: &'static Profile,
     pub world: World,
     pub host: Host,
     pub max_mishaps: usize,
@@ -77,11 +73,10 @@ pub(super) async fn check(
     let judge = Judge {
         runner: Runner::new(scenario, settings.backend.clone(), settings.host),
         rules: Rules {
-            profile: settings.profile,
             world: settings.world,
             quiet: QUIET,
             pace: Pace::QUICK,
-            restarts: Restarts::backing_off_if(settings.profile.backs_off),
+            restarts: Restarts::BackingOff,
             has_mishaps: settings.max_mishaps > 0,
             is_traced: false,
         },
@@ -116,32 +111,23 @@ impl<S: Scenario> Search<S> {
         let mut first = self.pass(&[]).await?;
         self.insist_on_points(&first)?;
         notice_unexplored(&first.clues);
-        notice_failing(&first.clues);
         if self.settings.max_mishaps == 0 {
             return Ok(());
         }
-        let profile = self.settings.profile;
-        if profile.priority == Priority::LikelyFirst {
-            // A mishap in a job's own steps explains a bug better than one that only shifts timing.
-            let sites = &self.judge.runner.sites;
-            let is_arrival = |offer: &Offer| sites.get(offer.point.site).action == Action::Receive;
-            first
-                .offers
-                .sort_by_key(|offer| !offer.has_a_job || is_arrival(offer));
-        }
+        // A mishap in a job's own steps explains a bug better than one that only shifts timing.
+        let sites = &self.judge.runner.sites;
+        let is_arrival = |offer: &Offer| sites.get(offer.point.site).action == Action::Receive;
+        (first.offers).sort_by_key(|offer| !offer.has_a_job || is_arrival(offer));
         first.offers.append(&mut first.starts);
         let singles = self.candidates(&first);
-        if singles.is_empty() && (profile.insists_on_a_mishap || self.settings.only.is_some()) {
+        if singles.is_empty() {
             return Err(self.judge.case(&[], &first).no_mishaps());
         }
         let max_runs = match self.settings.budget {
             Budget::InAll(runs) => runs,
             Budget::BeyondSingles(more) => 1 + singles.len() + more,
         };
-        let mut order: Box<dyn Order> = match profile.priority {
-            Priority::LikelyFirst => Box::new(ByKind::new(max_runs - 1, self.settings.max_mishaps)),
-            Priority::AsReached => Box::new(ByLevel::new(max_runs - 1)),
-        };
+        let mut order = Order::new(max_runs - 1, self.settings.max_mishaps);
         order.offer(&Arc::default(), &singles);
 
         while let Some(branch) = order.next() {
@@ -193,6 +179,12 @@ impl<S: Scenario> Search<S> {
             }
             self.summary.count_fluke();
         }
+        if let Some(message) = &outcome.clues.excused_panic {
+            if self.summary.count_excused_panic() == 1 {
+                let schedule = schedule::format(schedule, &self.judge.runner.sites);
+                notice_excused_panic(&schedule, message);
+            }
+        }
         self.cut_off.extend(&outcome.cut_off);
         match outcome.unreached.first() {
             Some(missed) if !self.settings.world.is_real() => {
@@ -222,9 +214,8 @@ impl<S: Scenario> Search<S> {
                 ..
             } = *offer;
             let action = self.judge.runner.sites.get(point.site).action;
-            for (mishap, strike) in Mishap::at(action) {
-                let is_wanted = strike.tier <= settings.profile.mishaps && settings.wants(mishap);
-                if is_wanted && strike.effect.is_possible(exposure) {
+            for (mishap, effect) in Mishap::at(action) {
+                if settings.wants(mishap) && effect.is_possible(exposure) {
                     candidates.push(Candidate {
                         point,
                         mishap,
@@ -252,15 +243,21 @@ impl<S: Scenario> Search<S> {
         let marks = Marks::strip(&mut mishaps);
         let parsed = schedule::parse(mishaps, judge.lasting, &mut judge.runner.sites);
         let schedule = parsed.map_err(|problem| Counterexample::malformed(text, &problem))?;
-        let is_thorough = |planned: &Planned| planned.tier(&judge.runner.sites) == Tier::Thorough;
-        if marks != Marks::default() || schedule.iter().any(is_thorough) {
-            judge.rules.profile = Profile::THOROUGH;
+        if !marks.backs_off {
+            judge.rules.restarts = Restarts::EachSecond;
         }
-        judge.rules.restarts = Restarts::backing_off_if(marks.backs_off);
         if marks.has_long_quiet {
             judge.lengthen_quiet();
         }
-        let outcome = judge.try_schedule(&schedule).await?;
+        let mut outcome = judge.try_schedule(&schedule).await?;
+        // A stored schedule may name a point that came after a longer quiet than today's.
+        if !outcome.unreached.is_empty() && outcome.has_finished && judge.rules.quiet == QUIET {
+            judge.lengthen_quiet();
+            outcome = judge.run(&schedule).await;
+        }
+        if let Some(message) = &outcome.clues.excused_panic {
+            notice_excused_panic(text, message);
+        }
         (self.summary.runs, self.summary.exhaustive) = (1, false);
         match (outcome.unreached.first(), &outcome.failure) {
             (Some(missed), failure) => Err(judge

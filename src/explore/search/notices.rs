@@ -49,17 +49,14 @@ pub(super) fn notice_unexplored(clues: &Clues) {
     }
 }
 
-/// `clues` are those of the run with no mishap.
-pub(super) fn notice_failing(clues: &Clues) {
-    for (name, failing) in &clues.failing {
-        notice(format_args!(
-            "With no mishap, {} failed {} times in a row, and the test passed all the same. So the \
-             search may prove nothing about that process. Its last failure was: {}",
-            QueueName(name),
-            failing.failures,
-            excerpt(&failing.last_cause, 300)
-        ));
-    }
+pub(super) fn notice_excused_panic(schedule: &str, message: &str) {
+    notice(format_args!(
+        "A `tokio::spawn` task panicked after a process had ended. It may be that process's, which a \
+         real crash would have killed, so the run has not failed. To be sure, start it with \
+         `runtime::spawn`. The schedule was {}, and the panic: {}",
+        excerpt(schedule, 1_000),
+        excerpt(message, 300)
+    ));
 }
 
 pub(super) fn notice_fluke(schedule: &str) {

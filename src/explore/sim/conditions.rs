@@ -1,12 +1,17 @@
-//! The lasting mishaps that are in force in a run.
+//! The mishaps that are in force in a run, and the time that they cost.
 
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
+
+use futures::FutureExt;
 
 use crate::Envelope;
 use crate::explore::action::Action;
 use crate::explore::description::Dooms;
 use crate::explore::mishap::Mishap;
 use crate::explore::site::SiteId;
+use crate::runtime::{Lifted, Sleep};
 
 /// A site that is reached this often at one instant is in a loop with no pause.
 const SPIN: u32 = 1_000;
@@ -70,7 +75,12 @@ impl Conditions {
             mishap,
             subject: subject.to_owned(),
         });
-        self.until = self.until.max(Some(ends));
+        self.prolong(ends);
+    }
+
+    /// The quiet for which `finish` waits cannot begin before `instant`.
+    pub fn prolong(&mut self, instant: Instant) {
+        self.until = self.until.max(Some(instant));
     }
 
     /// Says whether it was still in force.
@@ -150,5 +160,28 @@ impl Conditions {
     pub fn take_echo(&mut self, job: &Envelope, now: impl Fn() -> Duration) -> bool {
         let index = (self.echoes.iter()).position(|echo| echo.job == *job && echo.due <= now());
         index.map(|index| self.echoes.remove(index)).is_some()
+    }
+}
+
+/// The time that a mishap costs. It passes even inside a `hold`, where a sleep would never end.
+pub(super) struct Setback {
+    sleep: Sleep,
+    _holds: Lifted,
+}
+
+impl Setback {
+    pub fn new(length: Duration) -> Self {
+        Self {
+            sleep: Sleep::new(length),
+            _holds: Lifted::enclosing_holds(),
+        }
+    }
+}
+
+impl Future for Setback {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        self.sleep.poll_unpin(cx)
     }
 }

@@ -8,11 +8,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::{FutureExt, Stream};
 
-use super::instance::Instance;
-use super::on_call::Injection;
+use super::conditions::Setback;
+use super::instance::{Injection, Instance};
 use super::outcome::Failure;
 use super::record::Visit;
-use super::setback::Setback;
 use crate::explore::action::{Action, Exposure};
 use crate::memory::{MemoryDelivery, MemoryStream};
 use crate::state::{Purpose, Settle, Submission};
@@ -53,6 +52,7 @@ impl Stream for ProcessStream {
             let delivery = match ready!(instance.attribute(|| stream.poll_delivery(cx))) {
                 Some(Ok(delivery)) => arriving.insert(delivery),
                 Some(Err(error)) => {
+                    instance.note_input();
                     instance.tell_failure(None, "stream", &error);
                     return Poll::Ready(Some(Err(error)));
                 }
@@ -97,6 +97,7 @@ impl ProcessDelivery {
     fn new(instance: &Arc<Instance>, delivery: Box<MemoryDelivery>) -> Self {
         let (job, simulation) = (delivery.envelope(), &instance.simulation);
         lock(&instance.jobs_in_hand).push(job.id);
+        instance.note_input();
         let now = || simulation.backend.elapsed_so_far();
         Self {
             is_echo: !delivery.redelivered() && simulation.record().conditions.take_echo(job, now),
@@ -174,7 +175,7 @@ impl Delivery for ProcessDelivery {
         let (name, simulation) = (self.instance.name(), &self.instance.simulation);
         match error.kind() {
             JobErrorKind::TimedOut => simulation.record().clues.a_handler_timed_out = true,
-            JobErrorKind::Panicked if simulation.rules.profile.fails_on_any_panic => {
+            JobErrorKind::Panicked => {
                 let job = Some(self.envelope().into());
                 self.instance.tell(job, || "catches a panic".to_owned());
                 let (name, message) = (Arc::clone(name), error.to_string());

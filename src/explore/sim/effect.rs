@@ -1,17 +1,18 @@
 //! Points that can stand in production code, since they find their process by themselves.
 
 use std::cell::{Cell, RefCell};
-use std::fmt;
+use std::fmt::Display;
 use std::future::poll_fn;
+use std::io;
 use std::pin::pin;
 use std::sync::{Arc, Weak};
 
-use super::instance::Instance;
-use super::on_dependency::Answer;
+use futures::FutureExt;
+
+use super::instance::{Answer, Instance};
 use super::outcome::Failure;
 use super::simulation::Simulation;
 use super::task_group::GroupHandle;
-use crate::BoxedError;
 use crate::explore::action::{Exposure, dependency_of};
 use crate::explore::mishap::Mishap;
 use crate::queue::QueueName as Name;
@@ -51,7 +52,9 @@ pub(super) fn current_run() -> Option<Arc<Simulation>> {
 ///
 /// In a process under the explorer this is a [`step`](crate::explore::Process::step) and then the future,
 /// and the process can also crash just after it. Anywhere else it just awaits the future, so it can
-/// stand in production code. It is as cancel safe as `future`.
+/// stand in production code. It is as cancel safe as `future`, and `Send` if that is. If the process
+/// crashes just after it, the output is never dropped, unless the search has
+/// [`real_io`](crate::explore::Explorer::real_io).
 ///
 /// For a call that can fail, use [`try_effect`].
 ///
@@ -76,105 +79,52 @@ pub async fn effect<F: Future>(name: &str, future: F) -> F::Output {
 /// The text of `name` up to its first `/` names the dependency, so `db/load` and `db/save` go down
 /// together.
 ///
-/// The error's type changes, in production too. So a `match` or a downcast that looked for the
-/// driver's error no longer finds it: get it back with [`EffectError::into_inner`].
+/// If the future's error cannot be made from an [`io::Error`], box it inside the future.
 ///
 /// ```
-/// use membroker::explore::{EffectError, try_effect};
+/// use membroker::{BoxedError, explore::try_effect};
 ///
-/// async fn charge(order: u32) -> Result<(), EffectError> {
-///     try_effect("gateway/charge", post("/charges", order)).await
+/// async fn charge(order: u32) -> Result<(), BoxedError> {
+///     try_effect("gateway/charge", async { Ok(post("/charges", order).await?) }).await
 /// }
-/// # async fn post(_: &str, _: u32) -> std::io::Result<()> { Ok(()) }
+/// # async fn post(_: &str, _: u32) -> std::fmt::Result { Ok(()) }
 /// # futures::executor::block_on(charge(42)).unwrap();
 /// ```
 ///
 /// # Errors
 ///
-/// The future's own error, or one that the explorer has made up.
-pub async fn try_effect<T, E, F>(name: &str, future: F) -> Result<T, EffectError>
+/// The future's own error, as it is. A mishap gives an `io::Error` of the kind `ConnectionReset`. As in
+/// production, the call may have had its effect all the same.
+pub async fn try_effect<T, E, F>(name: &str, future: F) -> Result<T, E>
 where
     F: Future<Output = Result<T, E>>,
-    E: Into<BoxedError>,
+    E: From<io::Error> + Display,
 {
-    let outcome = perform(name, |owner| async move {
+    let mishap = |cause: &str| {
+        let text = format!("the explorer made {} fail: {cause}", Name(name));
+        E::from(io::Error::new(io::ErrorKind::ConnectionReset, text))
+    };
+    perform(name, |owner| async move {
         let instance = owner.as_ref().and_then(|owner| owner.instance.as_ref());
         let lost = match instance.map(|instance| instance.ask(name, Exposure::WRAPPED)) {
             None | Some(Answer::Works) => None,
             Some(Answer::IsLost(struck)) => Some(struck),
-            Some(Answer::Fails) => return Err(Cause::Refused),
-            Some(Answer::IsDown) => return Err(Cause::Down),
+            Some(Answer::Fails) => return Err(mishap("it was refused")),
+            Some(Answer::IsDown) => {
+                return Err(mishap(&format!("{} is down", Name(dependency_of(name)))));
+            }
         };
-        let outcome = future.await.map_err(Into::into);
+        let outcome = future.await;
         if let (Some(owner), Err(error)) = (&owner, &outcome) {
             owner.note_error(name, error);
         }
-        match (outcome, owner.zip(lost)) {
-            (outcome, None) => outcome.map_err(Cause::Own),
-            (_, Some((owner, struck))) => {
-                owner.simulation.begin(struck);
-                Err(Cause::NoAnswer)
-            }
-        }
-    });
-    outcome.await.map_err(|cause| EffectError {
-        name: name.to_owned(),
-        cause,
+        let Some((owner, struck)) = owner.zip(lost) else {
+            return outcome;
+        };
+        owner.simulation.begin(struck);
+        Err(mishap("no answer came"))
     })
-}
-
-/// The error of [`try_effect`]. Its `source` is the future's own error, if that is what failed.
-///
-/// Do not take any other for a sign that the call had no effect: as in production, it may have.
-#[derive(Debug)]
-pub struct EffectError {
-    name: String,
-    cause: Cause,
-}
-
-#[derive(Debug)]
-enum Cause {
-    Own(BoxedError),
-    Refused,
-    Down,
-    NoAnswer,
-}
-
-impl fmt::Display for EffectError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} failed: ", Name(&self.name))?;
-        match &self.cause {
-            Cause::Own(error) => error.fmt(f),
-            Cause::Refused => f.write_str("it was refused"),
-            Cause::Down => write!(f, "{} is down", Name(dependency_of(&self.name))),
-            Cause::NoAnswer => f.write_str("no answer came"),
-        }
-    }
-}
-
-impl std::error::Error for EffectError {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        match &self.cause {
-            Cause::Own(error) => Some(&**error),
-            _ => None,
-        }
-    }
-}
-
-impl EffectError {
-    /// The future's own error, or `None` if the explorer made this one up.
-    ///
-    /// ```
-    /// let parse = membroker::explore::try_effect("parse", async { "x".parse::<u8>() });
-    /// let own = futures::executor::block_on(parse).unwrap_err().into_inner().unwrap();
-    /// assert!(own.is::<std::num::ParseIntError>());
-    /// ```
-    pub fn into_inner(self) -> Option<BoxedError> {
-        match self.cause {
-            Cause::Own(error) => Some(error),
-            _ => None,
-        }
-    }
+    .await
 }
 
 /// Whose code an effect is in.
@@ -204,7 +154,7 @@ impl Owner {
         owner
     }
 
-    fn note_error(&self, effect: &str, error: &BoxedError) {
+    fn note_error(&self, effect: &str, error: &impl Display) {
         let effect = Name(effect);
         self.simulation.record().clues.effect_error = Some(format!("{effect}: {error}"));
         if let Some(instance) = &self.instance {
@@ -229,9 +179,13 @@ async fn perform<F: Future>(name: &str, act: impl FnOnce(Option<Owner>) -> F) ->
             return act(Some(owner)).await;
         };
         let crash = instance.step(name, Exposure::WRAPPED).await;
-        let output = act(Some(owner.clone())).await;
-        instance.end_work(crash).await;
-        return output;
+        let work = act(Some(owner.clone())).inspect(|_| instance.note_input());
+        let Some(crash) = crash else {
+            return work.await;
+        };
+        // A crash runs no destructor, and to keep the output would take `Send` away.
+        work.map(std::mem::forget).await;
+        return instance.die_of(crash).await;
     };
     let in_turn = runtime::hold(async {
         let (mut turn, mut crash) = (io.take_turn().await, None);
@@ -247,15 +201,18 @@ async fn perform<F: Future>(name: &str, act: impl FnOnce(Option<Owner>) -> F) ->
         }
         let is_any_slow = || simulation.record().conditions.has(Mishap::Slow);
         let effect = marked_as_real(act(Some(owner.clone())));
-        let output = turn.run(name, is_any_slow, effect).await;
-        // Those of a poller go on whether or not the run is stuck.
-        if instance.as_ref().is_none_or(|it| it.has_a_job()) {
-            simulation.progress.count_effect();
-        }
-        if let Some(instance) = instance {
-            instance.end_work(crash).await;
-        }
-        output
+        let work = turn.run(name, is_any_slow, effect).inspect(|_| {
+            instance.iter().for_each(|it| it.note_input());
+            // Those of a poller go on whether or not the run is stuck.
+            if instance.as_ref().is_none_or(|it| it.has_a_job()) {
+                simulation.progress.count_effect();
+            }
+        });
+        let Some((instance, crash)) = instance.as_ref().zip(crash) else {
+            return work.await;
+        };
+        work.map(drop).await;
+        instance.die_of(crash).await
     });
     // Boxed, so that production code does not carry the room for it.
     Box::pin(in_turn).await

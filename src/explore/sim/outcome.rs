@@ -21,6 +21,13 @@ pub(in crate::explore) enum Failure {
         name: Arc<str>,
         message: String,
     },
+    /// A supervised one, again and again, with no mishap.
+    KeepsFailing {
+        name: Arc<str>,
+        error: String,
+    },
+    /// In a task of tokio's own.
+    TaskPanicked(String),
     /// A `Worker` caught it, and would have gone on.
     HandlerPanicked {
         name: Arc<str>,
@@ -37,7 +44,10 @@ impl Failure {
     pub fn is_a_panic(&self) -> bool {
         matches!(
             self,
-            Self::TestPanicked(_) | Self::ProcessPanicked { .. } | Self::HandlerPanicked { .. }
+            Self::TestPanicked(_)
+                | Self::TaskPanicked(_)
+                | Self::ProcessPanicked { .. }
+                | Self::HandlerPanicked { .. }
         )
     }
 }
@@ -53,19 +63,13 @@ pub(in crate::explore) struct Offer {
     pub is_during_last_mishap: bool,
 }
 
-/// A supervised process that has failed many times in a row.
-pub(in crate::explore) struct FailingProcess {
-    pub failures: u32,
-    pub last_cause: String,
-}
-
 /// What a report must know of a run, beside its failure and its trace.
 #[derive(Default)]
 pub(in crate::explore) struct Clues {
     /// A supervisor has waited longer than a second.
     pub has_backed_off: bool,
-    /// By name.
-    pub failing: BTreeMap<Arc<str>, FailingProcess>,
+    /// The first panic of a task that may have been a dead process's.
+    pub excused_panic: Option<String>,
     /// The proxies that a process has made a request through, and those that the test has.
     pub explored_proxies: BTreeSet<String>,
     pub proxies_of_the_test: BTreeSet<String>,

@@ -1,18 +1,24 @@
+//! What a process's own code is given.
+
 use std::fmt;
-use std::sync::Arc;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::FutureExt;
+use futures::future::BoxFuture;
 
 use super::delivery::ProcessStream;
-use super::instance::Instance;
-use super::on_call::Injection;
-use super::on_dependency::Answer;
+use super::instance::{Answer, Injection, Instance};
 use crate::explore::action::{Action, Exposure};
 use crate::memory::Calls;
 use crate::runtime::job;
 use crate::state::{Purpose, Submission};
-use crate::{Backend, DeliveryStream, Envelope, QueueConfig, Result};
+use crate::support::locking::lock;
+use crate::{Admin, Backend, DeliveryStream, Depth, Envelope, Error, QueueConfig, Result, Select};
 
 /// One life of a process: a [`Backend`] with a connection of its own, to which mishaps happen. It is
 /// an [`Admin`](crate::Admin) too.
@@ -93,6 +99,18 @@ impl Process {
             .call(action, &submission.envelope.queue, job::current(), submit))
         .await
     }
+
+    async fn administer<T>(&self, what: &str, mut call: BoxFuture<'_, Result<T>>) -> Result<T> {
+        let instance = &self.0;
+        // What stops a declare stops these calls.
+        let outcome = match instance.is_refused(Action::Declare, "").await {
+            true => Err(Error::Disconnected),
+            false => poll_fn(|cx| instance.attribute(|| call.poll_unpin(cx))).await,
+        };
+        instance.if_alive().await;
+        instance.note_input();
+        outcome.inspect_err(|error| instance.tell_failure(None, what, error))
+    }
 }
 
 #[async_trait]
@@ -143,10 +161,102 @@ impl Backend for Process {
     }
 }
 
+/// These calls are no points, so no mishap strikes at one. They fail during an
+/// [`Outage`](crate::explore::Mishap::Outage), and once the process has died they never return.
+#[async_trait]
+impl Admin for Process {
+    async fn depth(&self, queue: &str) -> Result<Depth> {
+        self.administer("depth", self.0.connection.depth(queue))
+            .await
+    }
+
+    async fn list_dead_letters(
+        &self,
+        queue: &str,
+        limit: usize,
+    ) -> Result<Vec<(Envelope, String)>> {
+        let list = self.0.connection.list_dead_letters(queue, limit);
+        self.administer("list of dead letters", list).await
+    }
+
+    async fn redrive(&self, queue: &str, which: Select) -> Result<usize> {
+        self.administer("redrive", self.0.connection.redrive(queue, which))
+            .await
+    }
+
+    async fn discard(&self, queue: &str, which: Select) -> Result<usize> {
+        self.administer("discard", self.0.connection.discard(queue, which))
+            .await
+    }
+
+    async fn purge(&self, queue: &str) -> Result<usize> {
+        self.administer("purge", self.0.connection.purge(queue))
+            .await
+    }
+
+    async fn delete_queue(&self, queue: &str) -> Result<()> {
+        self.administer("delete", self.0.connection.delete_queue(queue))
+            .await
+    }
+}
+
 impl fmt::Debug for Process {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Process")
             .field("name", self.0.name())
             .finish_non_exhaustive()
+    }
+}
+
+#[derive(Default)]
+enum StopState {
+    /// The process has not asked for the signal, so a deploy would be just a crash.
+    #[default]
+    Ignored,
+    Awaited(Vec<Waker>),
+    Sent,
+}
+
+/// The signal with which a deploy asks a process to stop. It is ready once it has been sent, and then
+/// at every poll, so it can be checked in a loop.
+#[derive(Clone, Default)]
+pub(super) struct StopSignal(Arc<Mutex<StopState>>);
+
+impl StopSignal {
+    pub fn subscribe(&self) -> Self {
+        let mut state = lock(&self.0);
+        if let StopState::Ignored = *state {
+            *state = StopState::Awaited(Vec::new());
+        }
+        self.clone()
+    }
+
+    pub fn is_awaited(&self) -> bool {
+        matches!(*lock(&self.0), StopState::Awaited(_))
+    }
+
+    pub fn is_sent(&self) -> bool {
+        matches!(*lock(&self.0), StopState::Sent)
+    }
+
+    pub fn send(&self) {
+        let before = std::mem::replace(&mut *lock(&self.0), StopState::Sent);
+        if let StopState::Awaited(wakers) = before {
+            wakers.into_iter().for_each(Waker::wake);
+        }
+    }
+}
+
+impl Future for StopSignal {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let StopState::Awaited(wakers) = &mut *lock(&self.0) else {
+            return Poll::Ready(());
+        };
+        if !wakers.iter().any(|waker| waker.will_wake(cx.waker())) {
+            wakers.push(cx.waker().clone());
+        }
+        Poll::Pending
     }
 }

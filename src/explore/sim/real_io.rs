@@ -15,7 +15,7 @@ use std::time::Duration;
 use futures::future::{Either, select};
 use futures_timer::Delay;
 
-use super::setback::Setback;
+use super::conditions::Setback;
 use crate::explore::mishap::SETBACK;
 use crate::runtime;
 use crate::support::locking::lock;

@@ -7,17 +7,17 @@ use std::task::Waker;
 use futures::channel::oneshot;
 
 use super::conditions::Conditions;
+use super::instance::Instance;
 use super::outcome::{Clues, Failure, Offer};
-use super::points::Points;
-use super::program::Program;
-use super::repeats::{News, Round};
+use super::points::{News, Points, Round};
+use super::supervisor::Program;
 use crate::explore::action::{Action, Exposure};
 use crate::explore::mishap::Mishap;
 use crate::explore::schedule::Point;
 use crate::explore::site::{SiteId, Sites};
 use crate::explore::trace::Trace;
 use crate::runtime::job::JobMark;
-use crate::{Connection, Stuck, Uuid, runtime};
+use crate::{Stuck, Uuid, runtime};
 
 /// A process at one of its sites.
 #[derive(Clone, Copy)]
@@ -61,8 +61,8 @@ pub(super) struct Record {
     pub has_finished: bool,
     pub failure: Option<Failure>,
     pub trace: Option<Trace>,
-    /// Those of every process so far, for an outage to cut.
-    pub connections: Vec<Connection>,
+    /// Each life of each process so far.
+    pub instances: Vec<Arc<Instance>>,
     /// What crashed processes leave. Its destructors wait until the run is over.
     pub undropped: Vec<Box<dyn Any + Send>>,
     /// The tasks that wait at a dead process's points.

@@ -8,11 +8,9 @@ use futures::channel::oneshot;
 use futures::future::{Either, select};
 
 use super::process::Process;
-use super::program::{OnFailure, Program};
 use super::real_io::RealIo;
 use super::simulation::Simulation;
-use super::supervisor::supervise;
-use crate::explore::world::World;
+use super::supervisor::{OnFailure, Program, supervise};
 use crate::runtime::group::Group;
 use crate::support::locking::lock;
 use crate::{BoxedError, MemoryBackend, QueueStats, Stuck, runtime};
@@ -75,11 +73,8 @@ impl Run {
     /// Like [`spawn`](Self::spawn), but after an `Err` too the process is started again 1 s later,
     /// as systemd or Kubernetes would do. After an `Ok` it is not.
     ///
-    /// In a [thorough](crate::explore::Explorer::thorough) search, the wait doubles from the tenth
-    /// failure in a row, up to five minutes. A life of a minute ends the row. A panic fails such a
-    /// search, and in the gentler one it is like an `Err`.
-    ///
-    /// If it fails ten times in a row with no mishap, a line on standard error says so.
+    /// The wait doubles from the tenth failure in a row, up to five minutes. A life of a minute ends
+    /// the row. Ten failures in a row with no mishap fail the run, and so does any panic.
     pub fn supervise<F, E>(
         &self,
         name: impl Into<String>,
@@ -154,9 +149,8 @@ impl Run {
                 drained => drained?,
             }
             let (before, until, now) = (activity(), mishaps_end(), runtime::now());
-            // Each round of a poller is a real query, so the quiet that has passed already counts.
-            // Elsewhere it does not, since released schedules depend on when a run ends.
-            let since = match rules.world == World::Proxied && quiets > 0 {
+            // The quiet that has passed already counts, since each round of a poller takes real time.
+            let since = match quiets > 0 {
                 true => now - backend.time_since_the_last_event(),
                 false => now,
             };
@@ -164,7 +158,7 @@ impl Run {
             quiets += 1;
             let stay_quiet_from = |instant| {
                 let ends = instant + rules.quiet;
-                if rules.profile.waits_for_slow_code && quiets <= HOPEFUL_QUIETS {
+                if quiets <= HOPEFUL_QUIETS {
                     progress.expect_to_wait_until(ends);
                 }
                 runtime::sleep(ends - runtime::now())

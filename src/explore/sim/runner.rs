@@ -8,15 +8,17 @@ use std::time::{Duration, SystemTime};
 use futures_timer::Delay;
 
 use super::effect::claim_thread;
-use super::muting::mute_panics;
 use super::outcome::{Failure, Outcome};
-use super::rules::Rules;
+use super::panics::{Lookout, Panics};
+use super::real_io::Pace;
 use super::run::Run;
 use super::simulation::Simulation;
+use super::supervisor::Restarts;
 use super::task_group::{Ending, TaskGroup};
 use super::watchdog::{TICK, watch};
 use crate::explore::schedule::Planned;
 use crate::explore::site::Sites;
+use crate::explore::world::World;
 use crate::runtime::{Calendar, ambient, paused};
 use crate::support::text::with_sources;
 use crate::support::yielding::yield_now;
@@ -31,6 +33,20 @@ pub(in crate::explore) trait Scenario:
 }
 
 impl<S: AsyncFnMut(Run) -> Result<(), Box<dyn Error>>> Scenario for S {}
+
+/// How one run is made and judged.
+#[derive(Clone, Copy)]
+pub(in crate::explore) struct Rules {
+    pub world: World,
+    /// How long nothing must happen for `finish` to return.
+    pub quiet: Duration,
+    /// For effects that are real I/O.
+    pub pace: Pace,
+    pub restarts: Restarts,
+    /// Whether the search is to try any, in this run or a later one.
+    pub has_mishaps: bool,
+    pub is_traced: bool,
+}
 
 /// What each run is driven by.
 #[derive(Clone, Copy)]
@@ -50,8 +66,7 @@ pub(in crate::explore) struct Runner<S> {
     host: Host,
     is_on_paused_tokio: bool,
     tick: Delay,
-    /// The runs that look into a failure would print the same panic again.
-    has_shown_a_panic: bool,
+    pub panics: Panics,
 }
 
 impl<S: Scenario> Runner<S> {
@@ -63,12 +78,8 @@ impl<S: Scenario> Runner<S> {
             host,
             is_on_paused_tokio: ambient::is_paused_tokio(),
             tick: Delay::new(TICK),
-            has_shown_a_panic: false,
+            panics: Panics::new(),
         }
-    }
-
-    pub fn show_the_next_panic(&mut self) {
-        self.has_shown_a_panic = false;
     }
 
     pub async fn run(&mut self, schedule: &[Planned], rules: Rules) -> Outcome {
@@ -85,7 +96,7 @@ impl<S: Scenario> Runner<S> {
         };
         // Tokio ends this run's tasks now, so that none meets the next run.
         yield_now().await;
-        self.has_shown_a_panic |= outcome.failure.as_ref().is_some_and(Failure::is_a_panic);
+        self.panics.are_muted |= outcome.failure.as_ref().is_some_and(Failure::is_a_panic);
         outcome
     }
 
@@ -101,6 +112,13 @@ impl<S: Scenario> Runner<S> {
             calendar,
         };
         let _claim = claim_thread(simulation);
+        let lookout = Lookout::post(&mut self.panics, &simulation.root);
+        let judge_panics = || {
+            lookout
+                .take()
+                .into_iter()
+                .for_each(|it| simulation.judge(it))
+        };
         let mut tasks = TaskGroup::new(Arc::clone(&simulation.root));
         let run = Run::new(Arc::clone(simulation));
 
@@ -109,7 +127,8 @@ impl<S: Scenario> Runner<S> {
         let outcome = poll_fn(|cx| {
             // At each poll, since the search may have moved to another thread.
             calendar.put_in_force();
-            let _muted = self.has_shown_a_panic.then(mute_panics);
+            let _muted = lookout.mute_this_thread();
+            judge_panics();
             match tasks.poll(scenario.as_mut(), cx) {
                 Poll::Ready(Ending::Returned(outcome)) => Poll::Ready(outcome),
                 Poll::Ready(Ending::Panicked(message)) => {

@@ -10,13 +10,14 @@ use futures::channel::oneshot;
 
 use super::conditions::SPIN_WITH_NO_WAIT;
 use super::outcome::{Failure, Outcome};
+use super::panics::TaskPanic;
 use super::points::Points;
-use super::program::Program;
-use super::progress::Progress;
 use super::real_io::RealIo;
 use super::record::{InHand, Record, Start, Visit};
-use super::rules::Rules;
+use super::runner::Rules;
+use super::supervisor::Program;
 use super::task_group::GroupHandle;
+use super::watchdog::Progress;
 use crate::explore::action::{Action, Exposure};
 use crate::explore::description::{Dooms, Effect, OnStart};
 use crate::explore::schedule::Planned;
@@ -93,8 +94,7 @@ impl Simulation {
             is_doomed: doom.is_some(),
             ..visit.exposure
         };
-        let round = (self.rules.profile.cuts_off_repeats)
-            .then(|| record.round(site, visit, in_hand, self.backend.total_events()));
+        let round = record.round(site, visit, in_hand, self.backend.total_events());
         if let Some(trace) = (record.trace.as_mut()).filter(|_| record.points.unreached.is_empty())
         {
             trace.count_point(&self.backend);
@@ -115,8 +115,8 @@ impl Simulation {
     pub fn start(self: &Arc<Self>, mut program: Program) -> Vec<Arc<Program>> {
         let mut record = self.record();
         let site = record.sites.id(&program.name, Action::Start, "");
-        let point = record.points.count(site, None);
-        let planned = record.points.take_planned(point, None, None);
+        let point = record.points.count(site, runtime::now());
+        let planned = record.points.take_planned(point, None, runtime::now());
         let struck = planned.map(|planned| self.strike(&record, planned, &program.name, None));
         drop(record);
         let mut twin = None;
@@ -225,6 +225,24 @@ impl Simulation {
         self.root.wake();
     }
 
+    /// Tokio does not say whose task has panicked. A dead process's may do so only because nothing
+    /// answers it, and then no live process has just had cause to.
+    pub fn judge(&self, panic: TaskPanic) {
+        let instances = self.record().instances.clone();
+        let (ended, live): (Vec<_>, Vec<_>) =
+            instances.iter().partition(|it| it.tasks.is_stopped());
+        let is_to_blame = ended.is_empty() || live.iter().any(|it| it.has_just_had_input());
+        match is_to_blame && !panic.is_of_an_earlier_run {
+            true => self.fail(Failure::TaskPanicked(panic.message)),
+            false => drop(
+                self.record()
+                    .clues
+                    .excused_panic
+                    .get_or_insert(panic.message),
+            ),
+        }
+    }
+
     pub fn has_failed(&self) -> bool {
         self.record().failure.is_some()
     }
@@ -292,6 +310,7 @@ impl Simulation {
         record.is_over = true;
         let undropped = std::mem::take(&mut record.undropped);
         let parked = std::mem::take(&mut record.parked);
+        let _instances = std::mem::take(&mut record.instances);
         drop(record);
         undropped.into_iter().for_each(drop_quietly);
         parked.into_iter().for_each(Waker::wake);

@@ -2,19 +2,22 @@
 
 use std::time::Duration;
 
-use super::trouble::{Symptom, Trouble, job, troubles};
+use super::trouble::{Symptom, Trouble, and_others, job, troubles};
 use crate::EventKind;
 use crate::memory::patience::Stall;
 use crate::memory::throttling::Throttled;
 use crate::queue::QueueName;
 use crate::state::{
-    Comebacks, Goal, HandlerPanic, NextDue, Purpose, QueueSnapshot, Snapshot, Target,
+    Comebacks, Flaws, Goal, HandlerPanic, NextDue, Purpose, QueueSnapshot, Snapshot, Target,
 };
 use crate::support::text::{Span, excerpt, quoted};
 
 const CAUSES_SHOWN: usize = 4;
 /// Fewer comebacks than this in a whole wait look like ordinary backoff.
 const SUSPICIOUS_COMEBACKS: usize = 25;
+
+const SETTLE_EACH: &str =
+    "Such a job is abandoned. Settle each delivery, also when its handler returns early.";
 
 /// Which clock the backend follows, and which the waiting code is on.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,6 +39,7 @@ pub(in crate::memory) struct Wait<'a> {
 pub(in crate::memory) enum Ending {
     Runaway(Comebacks),
     Panicked(HandlerPanic),
+    Flawed(Flaws),
     TimedOut {
         stall: Stall,
         most_comebacks: Option<Comebacks>,
@@ -53,6 +57,7 @@ enum Kind {
     NotDue,
     Slow,
     Abandoned,
+    StrayFault,
     NothingLeft,
 }
 
@@ -104,6 +109,9 @@ fn find(wait: &Wait<'_>, ending: Option<&Ending>, snapshot: &Snapshot) -> Vec<Ca
     // With a job going round so fast, where the others stand at this instant means nothing.
     if let Some(runaway @ Ending::Runaway(_)) = ending {
         return Vec::from_iter(endless(runaway));
+    }
+    if let Some(Ending::Flawed(flaws)) = ending {
+        return flawed(flaws, snapshot);
     }
     let Target { goal, scope } = wait.target;
     let mut causes = Vec::from_iter(ending.and_then(endless));
@@ -164,10 +172,32 @@ fn find(wait: &Wait<'_>, ending: Option<&Ending>, snapshot: &Snapshot) -> Vec<Ca
     causes
 }
 
+fn flawed(flaws: &Flaws, snapshot: &Snapshot) -> Vec<Cause> {
+    let losses = flaws.losses.iter().map(|loss| {
+        let (envelope, reason) = (&loss.first.envelope, loss.first.note());
+        let (job, queue) = (job(envelope), QueueName(&envelope.queue));
+        let others = and_others(loss.count - 1);
+        let fact = format!("{job} on {queue} was {reason}{others}");
+        Cause::new(Kind::Abandoned, fact, SETTLE_EACH)
+    });
+    let strays = flaws.stray_faults.iter().map(|fault| {
+        let queues = super::likest_queues(fault.queue_name().unwrap_or_default(), snapshot);
+        Cause::new(
+            Kind::StrayFault,
+            format!(
+                "a fault names a queue that does not exist: {}",
+                fault.describe()
+            ),
+            format!("Mend the name, or declare the queue before you wait. Known queues: {queues}."),
+        )
+    });
+    losses.chain(strays).collect()
+}
+
 fn endless(ending: &Ending) -> Option<Cause> {
     let comebacks = match ending {
         Ending::Runaway(comebacks) => comebacks,
-        Ending::Panicked(_) => return None,
+        Ending::Panicked(_) | Ending::Flawed(_) => return None,
         Ending::TimedOut { most_comebacks, .. } => {
             (most_comebacks.as_ref()).filter(|most| most.count >= SUSPICIOUS_COMEBACKS)?
         }
@@ -248,9 +278,7 @@ fn blame(trouble: Trouble, queue: &QueueSnapshot, wait: &Wait<'_>) -> Option<Cau
         ),
         // A job that is abandoned has ended, and one that is put back shows as a comeback.
         Symptom::Dropping if goal != Goal::Condition || queue.stats.abandoned == 0 => return None,
-        Symptom::Dropping => {
-            "Such a job is abandoned. Settle each delivery, also when its handler returns early."
-        }
+        Symptom::Dropping => SETTLE_EACH,
     };
     let kind = match trouble.symptom {
         Symptom::Dropping => Kind::Abandoned,

@@ -87,6 +87,10 @@ pub(super) fn stuck(wait: &Wait<'_>, ending: &Ending, snapshot: &Snapshot) -> St
     let headline = match ending {
         Ending::Runaway(_) => format!("{call} gave up early, on a message that keeps coming back."),
         Ending::Panicked(_) => format!("{call} gave up, because a handler has panicked."),
+        Ending::Flawed(flaws) if flaws.losses.is_empty() => {
+            format!("{call} found no work left, but a fault has tested nothing.")
+        }
+        Ending::Flawed(_) => format!("{call} found no work left, but a job has been lost."),
         Ending::TimedOut { stall, .. } => {
             let timeout = Span(stall.timeout);
             match stall.finished {
@@ -127,16 +131,13 @@ pub(super) fn undeclared_queue(name: &str, snapshot: &Snapshot) -> String {
         "queue {} has not been declared on this strict backend.",
         QueueName(name)
     );
-    let mut known: Vec<_> = snapshot.queues.iter().map(|queue| &*queue.name).collect();
-    // The list may be cut, and the name that was meant should survive that.
-    known.sort_by_key(|known| Reverse(likeness(known, name)));
-    let cause = if known.is_empty() {
+    let cause = if snapshot.queues.is_empty() {
         "Likely cause: no queue has been declared yet. Call `declare` or `Producer::new` first."
             .to_owned()
     } else {
         format!(
             "Likely cause: a misspelt name, or a missing `declare`.\nDeclared queues: {}.",
-            list(known.into_iter().map(QueueName))
+            likest_queues(name, snapshot)
         )
     };
     assemble(headline, cause, snapshot)
@@ -153,6 +154,16 @@ pub(super) fn unfired_faults(mut snapshot: Snapshot) -> String {
         }
     }
     assemble(headline, String::new(), &snapshot)
+}
+
+/// The list may be cut, and the queue that was meant by `name` should survive that.
+fn likest_queues(name: &str, snapshot: &Snapshot) -> String {
+    let mut known: Vec<_> = snapshot.queues.iter().map(|queue| &*queue.name).collect();
+    known.sort_by_key(|known| Reverse(likeness(known, name)));
+    match known.is_empty() {
+        true => "none".to_owned(),
+        false => list(known.into_iter().map(QueueName)),
+    }
 }
 
 /// How many bytes two names share at their start and at their end.

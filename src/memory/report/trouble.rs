@@ -55,6 +55,13 @@ pub(super) fn job(envelope: &Envelope) -> String {
     )
 }
 
+pub(super) fn and_others(count: usize) -> String {
+    match count {
+        0 => String::new(),
+        _ => format!(", with {}", counted(count, "other")),
+    }
+}
+
 fn throttling(InForce { delay, left }: InForce) -> Trouble {
     let left = Duration::from_secs(left.as_secs() + u64::from(left.subsec_nanos() > 0)).min(delay);
     let (delay, left) = (Span(delay), Span(left));
@@ -99,10 +106,7 @@ fn not_settled(queue: &QueueSnapshot) -> Option<Trouble> {
         Duration::ZERO => String::new(),
         duration => format!(" {} ago", Span(duration)),
     };
-    let others = match queue.unsettled - 1 {
-        0 => String::new(),
-        others => format!(", with {}", counted(others, "other")),
-    };
+    let others = and_others(queue.unsettled - 1);
     let mut trouble = Trouble::new(
         Symptom::NotSettled,
         format!("{} on ", job(&oldest.envelope)),

@@ -80,6 +80,7 @@ impl Administered<'_> {
         }
         // The waits must hear that it is empty while it still has a name.
         state.take_stock();
+        state.losses.remove(&**state.queues.name(queue));
         state.queues.remove(queue);
         state.journal.remove_queue(queue);
         state.watches.note_change();

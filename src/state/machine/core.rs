@@ -1,8 +1,10 @@
 //! The parts joined, and the few steps that the calls are made of.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::wait::Loss;
 use crate::state::comebacks::{Blame, Tallies};
 use crate::state::connections::Connections;
 use crate::state::consumers::{Consumers, Delivery, Moment};
@@ -24,7 +26,7 @@ pub(crate) struct Settings {
     pub requeue_on_drop: bool,
     pub history_limit: Option<usize>,
     pub ack_timeout: Option<Duration>,
-    pub fail_on_panic: bool,
+    pub survives_panics: bool,
 }
 
 /// Who makes a call.
@@ -44,7 +46,7 @@ impl From<ClientId> for Caller {
     }
 }
 
-/// The first panic of a handler, on a backend that fails on one.
+/// The first panic of a handler, unless the backend survives those.
 #[derive(Clone)]
 pub(crate) struct HandlerPanic {
     pub job: Envelope,
@@ -87,6 +89,8 @@ pub(crate) struct State {
     pub(super) tallies: Tallies,
     pub(super) wakeups: Vec<Wakeup>,
     pub(super) panic: Option<Box<HandlerPanic>>,
+    /// By queue: the abandoned jobs that no wait has failed for.
+    pub(super) losses: BTreeMap<String, Loss>,
 }
 
 impl State {
@@ -104,6 +108,7 @@ impl State {
             tallies: Tallies::default(),
             wakeups: Vec::new(),
             panic: None,
+            losses: BTreeMap::new(),
         }
     }
 
@@ -198,7 +203,12 @@ impl State {
         let message = queued.message;
         self.timers.stop_ack_timer(message);
         let (kind, detail) = match outcome {
-            Outcome::Ended(kind, detail) => (kind, detail),
+            Outcome::Ended(kind, detail) => {
+                if kind == EventKind::Abandoned {
+                    self.note_loss(self.journal.event(self.now, kind, message, detail.as_ref()));
+                }
+                (kind, detail)
+            }
             Outcome::Replaced {
                 kind,
                 detail,

@@ -23,4 +23,4 @@ pub(crate) use self::inspect::QueueView;
 pub(crate) use self::publish::Submission;
 pub(crate) use self::settle::{Dropped, Settle};
 pub(crate) use self::snapshot::{NextDue, QueueSnapshot, Snapshot};
-pub(crate) use self::wait::{Look, Survey};
+pub(crate) use self::wait::{Flaws, Look, Survey};

@@ -4,22 +4,37 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::core::{HandlerPanic, State};
-use crate::Envelope;
 use crate::state::comebacks::{Comebacks, Tallies};
 use crate::state::ids::{Mark, WatchId};
 use crate::state::queues::Progress;
 use crate::state::wakeups::{Listener, Wakeup};
 use crate::state::watches::{Outlook, Target, Verdict};
+use crate::{Envelope, Event, Fault};
 
 /// What a wait finds when it looks.
 pub(crate) enum Look {
     Reached,
+    /// No work is left, but a pass would be false.
+    Flawed(Flaws),
     Runaway(Box<Comebacks>),
     Panicked(Box<HandlerPanic>),
     /// It should move the manual clock by this much.
     Jump(Duration),
     /// It should sleep until this says that a change concerns it.
     Sleep(Listener),
+}
+
+/// What a wait that has reached its goal must not pass over. Each fails one wait only.
+pub(crate) struct Flaws {
+    pub losses: Vec<Loss>,
+    /// They have not fired, and name a queue that does not exist.
+    pub stray_faults: Vec<Fault>,
+}
+
+/// The jobs that were abandoned on one queue.
+pub(crate) struct Loss {
+    pub first: Event,
+    pub count: usize,
 }
 
 /// How the work on a wait's queues stands.
@@ -81,11 +96,28 @@ impl State {
     }
 
     pub fn note_panic(&mut self, job: &Envelope, message: &str) {
-        if self.settings.fail_on_panic && self.panic.is_none() {
+        if !self.settings.survives_panics && self.panic.is_none() {
             let (job, message) = (job.clone(), message.to_owned());
             self.panic = Some(Box::new(HandlerPanic { job, message }));
             self.watches.wake_all(&mut self.wakeups);
         }
+    }
+
+    pub(super) fn note_loss(&mut self, first: Event) {
+        let loss = self.losses.entry(first.envelope.queue.clone());
+        loss.or_insert(Loss { first, count: 0 }).count += 1;
+    }
+
+    fn take_flaws(&mut self, id: WatchId) -> Option<Flaws> {
+        let losses: Vec<_> = match self.watches.scope(id).names() {
+            None => std::mem::take(&mut self.losses).into_values().collect(),
+            Some(names) => (names.iter().filter_map(|name| self.losses.remove(name))).collect(),
+        };
+        let stray_faults = (self.faults).take_strays(|name| self.queues.find(name).is_some());
+        (losses.len() + stray_faults.len() > 0).then_some(Flaws {
+            losses,
+            stray_faults,
+        })
     }
 
     pub fn look(&mut self, id: WatchId) -> Look {
@@ -94,7 +126,7 @@ impl State {
         }
         let outlook = self.take_stock();
         match (self.watches.verdict(id, outlook), self.watches.runaway(id)) {
-            (Verdict::Reached, _) => Look::Reached,
+            (Verdict::Reached, _) => self.take_flaws(id).map_or(Look::Reached, Look::Flawed),
             (_, Some(comebacks)) => Look::Runaway(Box::new(comebacks.clone())),
             (Verdict::Jump, None) => {
                 Look::Jump(self.next_deadline().expect("it may jump") - self.now)

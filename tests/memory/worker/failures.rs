@@ -170,9 +170,9 @@ fn a_dead_letter_hook_that_fails_is_added_to_the_reason_however_long_that_is() {
 }
 
 #[test]
-fn with_fail_on_panic_the_first_panic_ends_every_wait_running_or_later() {
+fn the_first_panic_ends_every_wait_running_or_later() {
     block_on(runtime::paused(async {
-        let backend = MemoryBackend::builder().fail_on_panic().build();
+        let backend = MemoryBackend::new();
         publish(&backend, &["a"]).await;
         let elsewhere = runtime::spawn(backend.wait_until(|_| false));
         runtime::spawn(worker(&backend, 1).run(async |job| {

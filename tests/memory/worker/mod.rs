@@ -21,7 +21,7 @@ use crate::support::*;
 
 fn in_paused<T>(test: impl AsyncFnOnce(MemoryBackend) -> T) -> T {
     block_on(runtime::paused(async {
-        let backend = MemoryBackend::builder().strict().build();
+        let backend = MemoryBackend::builder().strict().survive_panics().build();
         declare(&backend, "q").await;
         test(backend).await
     }))

@@ -130,7 +130,7 @@ async fn the_explorers_cut_looks_like_a_real_one_at_a_call_a_step_and_an_arrival
             exit.await;
             Ok(())
         };
-        let explorer = Explorer::new().replay(&format!("p:{point}:1:cut"));
+        let explorer = Explorer::thorough().replay(&format!("p:{point}:1:cut"));
         explorer.check(scenario).await.unwrap();
     }
 }

@@ -17,7 +17,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3_600);
 
 async fn open(servers: &Servers, cooling_off: Duration) -> Outcome<(Shop, MemoryBackend)> {
-    let broker = MemoryBackend::builder().strict().fail_on_panic().build();
+    let broker = MemoryBackend::builder().strict().build();
     let shop = Shop::connect(servers.config(cooling_off)).await?;
     tokio::spawn(jobs::run(shop.clone(), broker.clone(), pending()));
     Ok((shop, broker))

@@ -232,7 +232,7 @@ fn a_test_that_waits_for_its_own_lock_ends_with_the_requests_name() {
 fn a_run_that_is_stuck_behind_a_lock_names_the_request_also_if_it_is_a_prepare() {
     let database = Database::new();
     let db = database.proxy();
-    let explorer = Explorer::new().backend(MemoryBackend::builder().wait_timeout(2 * SECOND));
+    let explorer = Explorer::thorough().backend(MemoryBackend::builder().wait_timeout(2 * SECOND));
     let found = explorer.check_with_proxies(async |run| {
         spawn(&run, &db, |url, _| async move {
             let mut holder = Driver::Sqlx.connect(&url).await?;

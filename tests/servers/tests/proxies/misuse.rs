@@ -305,7 +305,7 @@ fn a_service_whose_only_query_cannot_be_prepared_is_shown_its_error_and_not_blam
             });
             let report = found.unwrap_err().to_string();
             assert!(!report.contains("url_for(&process)"), "{report}");
-            let (_, last_failure) = report.split_once("Its last failure was:").expect(&report);
+            let (_, last_failure) = report.split_once("Its last error was:").expect(&report);
             assert_mentions(last_failure, &["column \"missing\" does not exist"]);
         }
         Ok(())
@@ -346,13 +346,15 @@ fn a_proxy_outside_its_runtime_and_its_runtime_inside_another_panic_with_the_cur
         .unwrap();
     let nested = [
         panic_of(|| tokio.block_on(async { proxy::block_on(async {}) })),
-        panic_of(|| tokio.block_on(async { Explorer::new().check_with_proxies(async |_| Ok(())) })),
+        panic_of(|| {
+            tokio.block_on(async { Explorer::thorough().check_with_proxies(async |_| Ok(())) })
+        }),
     ];
     nested
         .iter()
         .for_each(|message| assert_mentions(message, &["from a plain `#[test]`"]));
 
-    let found = futures::executor::block_on(Explorer::new().check(async |run| {
+    let found = futures::executor::block_on(Explorer::thorough().check(async |run| {
         spawn(&run, &api, |_, _| async { Ok(()) }).await;
         Ok(())
     }));
@@ -398,7 +400,7 @@ fn a_proxy_that_no_mishap_can_reach_is_named_on_standard_error() {
         database.proxy(),
         Proxy::postgres("replica", database.url.as_str()).unwrap(),
     );
-    let summary = Explorer::new()
+    let summary = Explorer::thorough()
         .max_mishaps(0)
         .check_with_proxies(async |run| {
             for proxy in [&db, &replica] {

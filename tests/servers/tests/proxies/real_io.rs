@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use membroker::explore::{EffectError, Explorer, Mishap, Run, try_effect};
+use membroker::BoxedError;
+use membroker::explore::{Explorer, Mishap, Run, try_effect};
 use membroker::{Backend, Envelope, QueueConfig, Worker};
 use tokio_postgres::Client;
 
@@ -16,8 +17,12 @@ const PAID: i32 = 2;
 const CANCELLED: i32 = 3;
 
 /// Says whether a row was found.
-async fn query(db: &Client, name: &str, sql: String) -> Result<bool, EffectError> {
-    Ok(try_effect(name, db.execute(&sql, &[])).await? > 0)
+async fn query(db: &Client, name: &str, sql: String) -> Result<bool, BoxedError> {
+    Ok(try_effect(name, async {
+        Ok::<_, BoxedError>(db.execute(&sql, &[]).await?)
+    })
+    .await?
+        > 0)
 }
 
 /// A request cancels an order if its state passes `check`, while a job charges it.
@@ -48,7 +53,7 @@ async fn cancel_or_charge(run: Run, db: &Arc<Client>, check: &'static str) -> Ou
             {
                 query(&db, "db/cancel", cancel).await?;
             }
-            Ok::<_, EffectError>(())
+            Ok::<_, BoxedError>(())
         };
         async {
             let _the_customer_gives_up = cancel.await;

@@ -1,6 +1,6 @@
-//! The mishaps that every search has. Each is over within a second.
+//! The mishaps that leave `finish` nothing to wait out.
 
-use super::terms::{Description, Effect, Length, OnCall, OnDependency, OnPause, Strike};
+use super::terms::{Description, Effect, Length, OnCall, OnDependency, OnPause, OnStart};
 use crate::explore::action::Action;
 use crate::state::Mode;
 
@@ -10,9 +10,9 @@ const TAKEN_BACK: &str =
 pub(super) static CRASH_BEFORE: Description = Description {
     name: "crash-before",
     length: Length::Brief,
-    strikes: &[
-        Strike::gentle(Effect::OnCall(Action::is_call, OnCall::Crash)),
-        Strike::gentle(Effect::OnPause(OnPause::Crash)),
+    effects: &[
+        Effect::OnCall(Action::is_call, OnCall::Crash),
+        Effect::OnPause(OnPause::Crash),
     ],
     fact: |it| format!("{} crashed {}", it.process(), it.before_place()),
     meaning: |it| vec![it.restart(), TAKEN_BACK],
@@ -21,9 +21,9 @@ pub(super) static CRASH_BEFORE: Description = Description {
 pub(super) static CRASH_AFTER: Description = Description {
     name: "crash-after",
     length: Length::Brief,
-    strikes: &[
-        Strike::gentle(Effect::OnCall(Action::is_call, OnCall::CrashAfterwards)),
-        Strike::thorough(Effect::CrashAfterWork),
+    effects: &[
+        Effect::OnCall(Action::is_call, OnCall::CrashAfterwards),
+        Effect::CrashAfterWork,
     ],
     fact: |it| format!("{} crashed just after {}", it.process(), it.place()),
     meaning: |it| match it.action() {
@@ -38,7 +38,7 @@ pub(super) static CRASH_AFTER: Description = Description {
 pub(super) static STALL: Description = Description {
     name: "stall",
     length: Length::Brief,
-    strikes: &[Strike::gentle(Effect::OnPause(OnPause::Delay))],
+    effects: &[Effect::OnPause(OnPause::Delay)],
     fact: |it| match it.action() {
         Action::Request => format!("{}, which arrived 1s late", it.made()),
         _ => format!("{} stalled for 1s {}", it.process(), it.before_place()),
@@ -49,9 +49,9 @@ pub(super) static STALL: Description = Description {
 pub(super) static CUT: Description = Description {
     name: "cut",
     length: Length::Brief,
-    strikes: &[
-        Strike::gentle(Effect::OnCall(Action::is_call, OnCall::Cut)),
-        Strike::gentle(Effect::OnPause(OnPause::CutAndDelay)),
+    effects: &[
+        Effect::OnCall(Action::is_call, OnCall::Cut),
+        Effect::OnPause(OnPause::CutAndDelay),
     ],
     fact: |it| {
         let to_what = if it.action() == Action::Request {
@@ -80,10 +80,10 @@ pub(super) static CUT: Description = Description {
 pub(super) static REFUSED: Description = Description {
     name: "refused",
     length: Length::Brief,
-    strikes: &[Strike::gentle(Effect::OnCall(
+    effects: &[Effect::OnCall(
         Action::is_call,
         OnCall::Fault(Mode::NoEffect),
-    ))],
+    )],
     fact: |it| format!("{}, which the broker refused", it.got_an_error()),
     meaning: |it| match it.action().is_settle() {
         true => vec!["So the job went back in its queue.", TAKEN_BACK],
@@ -94,7 +94,7 @@ pub(super) static REFUSED: Description = Description {
 pub(super) static FAILS: Description = Description {
     name: "fails",
     length: Length::Brief,
-    strikes: &[Strike::gentle(Effect::OnDependency(OnDependency::Fail))],
+    effects: &[Effect::OnDependency(OnDependency::Fail)],
     fact: |it| format!("{} saw {} fail", it.process(), it.place()),
     meaning: |_| vec!["That one call failed, and had no effect."],
 };
@@ -102,12 +102,9 @@ pub(super) static FAILS: Description = Description {
 pub(super) static UNCONFIRMED: Description = Description {
     name: "unconfirmed",
     length: Length::Brief,
-    strikes: &[
-        Strike::gentle(Effect::OnCall(
-            Action::is_call,
-            OnCall::Fault(Mode::AfterEffect),
-        )),
-        Strike::gentle(Effect::OnDependency(OnDependency::LoseAnswer)),
+    effects: &[
+        Effect::OnCall(Action::is_call, OnCall::Fault(Mode::AfterEffect)),
+        Effect::OnDependency(OnDependency::LoseAnswer),
     ],
     fact: |it| format!("{}, though it had worked", it.got_an_error()),
     meaning: |it| match it.action().is_call() {
@@ -123,12 +120,55 @@ pub(super) static UNCONFIRMED: Description = Description {
 pub(super) static HALF_DONE: Description = Description {
     name: "half-done",
     length: Length::Brief,
-    strikes: &[Strike::gentle(Effect::OnCall(
+    effects: &[Effect::OnCall(
         Action::stores_and_acks,
         OnCall::Fault(Mode::BeforeAck),
-    ))],
+    )],
     fact: |it| format!("{}, which was half done", it.got_an_error()),
     meaning: |_| {
         vec!["The copy was stored, but the original went back in its queue: the job exists twice."]
+    },
+};
+
+pub(super) static CUT_AFTER: Description = Description {
+    name: "cut-after",
+    length: Length::Brief,
+    effects: &[Effect::OnCall(Action::moves_a_job, OnCall::CutAfterwards)],
+    fact: |it| {
+        let (process, place) = (it.process(), it.place());
+        format!("{process} lost its connection just after {place} had worked")
+    },
+    meaning: |_| {
+        vec!["The call gave `Disconnected`, so the caller cannot know that it took effect."]
+    },
+};
+
+pub(super) static TWIN: Description = Description {
+    name: "twin",
+    length: Length::Brief,
+    effects: &[Effect::OnStart(OnStart::AddTwin)],
+    fact: |it| format!("a second instance of {} ran beside the first", it.process()),
+    meaning: |_| {
+        vec![
+            "It ran the same code from the same moment, as a replica does.",
+            "If production never has two, not even during a deploy, add `.without(Mishap::Twin)`.",
+        ]
+    },
+};
+
+pub(super) static CROWDED: Description = Description {
+    name: "crowded",
+    length: Length::Brief,
+    effects: &[Effect::OnStart(OnStart::TakeSlots)],
+    fact: |it| {
+        format!(
+            "other work filled all but one of the slots of {}",
+            it.process()
+        )
+    },
+    meaning: |_| {
+        vec![
+            "So once one of its consumers has a job, every slot is taken, and the next job must wait.",
+        ]
     },
 };

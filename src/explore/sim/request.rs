@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use super::conditions::Setback;
 use super::effect::current_run;
 use super::instance::Instance;
 use super::outcome::Clues;
 use super::process::Process;
 use super::record::Visit;
-use super::setback::Setback;
 use super::simulation::{Fate, Simulation, Struck};
 use crate::explore::action::{Action, Exposure, dependency_of};
 use crate::explore::description::{Effect, OnDependency};
@@ -151,6 +151,7 @@ impl Requester {
             setback.await;
         }
         instance.if_alive().await;
+        instance.note_input();
         // Asked only now, since the dependency may have gone down while the request was late.
         let doom = instance
             .simulation
@@ -178,7 +179,10 @@ impl Sequel {
                 if instance.has_a_job() {
                     instance.simulation.progress.count_effect();
                 }
-                instance.end_work(self.crash).await;
+                if let Some(crash) = self.crash {
+                    return instance.die_of(crash).await;
+                }
+                instance.note_input();
                 if let Some(struck) = self.lost_answer {
                     instance.simulation.begin(struck);
                     return false;

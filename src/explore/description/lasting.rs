@@ -1,10 +1,8 @@
-//! The mishaps that only a thorough search has.
+//! The mishaps that last.
 
 use std::time::Duration;
 
-use super::terms::{
-    AnyLength, Description, Dooms, Effect, Length, OnCall, OnDependency, OnPause, OnStart, Strike,
-};
+use super::terms::{AnyLength, Description, Dooms, Effect, Length, OnCall, OnDependency, OnPause};
 use crate::explore::action::Action;
 use crate::state::Mode;
 
@@ -12,22 +10,6 @@ use crate::state::Mode;
 const BROKER_TROUBLE: Duration = Duration::from_secs(60);
 /// What Kubernetes gives a pod by default.
 const DEPLOY_GRACE: Duration = Duration::from_secs(30);
-
-pub(super) static CUT_AFTER: Description = Description {
-    name: "cut-after",
-    length: Length::Brief,
-    strikes: &[Strike::thorough(Effect::OnCall(
-        Action::moves_a_job,
-        OnCall::CutAfterwards,
-    ))],
-    fact: |it| {
-        let (process, place) = (it.process(), it.place());
-        format!("{process} lost its connection just after {place} had worked")
-    },
-    meaning: |_| {
-        vec!["The call gave `Disconnected`, so the caller cannot know that it took effect."]
-    },
-};
 
 pub(super) static SLOW: Description = Description {
     name: "slow",
@@ -40,7 +22,7 @@ pub(super) static SLOW: Description = Description {
         },
         ending: None,
     }),
-    strikes: &[Strike::thorough(Effect::OnPause(OnPause::Delay))],
+    effects: &[Effect::OnPause(OnPause::Delay)],
     fact: |it| {
         let (process, place, length) = (it.process(), it.place(), it.length());
         match it.action() {
@@ -62,7 +44,7 @@ pub(super) static DOWN: Description = Description {
         threshold: |it| format!("{} is down for", it.dependency()),
         ending: Some(|it| format!("{} is up again", it.dependency())),
     }),
-    strikes: &[Strike::thorough(Effect::OnDependency(OnDependency::GoDown))],
+    effects: &[Effect::OnDependency(OnDependency::GoDown)],
     fact: |it| {
         let (dependency, length) = (it.dependency(), it.length());
         format!("{dependency} went down for {length}, just as {}", it.made())
@@ -78,10 +60,7 @@ pub(super) static OUTAGE: Description = Description {
         threshold: |_| "the broker is down for".to_owned(),
         ending: Some(|_| "the broker is back".to_owned()),
     }),
-    strikes: &[Strike::thorough(Effect::OnCall(
-        Action::moves_a_job,
-        OnCall::CutEveryone,
-    ))],
+    effects: &[Effect::OnCall(Action::moves_a_job, OnCall::CutEveryone)],
     fact: |it| {
         let (length, made) = (it.length(), it.made());
         format!("the broker went down for {length}, just as {made}")
@@ -102,10 +81,10 @@ pub(super) static BLOCKED: Description = Description {
         threshold: |_| "the broker refuses messages for".to_owned(),
         ending: Some(|_| "the broker takes messages again".to_owned()),
     }),
-    strikes: &[Strike::thorough(Effect::OnCall(
+    effects: &[Effect::OnCall(
         Action::stores,
         OnCall::Fault(Mode::NoEffect),
-    ))],
+    )],
     fact: |it| {
         let (length, made) = (it.length(), it.made());
         format!("the broker refused new messages for {length}, from when {made}")
@@ -125,10 +104,10 @@ pub(super) static ECHO: Description = Description {
         threshold: |_| "the job stays away for".to_owned(),
         ending: None,
     }),
-    strikes: &[Strike::thorough(Effect::OnCall(
+    effects: &[Effect::OnCall(
         |action| action == Action::Ack,
         OnCall::LoseAck,
-    ))],
+    )],
     fact: |it| {
         let (made, length) = (it.made(), it.length());
         format!("{made}, which the broker lost, so the job came again {length} later")
@@ -139,42 +118,12 @@ pub(super) static ECHO: Description = Description {
 pub(super) static DEPLOY: Description = Description {
     name: "deploy",
     length: Length::Fixed(DEPLOY_GRACE),
-    strikes: &[Strike::thorough(Effect::OnPause(OnPause::AskToStop))],
+    effects: &[Effect::OnPause(OnPause::AskToStop)],
     fact: |it| {
         let (process, before_place) = (it.process(), it.before_place());
         format!("a deploy asked {process} to stop {before_place}")
     },
     meaning: |_| {
         vec!["It was allowed 30s to stop by itself. Once it had ended, it was started again."]
-    },
-};
-
-pub(super) static TWIN: Description = Description {
-    name: "twin",
-    length: Length::Brief,
-    strikes: &[Strike::thorough(Effect::OnStart(OnStart::AddTwin))],
-    fact: |it| format!("a second instance of {} ran beside the first", it.process()),
-    meaning: |_| {
-        vec![
-            "It ran the same code from the same moment, as a replica does.",
-            "If production never has two, not even during a deploy, add `.without(Mishap::Twin)`.",
-        ]
-    },
-};
-
-pub(super) static CROWDED: Description = Description {
-    name: "crowded",
-    length: Length::Brief,
-    strikes: &[Strike::thorough(Effect::OnStart(OnStart::TakeSlots))],
-    fact: |it| {
-        format!(
-            "other work filled all but one of the slots of {}",
-            it.process()
-        )
-    },
-    meaning: |_| {
-        vec![
-            "So once one of its consumers has a job, every slot is taken, and the next job must wait.",
-        ]
     },
 };

@@ -1,7 +1,6 @@
-//! What a thorough search does with each mishap, and what it must not call a bug.
+//! What a search does with each mishap, and what it must not call a bug.
 
 use std::cell::Cell;
-use std::convert::Infallible;
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
@@ -15,7 +14,7 @@ fn replay(schedule: &str, scenario: impl AsyncFnMut(Run) -> Outcome) {
 }
 
 pub async fn call(name: &str) -> bool {
-    try_effect(name, async { Ok::<_, Infallible>(()) })
+    try_effect(name, async { std::io::Result::Ok(()) })
         .await
         .is_ok()
 }
@@ -70,7 +69,6 @@ fn a_panic_fails_the_run_in_a_supervised_process_its_tasks_and_a_handler() {
         });
         Ok(run.finish().await?)
     };
-    check(Explorer::new().max_mishaps(1), in_a_task).unwrap();
     let found = check(Explorer::thorough(), in_a_task).unwrap_err();
     assert_mentions(found, &["`p` panicked, or one of its tasks did"]);
 
@@ -84,7 +82,6 @@ fn a_panic_fails_the_run_in_a_supervised_process_its_tasks_and_a_handler() {
         });
         Ok(run.finish().await?)
     };
-    check(Explorer::new().max_mishaps(0), in_a_handler).unwrap();
     let found = check(Explorer::thorough(), in_a_handler).unwrap_err();
     assert_mentions(found, &["a handler in `p` panicked", "too early"]);
 }
@@ -113,7 +110,6 @@ fn a_relay_that_tries_again_after_two_minutes_is_only_slow() {
             .then_some(())
             .ok_or("job lost".into())
     };
-    check(Explorer::new(), scenario).unwrap_err();
     check(Explorer::thorough().max_runs(500), scenario).unwrap();
 }
 
@@ -278,7 +274,7 @@ fn a_deploy_kills_after_thirty_seconds_and_starts_the_process_again_however_it_e
 }
 
 #[test]
-fn a_thorough_search_in_which_nothing_can_happen_fails_unless_that_was_asked_for() {
+fn a_search_in_which_nothing_can_happen_fails_unless_that_was_asked_for() {
     let runs = Cell::new(0);
     let scenario = async |run: Run| {
         runs.set(runs.get() + 1);
@@ -355,5 +351,5 @@ fn a_failure_that_only_the_long_quiet_shows_still_replays() {
         .fold(Explorer::thorough(), Explorer::without);
     let schedule = check(explorer, scenario).unwrap_err().schedule();
     assert_eq!(schedule, "p:call:twice:1:fails,long-quiet");
-    check(Explorer::new().replay(&schedule), scenario).unwrap_err();
+    check(Explorer::thorough().replay(&schedule), scenario).unwrap_err();
 }
