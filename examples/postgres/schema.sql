@@ -1,9 +1,9 @@
 -- Jobs that were asked for in a transaction, for the relay to publish.
 create table if not exists outbox (
-    id            bigserial primary key,
-    queue         text not null,
-    payload       bytea not null,
-    delay_seconds bigint not null
+    id      bigserial primary key,
+    queue   text not null,
+    payload bytea not null,
+    due_at  timestamptz not null
 );
 
 create table if not exists orders (
@@ -19,4 +19,4 @@ insert into till select 0, 0 where not exists (select from till);
 -- A row for each job that must not be queued twice while it waits.
 create table if not exists waiting_jobs (name text primary key, requests integer not null);
 
-create table if not exists nightly_reports (day integer primary key, balance integer not null);
+create table if not exists nightly_reports (day date primary key, balance integer not null);

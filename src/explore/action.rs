@@ -104,6 +104,8 @@ pub(super) struct Exposure {
     pub is_stoppable: bool,
     /// The explorer sees the end of the work, and not only its start.
     pub is_wrapped: bool,
+    /// The process has no connection to the broker that it could lose.
+    pub is_unconnected: bool,
     /// A lasting mishap makes the call fail anyway.
     pub is_doomed: bool,
     /// The process is of the kind that production has replicas of.
@@ -116,6 +118,7 @@ impl Exposure {
     pub const WRAPPED: Self = Self {
         is_stoppable: false,
         is_wrapped: true,
+        is_unconnected: false,
         is_doomed: false,
         is_a_service: false,
         has_spare_slots: false,

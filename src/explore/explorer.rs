@@ -180,7 +180,7 @@ impl Explorer {
     #[cfg(feature = "proxy")]
     pub(crate) fn check_on(
         mut self,
-        block_on: fn(std::pin::Pin<&mut dyn Future<Output = ()>>),
+        block_on: super::sim::BlockOn,
         scenario: impl AsyncFnMut(Run) -> Result<(), Box<dyn Error>>,
     ) -> Result<Summary, Counterexample> {
         self.world = World::Proxied;

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use super::action::{Action, dependency_of};
-use super::site::Site;
+use super::site::{Site, Sites};
 use super::world::World;
 use crate::queue::QueueName as Name;
 use crate::support::text::Span;
 
 pub(super) struct Scene<'a> {
+    pub sites: &'a Sites,
     pub site: &'a Site,
     /// Which visit to the site it is, from 1.
     pub count: u32,
@@ -19,6 +20,10 @@ pub(super) struct Scene<'a> {
 impl Scene<'_> {
     pub fn action(&self) -> Action {
         self.site.action
+    }
+
+    pub fn uses_the_broker(&self) -> bool {
+        self.sites.uses_the_broker(&self.site.process)
     }
 
     pub fn process(&self) -> Name<'_> {

@@ -53,6 +53,7 @@ impl Planned {
 
     pub fn scene<'a>(&self, sites: &'a Sites, world: World) -> Scene<'a> {
         Scene {
+            sites,
             site: sites.get(self.point.site),
             count: self.point.count,
             length: self.length,

@@ -37,6 +37,11 @@ impl Site {
 pub(super) struct SiteId(u32);
 
 impl SiteId {
+    /// In the order of a list that is by site.
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..).map(Self)
+    }
+
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -79,6 +84,11 @@ impl Sites {
             is_reached_without_a_job: false,
         });
         id
+    }
+
+    /// Whether any run has seen this process call the broker.
+    pub fn uses_the_broker(&self, process: &str) -> bool {
+        (self.sites.iter()).any(|site| site.process == process && site.action.is_call())
     }
 
     pub fn get_mut(&mut self, id: SiteId) -> &mut Site {

@@ -187,6 +187,16 @@ impl Trace {
         }
     }
 
+    /// Takes back the lines of the last stretch, in which nothing was new.
+    pub fn forget_polls(&mut self, backend: &MemoryBackend, stretch: Duration) {
+        let at = backend.elapsed_so_far().saturating_sub(stretch);
+        self.remarks.retain(|placed| placed.at <= at);
+        self.add(
+            backend,
+            Remark::general("nothing new has happened since then".to_owned()),
+        );
+    }
+
     pub fn end(&mut self, backend: &MemoryBackend) {
         self.events.get_or_insert_with(|| {
             let mut list = backend.history_so_far();

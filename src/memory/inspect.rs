@@ -138,10 +138,11 @@ impl MemoryBackend {
         (reading.and_then(|reading| core.clock.time_at(reading))).unwrap_or(core.clock.now())
     }
 
-    pub(crate) fn time_since_the_last_event(&self) -> std::time::Duration {
+    /// `None` if there has been none, and zero if the history has not kept it.
+    pub(crate) fn time_since_the_last_event(&self) -> Option<std::time::Duration> {
         let last = self.shared.lock().state.latest_events(1).pop();
-        last.map(|event| self.elapsed_so_far() - event.at)
-            .unwrap_or_default()
+        let since = last.map(|event| self.elapsed_so_far() - event.at);
+        (self.total_events() > 0).then(|| since.unwrap_or_default())
     }
 
     #[track_caller]

@@ -2,12 +2,14 @@
 
 use std::fmt::{self, Display};
 use std::future::{pending, poll_fn};
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 
 use crate::explore::{Arrival, Requester};
 use crate::queue::QueueName as Name;
+use crate::support::locking::lock;
 use crate::support::text::excerpt;
 
 use super::scope::Scope;
@@ -24,11 +26,35 @@ pub(super) struct Client {
     pub requester: Requester,
     /// Its name, which is also the dependency of its points.
     pub proxy: Arc<str>,
+    /// That to which it has connected.
+    pub address: SocketAddr,
     /// Which of the proxy's connections this is, from 1.
     pub number: usize,
 }
 
 impl Client {
+    /// For the address of a process that has ended: this connection as that of its present life, or else
+    /// of another process that uses the proxy, or else of the test. `None` while it is about to start again.
+    pub fn heir(&self) -> Option<Self> {
+        let addresses = lock(&self.scope.addresses);
+        let proxy = &addresses
+            .iter()
+            .find(|it| it.address == self.address)?
+            .proxy;
+        let users = addresses.iter().filter(|it| Arc::ptr_eq(&it.proxy, proxy));
+        let living = users
+            .map(|it| &it.requester)
+            .filter(|it| it.is_a_process() && !it.has_ended());
+        let heir = living
+            .max_by_key(|it| it.is_a_life_of(&self.requester))
+            .cloned();
+        let heir = heir.or_else(|| self.requester.has_exited().then(Requester::of_the_test))?;
+        Some(Self {
+            requester: heir,
+            ..self.clone()
+        })
+    }
+
     /// The point of a request that is called `name`. It returns when the request is to arrive.
     pub async fn arrive(&self, name: &str) -> Arrival {
         self.requester

@@ -1,11 +1,15 @@
 //! The two ways into a runtime in which proxies work.
 
 use std::error::Error;
+use std::sync::Arc;
 
-use super::scope::{InSearch, Scope};
+use super::scope::{Scope, Test};
+use super::wall_clock;
 use crate::explore::{Counterexample, Explorer, Run, Summary};
 
 /// Runs an ordinary test on a new tokio runtime, whose clock is paused and waits for the proxies.
+///
+/// [The date](crate::guide::services#time) follows that clock, in `SystemTime::now()` and in SQL.
 ///
 /// Call it from a plain `#[test]`. When `future` ends, its tasks are dropped and its sessions on the
 /// servers are ended.
@@ -22,12 +26,12 @@ use crate::explore::{Counterexample, Explorer, Run, Summary};
 ///
 /// # Panics
 ///
-/// Inside a tokio runtime. Also if a server behind a proxy breaks or says nothing for 30 s, or if a
-/// client does not speak its proxy's protocol.
+/// Inside a tokio runtime. Also if a server behind a proxy breaks or says nothing for 30 s, if a
+/// client does not speak its proxy's protocol, or if SQL reads the real clock while a minute is skipped.
 #[track_caller]
 pub fn block_on<F: Future>(future: F) -> F::Output {
     refuse_a_runtime("proxy::block_on");
-    run(None, future)
+    run(Test::ordinary(), future)
 }
 
 impl Explorer {
@@ -52,13 +56,18 @@ impl Explorer {
         scenario: impl AsyncFnMut(Run) -> Result<(), Box<dyn Error>>,
     ) -> Result<Summary, Counterexample> {
         refuse_a_runtime("check_with_proxies");
-        self.check_on(|future| run(Some(InSearch), future), scenario)
+        let test = Test::search();
+        let mut summary = self.check_on(Arc::new(move |future| run(test, future)), scenario)?;
+        if !wall_clock::can_be_set() {
+            summary.note_a_real_wall_clock();
+        }
+        Ok(summary)
     }
 }
 
 #[track_caller]
-fn run<F: Future>(search: Option<InSearch>, future: F) -> F::Output {
-    match Scope::run(search, future) {
+fn run<F: Future>(test: Test, future: F) -> F::Output {
+    match Scope::run(test, future) {
         Ok(output) => output,
         Err(breakage) => panic!("{breakage}"),
     }

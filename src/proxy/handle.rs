@@ -1,9 +1,11 @@
 use std::fmt;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::pin::pin;
 use std::sync::Arc;
 
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use futures::future::select;
+use tokio::net::{TcpListener, TcpSocket};
 
 use super::client::{Client, while_alive};
 use super::http::Http;
@@ -33,10 +35,34 @@ struct Inner {
 }
 
 impl Proxy {
+    /// A proxy for a new, empty database on the PostgreSQL server at `url`, whose user must be allowed
+    /// to create one. `name` stands for it in reports and schedules.
+    ///
+    /// The database is dropped with the last clone of the proxy. If the test is killed first, a later
+    /// call drops it. Its commits do not wait for the disk. This call blocks, and so does that drop.
+    ///
+    /// ```no_run
+    /// use membroker::proxy::Proxy;
+    ///
+    /// let db = Proxy::temporary_postgres("db", "postgres://app:secret@localhost/postgres")?;
+    /// # Ok::<(), membroker::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`postgres`](Self::postgres).
+    pub fn temporary_postgres(name: &str, url: &str) -> Result<Self> {
+        Self::new(name, || Postgres::temporary(name, url))
+    }
+
     /// A proxy for the PostgreSQL database at `url`. `name` stands for it in reports and schedules.
     ///
     /// It logs in at once, and blocks until it has. It keeps its sessions on the server for later
     /// runs, so drop it before you drop the database.
+    ///
+    /// It adds a schema `membroker`, whose functions give SQL [the test's date](crate::guide::services#time).
+    /// A default, view or function that you make through the proxy depends on that schema if it reads
+    /// the clock. Without a proxy it reads the real one.
     ///
     /// ```no_run
     /// let db = membroker::proxy::Proxy::postgres("db", "postgres://app:secret@localhost/test")?;
@@ -46,10 +72,10 @@ impl Proxy {
     /// # Errors
     ///
     /// [`Invalid`](Error::Invalid) if `name` is empty or has a `/`, if the URL is malformed or
-    /// demands TLS, or if the server refuses the login. [`Backend`](Error::Backend) if the server
-    /// cannot be reached.
+    /// demands TLS, or if the server refuses the login or the schema. [`Backend`](Error::Backend) if
+    /// the server cannot be reached.
     pub fn postgres(name: &str, url: &str) -> Result<Self> {
-        Self::new(name, || Postgres::log_in(name, url))
+        Self::new(name, || Postgres::existing(name, url))
     }
 
     /// A proxy for the HTTP mock at `url`, such as wiremock's. `name` stands for it in reports and
@@ -104,14 +130,15 @@ impl Proxy {
     }
 
     /// The URL for one life of one process. Each request to it is a point for the explorer. When the
-    /// process dies or returns, its sessions end, and this address never answers again.
+    /// process dies or returns, its sessions end, and this address answers no more. Only the links
+    /// that an HTTP mock has given out at it go on working, for the next life of the process.
     ///
     /// # Panics
     ///
     /// Outside [`check_with_proxies`](crate::explore::Explorer::check_with_proxies).
     #[track_caller]
     pub fn url_for(&self, process: &Process) -> String {
-        let Some(scope) = Scope::current().filter(|scope| scope.search.is_some()) else {
+        let Some(scope) = Scope::current().filter(|scope| scope.test.is_a_search) else {
             panic!(
                 "The proxy {} has an address for a process only inside `check_with_proxies`.\n\
                  Use that in place of `check`, in a plain `#[test]`.",
@@ -145,8 +172,9 @@ impl Proxy {
                 .into_iter()
                 .for_each(|it| it.on_process_end(&ended))
         });
-        let accept = Arc::clone(&self.0).accept(listener, Arc::clone(scope), requester.clone());
-        tokio::spawn(while_alive(requester.clone(), accept));
+        let accept =
+            Arc::clone(&self.0).accept(listener, address, Arc::clone(scope), requester.clone());
+        tokio::spawn(accept);
         addresses.push(Address {
             proxy: Arc::clone(&self.0) as _,
             requester,
@@ -158,6 +186,9 @@ impl Proxy {
 
 fn listen() -> io::Result<(TcpListener, SocketAddr)> {
     let socket = TcpSocket::new_v4()?;
+    // Some others pace what they send, in real time. Each connection inherits this.
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(&socket).set_tcp_congestion(b"reno")?;
     socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
     let address = socket.local_addr()?;
     Ok((socket.listen(BACKLOG)?, address))
@@ -167,6 +198,7 @@ impl Inner {
     async fn accept(
         self: Arc<Self>,
         listener: TcpListener,
+        address: SocketAddr,
         scope: Arc<Scope>,
         requester: Requester,
     ) {
@@ -176,23 +208,44 @@ impl Inner {
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
                 Err(error) => return scope.abort(self.cannot_listen(&error)),
             };
-            let serve = Arc::clone(&self).serve(socket, Arc::clone(&scope), requester.clone());
-            tokio::spawn(while_alive(requester.clone(), serve));
+            let Ok(socket) = Link::new(socket, &scope.bulk) else {
+                continue; // The client has gone already.
+            };
+            if requester.has_ended() && self.server.gives_out_links() {
+                tokio::spawn(
+                    Arc::clone(&self.server)
+                        .serve(socket, self.client(address, &scope, &requester)),
+                );
+            } else {
+                let serve =
+                    Arc::clone(&self).serve(socket, address, Arc::clone(&scope), requester.clone());
+                tokio::spawn(while_alive(requester.clone(), serve));
+            }
         }
     }
 
-    async fn serve(self: Arc<Self>, socket: TcpStream, scope: Arc<Scope>, requester: Requester) {
-        let Ok(socket) = Link::new(socket, &scope.bulk) else {
-            return; // The client has gone already.
-        };
+    async fn serve(
+        self: Arc<Self>,
+        socket: Link,
+        address: SocketAddr,
+        scope: Arc<Scope>,
+        requester: Requester,
+    ) {
         if !requester.finds_down(&self.name).await {
-            let client = Client {
-                number: scope.count_connection(&self.name),
-                proxy: Arc::clone(&self.name),
-                scope,
-                requester,
-            };
-            Arc::clone(&self.server).serve(socket, client).await;
+            let client = self.client(address, &scope, &requester);
+            // As in a restart of the server, an idle connection is reset too.
+            let serve = Arc::clone(&self.server).serve(socket, client);
+            select(serve, pin!(requester.outage_of(&self.name))).await;
+        }
+    }
+
+    fn client(&self, address: SocketAddr, scope: &Arc<Scope>, requester: &Requester) -> Client {
+        Client {
+            number: scope.count_connection(&self.name),
+            proxy: Arc::clone(&self.name),
+            address,
+            scope: Arc::clone(scope),
+            requester: requester.clone(),
         }
     }
 

@@ -5,7 +5,7 @@
 
 use std::io;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use tokio::net::TcpStream;
 
 use crate::support::locking::lock;
 
-/// A read or a write of this much may be part of a long message.
+/// From this many bytes in one direction, they are a long message.
 const BULK_BYTES: usize = 4_096;
 /// Before the clock moves, the runtime waits one pause for each this many bytes of such messages.
 const BYTES_PER_PAUSE: usize = 16 * 1_024;
@@ -28,6 +28,8 @@ struct Tally {
     bytes: usize,
     /// Since the last of them.
     pauses: usize,
+    /// Alive until the request that comes in short pieces is answered.
+    trickle: Weak<()>,
 }
 
 /// The long messages of all of a scope's sockets.
@@ -36,16 +38,25 @@ pub(super) struct Bulk(Arc<Mutex<Tally>>);
 
 impl Bulk {
     fn count(&self, bytes: usize) {
-        if bytes >= BULK_BYTES {
-            let tally = &mut *lock(&self.0);
-            (tally.bytes, tally.pauses) = (tally.bytes.saturating_add(bytes), 0);
-        }
+        let tally = &mut *lock(&self.0);
+        (tally.bytes, tally.pauses) = (tally.bytes.saturating_add(bytes), 0);
+    }
+
+    fn begin_a_trickle(&self) -> Arc<()> {
+        let tally = &mut *lock(&self.0);
+        let trickle = tally.trickle.upgrade().unwrap_or_default();
+        (tally.trickle, tally.pauses) = (Arc::downgrade(&trickle), 0);
+        trickle
     }
 
     /// Blocks for a moment if more may still arrive, and says whether it has.
     pub fn pause(&self) -> bool {
         let tally = &mut *lock(&self.0);
-        if tally.pauses >= MOST_PAUSES.min(tally.bytes.div_ceil(BYTES_PER_PAUSE)) {
+        let wanted = match tally.trickle.strong_count() {
+            0 => MOST_PAUSES.min(tally.bytes.div_ceil(BYTES_PER_PAUSE)),
+            _ => MOST_PAUSES,
+        };
+        if tally.pauses >= wanted {
             *tally = Tally::default();
             return false;
         }
@@ -59,6 +70,11 @@ impl Bulk {
 pub(super) struct Link {
     socket: TcpStream,
     bulk: Bulk,
+    /// Something has been read since the last write, which would have acknowledged it.
+    owes_an_ack: bool,
+    /// Since the last write. A client with a small buffer sends a long message in short pieces.
+    bytes_read: usize,
+    trickle: Option<Arc<()>>,
 }
 
 impl Link {
@@ -67,7 +83,13 @@ impl Link {
         socket.set_zero_linger()?;
         socket.set_nodelay(true)?;
         let bulk = bulk.clone();
-        Ok(Self { socket, bulk })
+        Ok(Self {
+            socket,
+            bulk,
+            owes_an_ack: false,
+            bytes_read: 0,
+            trickle: None,
+        })
     }
 
     /// A reset could overtake what has been written, so this waits for the client to close first.
@@ -87,8 +109,27 @@ impl AsyncRead for Link {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
-        ready!(Pin::new(&mut self.socket).poll_read(cx, buffer))?;
-        self.bulk.count(buffer.filled().len() - before);
+        if Pin::new(&mut self.socket)
+            .poll_read(cx, buffer)?
+            .is_pending()
+        {
+            // A client without `TCP_NODELAY` holds its next bytes back until the last are acknowledged,
+            // which the system would do only after some real time.
+            if std::mem::take(&mut self.owes_an_ack) {
+                #[cfg(target_os = "linux")]
+                self.socket.set_quickack(true)?;
+            }
+            return Poll::Pending;
+        }
+        self.owes_an_ack = true;
+        let read = buffer.filled().len() - before;
+        self.bytes_read += read;
+        if read >= BULK_BYTES {
+            self.bulk.count(read);
+        } else if self.bytes_read >= BULK_BYTES && read > 0 {
+            // Pieces this short can be far apart.
+            self.trickle = Some(self.bulk.begin_a_trickle());
+        }
         Poll::Ready(Ok(()))
     }
 }
@@ -100,7 +141,12 @@ impl AsyncWrite for Link {
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         let written = ready!(Pin::new(&mut self.socket).poll_write(cx, bytes))?;
-        self.bulk.count(written);
+        if written >= BULK_BYTES {
+            self.bulk.count(written);
+        }
+        if written > 0 {
+            (self.owes_an_ack, self.bytes_read, self.trickle) = (false, 0, None);
+        }
         Poll::Ready(Ok(written))
     }
 

@@ -26,6 +26,7 @@ mod postgres;
 mod scope;
 mod server;
 mod urls;
+mod wall_clock;
 
 pub use self::entry::block_on;
 pub use self::handle::Proxy;

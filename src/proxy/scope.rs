@@ -6,9 +6,10 @@ use std::future::poll_fn;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use futures::FutureExt;
 use futures::task::AtomicWaker;
@@ -16,12 +17,14 @@ use futures_timer::Delay;
 
 use super::link::Bulk;
 use crate::explore::Requester;
+use crate::runtime::{self, Calendar};
 use crate::support::locking::lock;
 
 /// An idle runtime wakes this often in real time, to hear what a server has said unasked.
 const HEARTBEAT: Duration = Duration::from_millis(20);
 /// Linux delivers on the loopback before a send returns. Elsewhere each leg of a handshake may be late.
 const LOOPBACK_TRIPS: usize = if cfg!(target_os = "linux") { 1 } else { 3 };
+const FAR_FROM_THE_REAL_DATE: Duration = Duration::from_secs(60);
 
 thread_local! {
     static CURRENT: RefCell<Option<Arc<Scope>>> = const { RefCell::new(None) };
@@ -30,11 +33,11 @@ thread_local! {
 /// What a protocol keeps for the length of a scope.
 pub(super) trait Upkeep: Send + Sync + 'static {
     /// No task can run. The clock moves next, unless this wakes one.
-    fn on_idle(&self);
+    fn on_idle(&self) {}
 
-    fn on_process_end(&self, process: &Requester);
+    fn on_process_end(&self, _process: &Requester) {}
 
-    fn on_scope_end(&self);
+    fn on_scope_end(&self) {}
 }
 
 struct Kept {
@@ -52,8 +55,8 @@ pub(super) struct Address {
 }
 
 pub(super) struct Scope {
-    /// `None` in an ordinary test.
-    pub search: Option<InSearch>,
+    pub test: Test,
+    calendar: OnceLock<Calendar>,
     pub addresses: Mutex<Vec<Address>>,
     pub bulk: Bulk,
     /// The name of the proxy of each connection so far.
@@ -61,13 +64,43 @@ pub(super) struct Scope {
     kept: Mutex<Vec<Kept>>,
     /// Why the test cannot go on.
     breakage: OnceLock<String>,
+    /// Why it cannot, once the date is far from the real one.
+    real_clock_reader: OnceLock<String>,
     main: AtomicWaker,
     /// It sends to itself.
     loopback: UdpSocket,
 }
 
-/// Marks a scope as one run of a search.
-pub(super) struct InSearch;
+/// One call of `block_on`, or all the runs of one search.
+#[derive(Clone, Copy)]
+pub(super) struct Test {
+    /// A later one has a greater number.
+    pub number: u64,
+    pub is_a_search: bool,
+    first_date: SystemTime,
+}
+
+impl Test {
+    pub fn ordinary() -> Self {
+        Self::new(false, |now| Duration::from_micros(now.as_micros() as u64))
+    }
+
+    /// It starts at a whole minute, so that a replay meets the minutes at the same points.
+    pub fn search() -> Self {
+        Self::new(true, |now| {
+            Duration::from_secs((now.as_secs() / 60 + 1) * 60)
+        })
+    }
+
+    fn new(is_a_search: bool, round: fn(Duration) -> Duration) -> Self {
+        static TESTS: AtomicU64 = AtomicU64::new(1);
+        Self {
+            number: TESTS.fetch_add(1, Relaxed),
+            is_a_search,
+            first_date: UNIX_EPOCH + round(UNIX_EPOCH.elapsed().unwrap_or_default()),
+        }
+    }
+}
 
 impl Scope {
     pub fn current() -> Option<Arc<Self>> {
@@ -75,15 +108,21 @@ impl Scope {
     }
 
     /// Runs `future` on a new, paused runtime. The error says what has broken.
-    pub fn run<F: Future>(search: Option<InSearch>, future: F) -> Result<F::Output, String> {
+    pub fn run<F: Future>(test: Test, future: F) -> Result<F::Output, String> {
         let cannot_start = |error| format!("The proxies' runtime could not be started: {error}.");
-        let scope = Arc::new(Self::new(search).map_err(cannot_start)?);
+        let scope = Arc::new(Self::new(test).map_err(cannot_start)?);
         // The scope holds a waker of the runtime, so the runtime must not hold the scope.
-        let parking = Arc::downgrade(&scope);
+        let (parking, starting) = (Arc::downgrade(&scope), Arc::downgrade(&scope));
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .start_paused(true)
             .on_thread_park(move || parking.upgrade().iter().for_each(|scope| scope.on_idle()))
+            .on_thread_start(move || {
+                starting
+                    .upgrade()
+                    .iter()
+                    .for_each(|it| it.calendar().put_in_force())
+            })
             .build()
             .map_err(cannot_start)?;
         let entered = Entered::new(&scope);
@@ -95,17 +134,19 @@ impl Scope {
         }
     }
 
-    fn new(search: Option<InSearch>) -> io::Result<Self> {
+    fn new(test: Test) -> io::Result<Self> {
         let loopback = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
         loopback.connect(loopback.local_addr()?)?;
         loopback.set_read_timeout(Some(Duration::from_secs(1)))?;
         Ok(Self {
-            search,
+            test,
+            calendar: OnceLock::new(),
             addresses: Mutex::default(),
             bulk: Bulk::default(),
             connections: Mutex::default(),
             kept: Mutex::default(),
             breakage: OnceLock::new(),
+            real_clock_reader: OnceLock::new(),
             main: AtomicWaker::new(),
             loopback,
         })
@@ -113,8 +154,18 @@ impl Scope {
 
     async fn unless_broken<F: Future>(&self, future: F) -> Option<F::Output> {
         let (mut future, mut heartbeat) = (pin!(future), Delay::new(HEARTBEAT));
-        poll_fn(|cx| {
+        let calendar = || Calendar::ticking_from(self.test.first_date);
+        self.calendar.get_or_init(calendar).put_in_force();
+        let began = runtime::now();
+        let check_the_clocks = || {
+            let is_far = |_: &&String| runtime::now() - began >= FAR_FROM_THE_REAL_DATE;
+            if let Some(cause) = self.real_clock_reader.get().filter(is_far) {
+                self.abort(cause.clone());
+            }
+        };
+        let output = poll_fn(|cx| {
             self.main.register(cx.waker());
+            check_the_clocks();
             if self.is_broken() {
                 return Poll::Ready(None);
             }
@@ -122,8 +173,22 @@ impl Scope {
                 heartbeat.reset(HEARTBEAT);
             }
             future.as_mut().poll(cx).map(Some)
-        })
-        .await
+        });
+        let output = output.await;
+        check_the_clocks();
+        output
+    }
+
+    pub fn calendar(&self) -> &Calendar {
+        self.calendar.get().expect("it is set before any task runs")
+    }
+
+    /// Ends the test with `cause` if its clock moves far, or has.
+    pub fn note_a_real_clock_reader(&self, cause: impl FnOnce() -> Option<String>) {
+        if let Some(cause) = self.real_clock_reader.get().is_none().then(cause).flatten() {
+            self.real_clock_reader.get_or_init(|| cause);
+            self.main.wake();
+        }
     }
 
     /// Ends the test with a panic, which no search can take for a verdict. The first cause stands.
@@ -192,6 +257,11 @@ impl Entered {
 impl Drop for Entered {
     fn drop(&mut self) {
         CURRENT.set(None);
+        self.0
+            .calendar
+            .get()
+            .into_iter()
+            .for_each(Calendar::withdraw);
         // Both lists refer back to the scope.
         lock(&self.0.addresses).clear();
         let kept = std::mem::take(&mut *lock(&self.0.kept));

@@ -20,6 +20,11 @@ pub(super) trait Server: Send + Sync + 'static {
     /// The URL for a client of the proxy at `address`.
     fn url(&self, address: SocketAddr) -> String;
 
+    /// Whether its answers can have the proxy's address, which must then outlive its process.
+    fn gives_out_links(&self) -> bool {
+        false
+    }
+
     /// Serves one connection.
     fn serve(self: Arc<Self>, socket: Link, client: Client) -> BoxFuture<'static, ()>;
 }

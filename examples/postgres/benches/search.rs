@@ -21,7 +21,7 @@ use crate::servers::{Outcome, Servers};
 const REPORTS: usize = 10;
 
 fn main() -> Outcome {
-    let servers = Servers::start("benchmark")?;
+    let servers = Servers::start()?;
     search("one order", &servers, one_payment)?;
     search(
         "two orders and a cancellation",

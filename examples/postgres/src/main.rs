@@ -6,11 +6,12 @@
 //! ```
 
 use std::env;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use anyhow::Context;
+use chrono::Utc;
 use membroker::{Backend, Job, MemoryBackend, RabbitMqBackend};
-use shop::nightly::{DAY, Nightly};
+use shop::nightly::Nightly;
 use shop::{Config, SCHEMA, Shop, jobs, web};
 use tokio::net::TcpListener;
 
@@ -39,13 +40,9 @@ async fn main() -> anyhow::Result<()> {
 }
 
 async fn serve(shop: Shop, broker: impl Backend + Clone) -> anyhow::Result<()> {
-    let day = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs() / DAY.as_secs();
+    let day = Utc::now().date_naive();
     broker.declare(&[Nightly::queue()]).await?;
-    Nightly {
-        day: day.try_into()?,
-    }
-    .enqueue(&broker)
-    .await?;
+    Nightly { day }.enqueue(&broker).await?;
 
     let address = env::var("LISTEN").unwrap_or_else(|_| "127.0.0.1:3000".to_owned());
     let listener = TcpListener::bind(&address).await;

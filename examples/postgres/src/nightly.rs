@@ -3,20 +3,17 @@
 //! If each run simply published the next, one duplicate would start a second chain for ever. Here
 //! only the run that writes the day's report queues the next day, in the same transaction.
 
-use std::time::Duration;
-
+use chrono::{Days, NaiveDate, NaiveTime, Utc};
 use membroker::{Job, QueueConfig};
 use serde::{Deserialize, Serialize};
-use sqlx::PgPool;
+use sqlx::{PgConnection, PgPool};
 
 use crate::outbox;
-
-pub const DAY: Duration = Duration::from_secs(86_400);
 
 /// To start the chain, enqueue today's. Doing that at every start of the service is harmless.
 #[derive(Serialize, Deserialize)]
 pub struct Nightly {
-    pub day: i32,
+    pub day: NaiveDate,
 }
 
 impl Job for Nightly {
@@ -26,7 +23,6 @@ impl Job for Nightly {
     }
 }
 
-/// Each run comes a little later than the last. To keep to an hour, compute the delay from the time.
 pub async fn run(db: &PgPool, Nightly { day }: Nightly) -> anyhow::Result<()> {
     let mut tx = db.begin().await?;
     let written = sqlx::query(
@@ -36,7 +32,14 @@ pub async fn run(db: &PgPool, Nightly { day }: Nightly) -> anyhow::Result<()> {
     .execute(&mut *tx)
     .await?;
     if written.rows_affected() == 1 {
-        outbox::add(&mut tx, Nightly { day: day + 1 }, DAY).await?;
+        queue_the_next(&mut tx, day).await?;
     }
     Ok(tx.commit().await?)
+}
+
+/// For midnight, UTC. After a long outage that has passed, and the chain catches up at once.
+pub async fn queue_the_next(tx: &mut PgConnection, day: NaiveDate) -> anyhow::Result<()> {
+    let day = day + Days::new(1);
+    let left = day.and_time(NaiveTime::MIN).and_utc() - Utc::now();
+    outbox::add(tx, Nightly { day }, left.to_std().unwrap_or_default()).await
 }

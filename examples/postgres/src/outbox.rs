@@ -6,19 +6,20 @@
 
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
 use membroker::{Backend, Envelope, Job};
 use sqlx::{PgConnection, PgPool, Row};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(20);
 const BATCH: usize = 100;
 
-/// `delay` counts from when the relay publishes the job.
+/// `delay` counts from the start of the transaction, however late the relay is.
 pub async fn add(tx: &mut PgConnection, job: impl Job, delay: Duration) -> anyhow::Result<()> {
     let job = job.envelope()?;
-    sqlx::query("insert into outbox (queue, payload, delay_seconds) values ($1, $2, $3)")
+    sqlx::query("insert into outbox (queue, payload, due_at) values ($1, $2, now() + $3 * interval '1 second')")
         .bind(&job.queue)
         .bind(&job.payload[..])
-        .bind(i64::try_from(delay.as_secs())?)
+        .bind(delay.as_secs_f64())
         .execute(tx)
         .await?;
     Ok(())
@@ -59,10 +60,9 @@ async fn publish_some(db: &PgPool, broker: &impl Backend) -> anyhow::Result<usiz
     .await?;
     for row in &rows {
         let job = Envelope::new(row.get::<&str, _>("queue"), row.get::<&[u8], _>("payload"));
-        let delay = Duration::from_secs(row.get::<i64, _>("delay_seconds").try_into()?);
-        broker
-            .publish(&job, Some(delay).filter(|it| !it.is_zero()))
-            .await?;
+        let left = row.get::<DateTime<Utc>, _>("due_at") - Utc::now();
+        // A job that is due already has no delay.
+        broker.publish(&job, left.to_std().ok()).await?;
     }
     tx.commit().await?;
     Ok(rows.len())

@@ -2,10 +2,16 @@
 
 use super::terms::{Description, Effect, Length, OnCall, OnDependency, OnPause, OnStart};
 use crate::explore::action::Action;
+use crate::explore::scene::Scene;
 use crate::state::Mode;
 
 const TAKEN_BACK: &str =
     "A job with no ack is delivered again. The broker cannot know how much of its work was done.";
+
+fn after_a_crash(it: &Scene<'_>) -> Vec<&'static str> {
+    let taken_back = it.uses_the_broker().then_some(TAKEN_BACK);
+    [it.restart()].into_iter().chain(taken_back).collect()
+}
 
 pub(super) static CRASH_BEFORE: Description = Description {
     name: "crash-before",
@@ -15,7 +21,7 @@ pub(super) static CRASH_BEFORE: Description = Description {
         Effect::OnPause(OnPause::Crash),
     ],
     fact: |it| format!("{} crashed {}", it.process(), it.before_place()),
-    meaning: |it| vec![it.restart(), TAKEN_BACK],
+    meaning: after_a_crash,
 };
 
 pub(super) static CRASH_AFTER: Description = Description {
@@ -31,7 +37,7 @@ pub(super) static CRASH_AFTER: Description = Description {
             it.restart(),
             "An ack tells the broker to forget the job, so it does not come again.",
         ],
-        _ => vec![it.restart(), TAKEN_BACK],
+        _ => after_a_crash(it),
     },
 };
 

@@ -49,7 +49,12 @@ pub(super) static DOWN: Description = Description {
         let (dependency, length) = (it.dependency(), it.length());
         format!("{dependency} went down for {length}, just as {}", it.made())
     },
-    meaning: |_| vec!["Every call to it failed meanwhile, in every process."],
+    meaning: |it| {
+        let restart = "As in a restart, each open connection to it was reset, and lost its locks.";
+        let mut lines = vec!["Every call to it failed meanwhile, in every process."];
+        lines.extend((it.action() == Action::Request).then_some(restart));
+        lines
+    },
 };
 
 pub(super) static OUTAGE: Description = Description {

@@ -117,6 +117,7 @@ impl Effect {
         match self {
             Self::OnCall(_, OnCall::Crash) | Self::OnPause(OnPause::Crash) => true,
             _ if exposure.is_doomed => false,
+            Self::OnPause(OnPause::CutAndDelay) => !exposure.is_unconnected,
             Self::OnPause(OnPause::AskToStop) => exposure.is_stoppable,
             Self::CrashAfterWork | Self::OnDependency(OnDependency::LoseAnswer) => {
                 exposure.is_wrapped

@@ -9,7 +9,7 @@ use super::{Counterexample, REPLAY_VARIABLE};
 use crate::explore::mishap::QUIET;
 use crate::explore::schedule::{self, Marks, Planned};
 use crate::explore::sim::{Clues, Failure, Outcome, Rules, TOO_MANY_FAILURES};
-use crate::explore::site::Sites;
+use crate::explore::site::{SiteId, Sites};
 use crate::queue::QueueName;
 use crate::support::text::{counted, excerpt, quoted};
 
@@ -90,6 +90,21 @@ impl<'a> Case<'a> {
     pub fn strayed(&self, missed: &Planned) -> Counterexample {
         let detail = format!("This time {}.", self.never_reached(missed));
         self.not_deterministic("A run missed a point that an earlier one reached.", &detail)
+    }
+
+    pub fn is_not_reset(&self, missed: SiteId, failure: Option<&Failure>) -> Counterexample {
+        let site = self.sites.get(missed);
+        self.report(&[
+            &format!(
+                "The scenario is not deterministic. With no mishap, {} made its {} in the first run, and \
+                 never in the second.",
+                QueueName(&site.process),
+                site.what()
+            ),
+            &failure.map(|it| self.describe(it)).unwrap_or_default(),
+            "Does the scenario reset its tables and its mocks at its start? Otherwise each later run finds \
+             the work done.\nDo what is needed only once, such as a migration, before the search.",
+        ])
     }
 
     pub fn does_not_fit(&self, missed: &Planned, failure: Option<&Failure>) -> Counterexample {
@@ -219,7 +234,19 @@ impl<'a> Case<'a> {
                  `try_join!`.",
                 QueueName(name)
             ),
-            Failure::Stuck(stuck) => format!("the run got stuck.\n{}", stuck.without_timeline()),
+            Failure::Stuck(stuck) => match self.clues.spin {
+                None => format!("the run got stuck.\n{}", stuck.without_timeline()),
+                Some(spin) => {
+                    let site = self.sites.get(spin.site);
+                    format!(
+                        "the run got stuck.\n{} repeats its {} with no pause, so the clock cannot move.\n\
+                         Look for a loop whose wait ends at once, as on a connection that is dead.",
+                        QueueName(&site.process),
+                        site.what()
+                    )
+                }
+            },
+            Failure::Unfinished(why) => why.clone(),
         };
         format!("What failed: {what}")
     }

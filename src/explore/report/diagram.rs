@@ -23,8 +23,12 @@ struct Diagram<'a> {
 }
 
 pub(super) fn diagram(outline: &[Item<'_>], failure: &str) -> String {
+    let broker = outline
+        .iter()
+        .any(Item::has_an_event)
+        .then_some(Actor::Broker);
     let mut diagram = Diagram {
-        lanes: vec![Actor::Test, Actor::Broker],
+        lanes: [Actor::Test].into_iter().chain(broker).collect(),
         jobs: Vec::new(),
         now: Duration::ZERO,
         lines: Vec::new(),

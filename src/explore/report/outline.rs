@@ -35,6 +35,13 @@ impl Item<'_> {
         }
     }
 
+    pub fn has_an_event(&self) -> bool {
+        match self {
+            Self::Repeat { block, .. } => block.iter().any(Self::has_an_event),
+            item => matches!(item, Self::Entry(Entry::Event(..))),
+        }
+    }
+
     fn until(&self) -> Duration {
         match self {
             Self::Entry(entry) => entry.at(),

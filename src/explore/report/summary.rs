@@ -22,8 +22,8 @@ pub struct Summary {
     pub(in crate::explore) skipped_repeats: bool,
     /// The runs with real I/O that never reached a planned point.
     strays: usize,
-    /// The runs through proxies that failed, and passed when they were repeated.
-    flukes: usize,
+    /// Through proxies, `SystemTime::now()` could not be made to follow the paused clock.
+    has_a_real_wall_clock: bool,
     /// The runs that passed in spite of a panic, which may have been a dead process's.
     excused_panics: usize,
 }
@@ -35,17 +35,16 @@ impl Summary {
             exhaustive: true,
             skipped_repeats: false,
             strays: 0,
-            flukes: 0,
+            has_a_real_wall_clock: false,
             excused_panics: 0,
         }
     }
 
-    pub(in crate::explore) fn count_fluke(&mut self) {
-        self.flukes += 1;
-    }
-
-    pub(in crate::explore) fn has_flukes(&self) -> bool {
-        self.flukes > 0
+    /// Also says so on standard error.
+    #[cfg(feature = "proxy")]
+    pub(crate) fn note_a_real_wall_clock(&mut self) {
+        (self.has_a_real_wall_clock, self.exhaustive) = (true, false);
+        crate::explore::search::notice(*self);
     }
 
     /// Gives their number so far.
@@ -75,11 +74,10 @@ impl fmt::Display for Summary {
                  first three were given mishaps.",
             )?;
         }
-        if self.has_flukes() {
-            write!(
-                f,
-                " {} failed, and passed the second time.",
-                counted(self.flukes, "run")
+        if self.has_a_real_wall_clock {
+            f.write_str(
+                " On this platform `SystemTime::now()` shows the real time, so a lease that is computed \
+                 from it never runs out.",
             )?;
         }
         if self.excused_panics > 0 {

@@ -8,6 +8,8 @@ pub(in crate::explore) struct Threshold {
     /// Zero if no length was seen to pass.
     pub passes: Duration,
     pub fails: Duration,
+    /// A longer one that passes, so that there is no threshold.
+    pub but_passes: Option<Duration>,
 }
 
 impl Threshold {
@@ -26,6 +28,12 @@ impl Threshold {
         if self.passes.is_zero() {
             let least = Span(self.fails);
             return format!("The scenario fails even if this mishap lasts only {least}.");
+        }
+        if let Some(longer) = self.but_passes {
+            let (fails, longer) = (Span(self.fails), Span(longer));
+            return format!(
+                "It depends on when this mishap ends: the scenario fails after {fails}, and passes after {longer}."
+            );
         }
         let about = Span(self.about());
         format!("The scenario fails if {condition} longer than about {about}.")

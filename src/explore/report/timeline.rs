@@ -40,7 +40,10 @@ pub(super) fn timeline(outline: &[Item<'_>], events: &[Event]) -> String {
         Line::Gap(text) => Row::Gap(text.clone()),
     });
     let rows = render_rows(&Vec::from_iter(rows));
-    format!("Timeline (time, who, what, queue, job id and #attempt, payload):{rows}")
+    match events {
+        [] => format!("Timeline:{rows}"),
+        _ => format!("Timeline (time, who, what, queue, job id and #attempt, payload):{rows}"),
+    }
 }
 
 fn add<'a>(items: &[Item<'a>], events: &[Event], lines: &mut Vec<Line<'a>>) {

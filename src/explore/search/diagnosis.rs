@@ -9,6 +9,7 @@ use crate::explore::report::{Counterexample, Threshold};
 use crate::explore::schedule::Planned;
 use crate::explore::sim::{Failure, Outcome, Scenario};
 use crate::explore::world::World;
+use crate::queue::MAX_BROKER_DELAY;
 
 /// The lengths that a report's schedule can have, in seconds, beside the one that was searched with.
 const ROUND_LENGTHS: [u64; 19] = [
@@ -17,6 +18,9 @@ const ROUND_LENGTHS: [u64; 19] = [
 ];
 /// How often the gap between two round lengths is halved.
 const REFINEMENTS: usize = 4;
+/// A threshold must hold at these multiples of it, which no round interval divides.
+const LONGER: [f64; 4] = [1.17, 1.06, 1.39, 1.83];
+const OFF_THE_TICK: Duration = Duration::from_millis(1_300);
 /// A failure that comes half of the time survives these in one search of 256.
 const CONFIRMATIONS: usize = 8;
 
@@ -97,8 +101,7 @@ impl<S: Scenario> Judge<S> {
         }
     }
 
-    /// A search through proxies goes on past a failure that does not come again, so it ends at one that
-    /// has come twice, which may be by chance.
+    /// With real servers, a failure may have come twice by chance.
     async fn keeps_failing(&mut self, schedule: &[Planned], failure: &Failure) -> bool {
         // Each run that gets stuck costs half a minute.
         if self.rules.world == World::Proxied && !matches!(failure, Failure::Stuck(_)) {
@@ -163,7 +166,22 @@ impl<S: Scenario> Judge<S> {
                 }
             }
         }
-        let threshold = Threshold { passes, fails };
+        let mut threshold = Threshold {
+            passes,
+            fails,
+            but_passes: None,
+        };
+        // The harm may need the mishap to end just at a timer's tick.
+        let probes = if is_cheap { &LONGER[..] } else { &LONGER[..1] };
+        for factor in probes.iter().filter(|_| !passes.is_zero()) {
+            let longer = Duration::from_secs(fails.mul_f64(*factor).as_secs()) + OFF_THE_TICK;
+            schedule[index].length = longer.min(MAX_BROKER_DELAY);
+            if self.run(schedule).await.failure.is_none() {
+                threshold.but_passes = Some(schedule[index].length);
+                schedule[index].length = round;
+                return Some(threshold);
+            }
+        }
         // At the threshold itself, the verdict hangs on the order of two timers.
         let is_clear = |&each: &Duration| each >= round && each > threshold.about();
         schedule[index].length = shorter

@@ -1,17 +1,15 @@
 //! Whether a schedule fails. That can take several runs, since a false alarm is as bad as a miss.
 
-use std::time::Duration;
-
 use crate::explore::mishap::QUIET;
 use crate::explore::report::{Case, Counterexample};
 use crate::explore::schedule::Planned;
 use crate::explore::sim::{Outcome, Pace, Rules, Runner, Scenario};
+use crate::explore::world::World;
 
 pub(super) struct Judge<S> {
     pub runner: Runner<S>,
     /// For an ordinary run.
     pub rules: Rules,
-    pub lasting: Duration,
 }
 
 impl<S: Scenario> Judge<S> {
@@ -21,7 +19,7 @@ impl<S: Scenario> Judge<S> {
 
     /// From now on `finish` waits for code that is slow to act.
     pub fn lengthen_quiet(&mut self) {
-        self.rules.quiet = self.lasting + QUIET;
+        self.rules.quiet = self.rules.lasting + QUIET;
     }
 
     /// A run whose verdict stands, with its trace.
@@ -34,23 +32,22 @@ impl<S: Scenario> Judge<S> {
         self.runner.run(schedule, rules).await
     }
 
-    /// Real timing varies, so only a careful run can fail or stray. The first is always careful, as
-    /// it opens the connections.
+    /// With `real_io` a hasty run can misjudge a slow query, so only a careful one can fail. The first
+    /// is always careful, as it opens the connections. With any real server, a run that has missed a
+    /// point gets a second try.
     pub async fn run(&mut self, schedule: &[Planned]) -> Outcome {
-        if !self.rules.world.is_real() {
-            return self.runner.run(schedule, self.rules).await;
-        }
-        let mut has_failed = false;
-        if !schedule.is_empty() {
+        let world = self.rules.world;
+        if world != World::RealIo || !schedule.is_empty() {
             let outcome = self.runner.run(schedule, self.rules).await;
-            if outcome.is_as_planned_and_passed() {
+            let stands = match outcome.failure {
+                Some(_) => world != World::RealIo,
+                None => outcome.unreached.is_empty() || !world.is_real(),
+            };
+            if stands {
                 return outcome;
             }
-            has_failed = outcome.failure.is_some();
         }
-        let mut outcome = self.run_carefully(schedule).await;
-        outcome.overrules_a_failure = has_failed && outcome.failure.is_none();
-        outcome
+        self.run_carefully(schedule).await
     }
 
     /// Tries a run that fails after `finish` again, in case the code was only slow to act.
@@ -64,7 +61,7 @@ impl<S: Scenario> Judge<S> {
         let hasty = self.rules;
         self.lengthen_quiet();
         let patient = self.run(schedule).await;
-        if patient.failure.is_none() && !self.rules.world.is_real() {
+        if patient.failure.is_none() && self.rules.world != World::RealIo {
             // Otherwise a failure that comes and goes would be put down to the quiet.
             if self.runner.run(schedule, hasty).await.failure.is_none() {
                 return Err(self.case(schedule, &outcome).did_not_repeat(failure));

@@ -12,9 +12,8 @@ use std::time::Duration;
 
 use self::diagnosis::Origin;
 use self::judge::Judge;
-use self::notices::{
-    ProgressLines, notice, notice_cut_off, notice_excused_panic, notice_fluke, notice_unexplored,
-};
+pub(super) use self::notices::notice;
+use self::notices::{ProgressLines, notice_cut_off, notice_excused_panic, notice_unexplored};
 use self::order::{Branch, Candidate, Order};
 use super::action::Action;
 use super::mishap::{Mishap, QUIET};
@@ -71,7 +70,7 @@ pub(super) async fn check(
     }
     let replay = settings.replay.clone().or_else(replay_from_variable);
     let judge = Judge {
-        runner: Runner::new(scenario, settings.backend.clone(), settings.host),
+        runner: Runner::new(scenario, settings.backend.clone(), settings.host.clone()),
         rules: Rules {
             world: settings.world,
             quiet: QUIET,
@@ -79,8 +78,8 @@ pub(super) async fn check(
             restarts: Restarts::BackingOff,
             has_mishaps: settings.max_mishaps > 0,
             is_traced: false,
+            lasting: settings.lasting,
         },
-        lasting: settings.lasting,
     };
     let mut search = Search {
         settings,
@@ -114,6 +113,9 @@ impl<S: Scenario> Search<S> {
         if self.settings.max_mishaps == 0 {
             return Ok(());
         }
+        if self.settings.world == World::Proxied {
+            first = self.repeat(&first).await?;
+        }
         // A mishap in a job's own steps explains a bug better than one that only shifts timing.
         let sites = &self.judge.runner.sites;
         let is_arrival = |offer: &Offer| sites.get(offer.point.site).action == Action::Receive;
@@ -144,7 +146,7 @@ impl<S: Scenario> Search<S> {
                 "{} Raise `max_runs` to try every one.",
                 self.summary
             ));
-        } else if !self.summary.exhaustive || self.summary.has_flukes() {
+        } else if !self.summary.exhaustive {
             notice(self.summary);
         }
         notice_cut_off(
@@ -167,18 +169,30 @@ impl<S: Scenario> Search<S> {
         Ok(())
     }
 
+    /// A server's data outlives a run. If the first run has done the work for good, no later one tests it.
+    async fn repeat(&mut self, first: &Outcome) -> Result<Outcome, Counterexample> {
+        let second = self.judge.run(&[]).await;
+        let sites =
+            |outcome: &Outcome| Vec::from_iter(outcome.offers.iter().map(|it| it.point.site));
+        let (reached, case) = (
+            BTreeSet::from_iter(sites(&second)),
+            self.judge.case(&[], &second),
+        );
+        match (
+            sites(first).iter().find(|site| !reached.contains(site)),
+            &second.failure,
+        ) {
+            (Some(&missed), failure) => Err(case.is_not_reset(missed, failure.as_ref())),
+            (None, Some(failure)) => Err(case.passed_before(failure)),
+            (None, None) => Ok(second),
+        }
+    }
+
     /// Gives the outcome if the search can go on.
     async fn pass(&mut self, schedule: &[Planned]) -> Result<Outcome, Counterexample> {
         let outcome = self.judge.try_schedule(schedule).await?;
         self.summary.runs += 1;
         self.summary.skipped_repeats |= !outcome.cut_off.is_empty();
-        // With `real_io` that is to be expected, since a hasty run can misjudge a slow query.
-        if outcome.overrules_a_failure && self.settings.world == World::Proxied {
-            if !self.summary.has_flukes() {
-                notice_fluke(&schedule::format(schedule, &self.judge.runner.sites));
-            }
-            self.summary.count_fluke();
-        }
         if let Some(message) = &outcome.clues.excused_panic {
             if self.summary.count_excused_panic() == 1 {
                 let schedule = schedule::format(schedule, &self.judge.runner.sites);
@@ -241,7 +255,7 @@ impl<S: Scenario> Search<S> {
         let judge = &mut self.judge;
         let mut mishaps = text;
         let marks = Marks::strip(&mut mishaps);
-        let parsed = schedule::parse(mishaps, judge.lasting, &mut judge.runner.sites);
+        let parsed = schedule::parse(mishaps, judge.rules.lasting, &mut judge.runner.sites);
         let schedule = parsed.map_err(|problem| Counterexample::malformed(text, &problem))?;
         if !marks.backs_off {
             judge.rules.restarts = Restarts::EachSecond;

@@ -14,7 +14,7 @@ const LATER_PROGRESS: Duration = Duration::from_secs(30);
 const MOST_SITES_NAMED: usize = 5;
 
 /// A test runner captures `eprintln!`, and throws that away after a pass. It does not capture this.
-pub(super) fn notice(text: impl Display) {
+pub(in crate::explore) fn notice(text: impl Display) {
     // The runner names each thread after its test.
     let test = excerpt(std::thread::current().name().unwrap_or("explorer"), 200);
     let line = format!("membroker ({test}): {text}\n");
@@ -56,13 +56,6 @@ pub(super) fn notice_excused_panic(schedule: &str, message: &str) {
          `runtime::spawn`. The schedule was {}, and the panic: {}",
         excerpt(schedule, 1_000),
         excerpt(message, 300)
-    ));
-}
-
-pub(super) fn notice_fluke(schedule: &str) {
-    notice(format_args!(
-        "A run failed, and passed when it was repeated, so the search goes on. Look for randomness, or \
-         for state that other tests share. Its schedule was: {schedule}"
     ));
 }
 

@@ -14,7 +14,7 @@ use crate::explore::site::SiteId;
 use crate::runtime::{Lifted, Sleep};
 
 /// A site that is reached this often at one instant is in a loop with no pause.
-const SPIN: u32 = 1_000;
+pub(super) const SPIN: u32 = 1_000;
 /// A real call takes time, so such a loop outlasts a mishap. On a paused clock it would never end.
 const TIME_PER_SPIN: Duration = Duration::from_secs(10);
 /// `Process::fails` cannot wait, so after this many calls at one instant the mishap ends early.

@@ -74,6 +74,7 @@ pub(super) struct Instance {
     /// The jobs that its streams have yielded, and that it has not settled.
     pub jobs_in_hand: Mutex<Vec<Uuid>>,
     is_closed: AtomicBool,
+    has_called_the_broker: AtomicBool,
     steps: AtomicU32,
     /// When it last got an answer, a job or a mishap.
     last_input: Mutex<Option<Instant>>,
@@ -89,6 +90,7 @@ impl Instance {
             stop_signal: StopSignal::default(),
             jobs_in_hand: Mutex::default(),
             is_closed: AtomicBool::new(false),
+            has_called_the_broker: AtomicBool::new(false),
             steps: AtomicU32::new(0),
             last_input: Mutex::default(),
         });
@@ -128,6 +130,10 @@ impl Instance {
 
     pub fn has_made_a_step(&self) -> bool {
         self.steps.load(Relaxed) > 0
+    }
+
+    pub fn has_called_the_broker(&self) -> bool {
+        self.has_called_the_broker.load(Relaxed)
     }
 
     pub fn has_a_job(&self) -> bool {
@@ -203,10 +209,12 @@ impl Instance {
         make: impl FnOnce(Injection) -> F,
     ) -> Result<T> {
         self.if_alive().await;
+        self.has_called_the_broker.store(true, Relaxed);
         let Fate {
             struck,
             mut doom,
             spin_time,
+            ..
         } = match self.is_closed() {
             true => Fate::default(),
             false => self.reach(Visit {

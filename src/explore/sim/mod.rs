@@ -7,7 +7,9 @@
 mod conditions;
 mod delivery;
 mod effect;
+mod finish;
 mod instance;
+mod news;
 mod outcome;
 mod panics;
 mod points;
@@ -30,5 +32,7 @@ pub(super) use self::real_io::Pace;
 #[cfg(feature = "proxy")]
 pub(crate) use self::request::{Arrival, Requester, Sequel};
 pub use self::run::{Exit, Run};
+#[cfg(feature = "proxy")]
+pub(crate) use self::runner::BlockOn;
 pub(super) use self::runner::{Host, Rules, Runner, Scenario};
 pub(super) use self::supervisor::{Restarts, TOO_MANY_FAILURES};

@@ -38,6 +38,8 @@ pub(in crate::explore) enum Failure {
     /// With real I/O, this process consumed in a task that is not on the run's clock.
     UnownedConsumer(Arc<str>),
     Stuck(Stuck),
+    /// Why `finish` or `finish_when` gave up, on the run's own clock.
+    Unfinished(String),
 }
 
 impl Failure {
@@ -77,6 +79,8 @@ pub(in crate::explore) struct Clues {
     pub has_connected: bool,
     /// What is still waiting for a lock, by the name of its connection.
     pub waits: BTreeMap<String, String>,
+    /// A site that was visited this often at the run's last instant, by a loop with no pause.
+    pub spin: Option<Point>,
     pub used_a_hold: bool,
     pub a_handler_timed_out: bool,
     /// The real effects that were overdue, and never returned.
@@ -98,14 +102,6 @@ pub(in crate::explore) struct Outcome {
     pub starts: Vec<Offer>,
     /// Whether a call of `finish` returned `Ok`.
     pub has_finished: bool,
-    /// An earlier run of this schedule failed, and this one has overruled it.
-    pub overrules_a_failure: bool,
     pub clues: Clues,
     pub trace: Option<Trace>,
-}
-
-impl Outcome {
-    pub fn is_as_planned_and_passed(&self) -> bool {
-        self.failure.is_none() && self.unreached.is_empty()
-    }
 }

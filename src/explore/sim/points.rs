@@ -17,6 +17,12 @@ struct Visits {
     at_this_instant: u32,
 }
 
+pub(super) struct Reached {
+    pub planned: Option<Planned>,
+    /// It looks like an idle round. It is still to be offered if it brings news.
+    pub withheld: Option<Offer>,
+}
+
 #[derive(Default)]
 pub(super) struct Points {
     /// By site.
@@ -29,7 +35,7 @@ pub(super) struct Points {
     pub mishaps: usize,
     /// The job that every mishap so far has concerned.
     job: Option<Uuid>,
-    last_mishap_ends: Option<Instant>,
+    pub last_mishap_ends: Option<Instant>,
 }
 
 impl Points {
@@ -40,31 +46,38 @@ impl Points {
         }
     }
 
-    /// Gives the mishap that is planned here.
     pub fn reach(
         &mut self,
         site: SiteId,
         exposure: Exposure,
         job: Option<Uuid>,
         round: Round,
-    ) -> Option<Planned> {
+    ) -> Reached {
         let now = round.now;
         let point = self.count(site, now);
         if !self.unreached.is_empty() {
-            return self.take_planned(point, job, now);
+            return Reached {
+                planned: self.take_planned(point, job, now),
+                withheld: None,
+            };
         }
-        match self.repeats.judge(site, round) {
+        let offer = Offer {
+            point,
+            exposure,
+            has_a_job: job.is_some(),
+            is_on_same_job: job.is_some() && job == self.job,
+            is_during_last_mishap: Some(now) < self.last_mishap_ends,
+        };
+        let repeat = self.repeats.judge(site, round);
+        match repeat {
             Some(Repeat::Doomed) => {}
             Some(Repeat::Poll) => drop(self.cut_off.insert(site)),
-            None => self.offers.push(Offer {
-                point,
-                exposure,
-                has_a_job: job.is_some(),
-                is_on_same_job: job.is_some() && job == self.job,
-                is_during_last_mishap: Some(now) < self.last_mishap_ends,
-            }),
+            None => self.offers.push(offer),
         }
-        None
+        Reached {
+            planned: None,
+            withheld: repeat.map(|_| offer),
+        }
     }
 
     pub fn count(&mut self, site: SiteId, now: Instant) -> Point {
@@ -99,6 +112,18 @@ impl Points {
         Some(planned)
     }
 
+    /// The site that has been visited most often since the clock last moved, and how often.
+    pub fn busiest(&self, now: Instant) -> Option<Point> {
+        let visits = SiteId::all()
+            .zip(&self.visits)
+            .filter(|(_, it)| it.latest == Some(now));
+        let points = visits.map(|(site, visits)| Point {
+            site,
+            count: visits.at_this_instant + 1,
+        });
+        points.max_by_key(|point| point.count)
+    }
+
     pub fn visits_at_this_instant(&self, site: SiteId) -> u32 {
         self.visits[site.index()].at_this_instant
     }
@@ -109,8 +134,8 @@ const ROUNDS_OFFERED: u32 = 3;
 
 /// Is the same at two visits to a site if nothing new has happened in between.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum News {
-    BrokerEvents(usize),
+pub(super) enum Epoch {
+    News(usize),
     /// While its calls are bound to fail, the retries of a job are no news.
     FailingJob(Option<Uuid>),
 }
@@ -118,7 +143,7 @@ pub(super) enum News {
 #[derive(Clone, Copy)]
 pub(super) struct Round {
     pub now: Instant,
-    pub news: News,
+    pub epoch: Epoch,
     /// The job that the call is made for, as far as that is known.
     pub job: Option<Uuid>,
     pub is_for_a_job: bool,
@@ -170,7 +195,7 @@ impl Repeats {
         }
         let rounds = site.slot(&mut self.rounds);
         if let Some(latest) = rounds.latest.replace(round) {
-            rounds.idle = match round.news == latest.news {
+            rounds.idle = match round.epoch == latest.epoch {
                 true => rounds.idle + u32::from(round.now != latest.now),
                 false => 0,
             };

@@ -8,8 +8,9 @@ use futures::channel::oneshot;
 
 use super::conditions::Conditions;
 use super::instance::Instance;
+use super::news::News;
 use super::outcome::{Clues, Failure, Offer};
-use super::points::{News, Points, Round};
+use super::points::{Epoch, Points, Round};
 use super::supervisor::Program;
 use crate::explore::action::{Action, Exposure};
 use crate::explore::mishap::Mishap;
@@ -17,7 +18,7 @@ use crate::explore::schedule::Point;
 use crate::explore::site::{SiteId, Sites};
 use crate::explore::trace::Trace;
 use crate::runtime::job::JobMark;
-use crate::{Stuck, Uuid, runtime};
+use crate::{MemoryBackend, Stuck, Uuid, runtime};
 
 /// A process at one of its sites.
 #[derive(Clone, Copy)]
@@ -55,6 +56,7 @@ pub(super) struct Start {
 pub(super) struct Record {
     pub sites: Sites,
     pub points: Points,
+    pub news: News,
     pub starts: Vec<Start>,
     pub conditions: Conditions,
     pub clues: Clues,
@@ -90,7 +92,7 @@ impl Record {
         site: SiteId,
         visit: Visit<'_>,
         in_hand: InHand,
-        events: usize,
+        broker: &MemoryBackend,
     ) -> Round {
         let is_down = self.conditions.has(Mishap::Down);
         let is_doomed = match visit.action {
@@ -107,9 +109,9 @@ impl Record {
         }
         Round {
             now: runtime::now(),
-            news: match is_down || is_doomed {
-                true => News::FailingJob(job),
-                false => News::BrokerEvents(events),
+            epoch: match is_down || is_doomed {
+                true => Epoch::FailingJob(job),
+                false => Epoch::News(self.news.count(broker)),
             },
             job,
             is_for_a_job: match visit.action {

@@ -1,11 +1,12 @@
 //! What each mishap does at a request that goes through a proxy.
 
+use std::future::pending;
 use std::sync::Arc;
 
 use super::conditions::Setback;
 use super::effect::current_run;
 use super::instance::Instance;
-use super::outcome::Clues;
+use super::outcome::{Clues, Offer};
 use super::process::Process;
 use super::record::Visit;
 use super::simulation::{Fate, Simulation, Struck};
@@ -35,6 +36,8 @@ pub(crate) enum Arrival {
 /// What is to happen once the server has answered.
 pub(crate) struct Sequel {
     requester: Requester,
+    subject: String,
+    withheld: Option<Offer>,
     crash: Option<Struck>,
     lost_answer: Option<Struck>,
 }
@@ -76,6 +79,11 @@ impl Requester {
             .is_some_and(|instance| instance.tasks.is_stopped())
     }
 
+    /// Whether it has ended, and will not be started again.
+    pub fn has_exited(&self) -> bool {
+        self.instance().is_some_and(|it| it.program.has_exited())
+    }
+
     /// Calls `act` as soon as the process dies or returns, before anything else runs.
     pub fn on_end(&self, act: impl FnOnce() + Send + 'static) {
         if let Some(instance) = self.instance() {
@@ -89,6 +97,38 @@ impl Requester {
             Who::Test(None) => {}
             Who::Test(Some(run)) => run.remark(|| Remark::general(format!("the test {}", what()))),
             Who::Process(instance) => instance.tell(None, what),
+        }
+    }
+
+    pub fn is_a_process(&self) -> bool {
+        self.instance().is_some()
+    }
+
+    /// Whether both are lives of one process.
+    pub fn is_a_life_of(&self, other: &Self) -> bool {
+        (self.instance().zip(other.instance()))
+            .is_some_and(|(one, other)| one.name() == other.name())
+    }
+
+    /// Whether the dependency is down. For the test it never is.
+    pub fn is_cut_off_from(&self, dependency: &str) -> bool {
+        self.instance().is_some_and(|instance| {
+            let conditions = &instance.simulation.record().conditions;
+            conditions.dooming(Action::Request, dependency).is_some()
+        })
+    }
+
+    /// Ready once the dependency is down.
+    pub async fn outage_of(&self, dependency: &str) {
+        let Some(instance) = self.instance() else {
+            return pending().await;
+        };
+        loop {
+            let began = instance.simulation.lasting_began.listen();
+            if self.is_cut_off_from(dependency) {
+                return;
+            }
+            began.await;
         }
     }
 
@@ -109,6 +149,8 @@ impl Requester {
     pub async fn arrive(&self, subject: &str) -> Arrival {
         let mut sequel = Box::new(Sequel {
             requester: self.clone(),
+            subject: subject.to_owned(),
+            withheld: None,
             crash: None,
             lost_answer: None,
         });
@@ -119,16 +161,21 @@ impl Requester {
         };
         self.with_clues(|clues| clues.explored_proxies.extend([proxy]));
         let Fate {
-            struck, spin_time, ..
+            struck,
+            spin_time,
+            withheld,
+            ..
         } = instance.reach(Visit {
             action: Action::Request,
             subject,
             exposure: Exposure {
                 is_stoppable: instance.stop_signal.is_awaited(),
+                is_unconnected: !instance.has_called_the_broker(),
                 ..Exposure::WRAPPED
             },
             job: None,
         });
+        sequel.withheld = withheld;
         let mut setback = spin_time.map(Setback::new);
         if let Some(struck) = struck {
             match struck.effect {
@@ -153,12 +200,10 @@ impl Requester {
         instance.if_alive().await;
         instance.note_input();
         // Asked only now, since the dependency may have gone down while the request was late.
-        let doom = instance
-            .simulation
-            .record()
-            .conditions
-            .dooming(Action::Request, subject);
-        doom.map_or(Arrival::Arrives(sequel), |_| Arrival::IsDown)
+        match self.is_cut_off_from(subject) {
+            true => Arrival::IsDown,
+            false => Arrival::Arrives(sequel),
+        }
     }
 }
 
@@ -169,14 +214,30 @@ impl PartialEq for Requester {
 }
 
 impl Sequel {
+    fn is_news(&self, instance: &Instance, digest: u64) -> bool {
+        let record = &mut *instance.simulation.record();
+        let site = record
+            .sites
+            .id(instance.name(), Action::Request, &self.subject);
+        let is_news = record.news.note_request(site, digest);
+        record
+            .points
+            .offers
+            .extend(self.withheld.filter(|_| is_news));
+        is_news
+    }
+
     /// False if the answer is lost. It never returns if the process dies here.
-    pub async fn delivers_the_answer(self) -> bool {
+    ///
+    /// `digest` stands for the request and its answer. It is `None` for one that cannot be news.
+    pub async fn delivers_the_answer(self, digest: Option<u64>) -> bool {
         match &self.requester.0 {
             Who::Test(None) => {}
             Who::Test(Some(run)) => run.progress.count_effect(),
             Who::Process(instance) => {
+                let is_news = digest.is_some_and(|digest| self.is_news(instance, digest));
                 // Those of a poller go on whether or not the run is stuck.
-                if instance.has_a_job() {
+                if is_news || instance.has_a_job() {
                     instance.simulation.progress.count_effect();
                 }
                 if let Some(crash) = self.crash {

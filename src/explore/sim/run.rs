@@ -1,34 +1,24 @@
+use std::error::Error;
 use std::fmt;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
 use futures::FutureExt;
 use futures::channel::oneshot;
-use futures::future::{Either, select};
 
+use super::finish::{Awaited, finish, finish_when};
 use super::process::Process;
-use super::real_io::RealIo;
 use super::simulation::Simulation;
 use super::supervisor::{OnFailure, Program, supervise};
 use crate::runtime::group::Group;
 use crate::support::locking::lock;
-use crate::{BoxedError, MemoryBackend, QueueStats, Stuck, runtime};
-
-/// A broker that is still not quiet after this many tries may never be, so more are no progress.
-const HOPEFUL_QUIETS: usize = 10;
+use crate::{BoxedError, MemoryBackend, Stuck};
 
 /// One run of a scenario: its broker, and the way to start its processes.
 #[derive(Clone)]
 pub struct Run {
     simulation: Arc<Simulation>,
-}
-
-/// Changes whenever something happens on the queues that are awaited.
-#[derive(PartialEq)]
-enum Activity {
-    Everywhere { events: usize },
-    On(Vec<QueueStats>),
 }
 
 impl Run {
@@ -87,19 +77,21 @@ impl Run {
         self.launch(name.into(), OnFailure::StartAgain, start)
     }
 
-    /// Waits until the broker is drained, and nothing more has happened on it for a minute of
-    /// paused time. It also waits out every lasting mishap and a restart that is due, and counts
-    /// the minute from there. Check the outcome after this. It is cancel safe.
+    /// Waits until the broker is drained, and there has been no [news](crate::guide::exploring#how-a-run-ends)
+    /// for a minute of paused time. It also waits out every lasting mishap and a restart that is due,
+    /// and counts the minute from there. Check the outcome after this. It is cancel safe.
     ///
     /// # Errors
     ///
-    /// [`Stuck`] if that does not come about, as for [`MemoryBackend::wait_drained`].
+    /// [`Stuck`] if the broker does not drain, as for [`MemoryBackend::wait_drained`]. Through proxies,
+    /// also if requests bring news for an hour, or if a process runs on and none uses the broker. Those
+    /// two need [`finish_when`](Self::finish_when).
     pub async fn finish(&self) -> Result<(), Stuck> {
-        self.finish_within(None).await
+        finish(&self.simulation, Awaited::Everything).await
     }
 
     /// Like [`finish`](Self::finish), for these queues alone. Use it when another queue has a
-    /// recurring job, and so never drains.
+    /// recurring job, and so never drains. Requests that bring news delay it by ten minutes at most.
     ///
     /// # Errors
     ///
@@ -109,71 +101,33 @@ impl Run {
     ///
     /// On a strict backend, if one of them has not been declared.
     pub async fn finish_on(&self, queues: &[&str]) -> Result<(), Stuck> {
-        self.finish_within(Some(queues)).await
+        finish(&self.simulation, Awaited::Queues(queues)).await
     }
 
-    async fn finish_within(&self, queues: Option<&[&str]>) -> Result<(), Stuck> {
-        if let Some(trace) = &mut self.simulation.record().trace {
-            trace.awaited = queues.map(|queues| queues.iter().map(|&it| it.to_owned()).collect());
-        }
-        let quiet = pin!(self.become_quiet(queues));
-        match select(quiet, self.simulation.on_stuck()).await {
-            Either::Left((outcome, _)) => outcome?,
-            Either::Right((Ok(stuck), _)) => return Err(stuck),
-            Either::Right((Err(oneshot::Canceled), quiet)) => quiet.await?,
-        }
-        self.simulation.record().has_finished = true;
-        Ok(())
-    }
-
-    async fn become_quiet(&self, queues: Option<&[&str]>) -> Result<(), Stuck> {
-        let Simulation {
-            backend,
-            rules,
-            progress,
-            real_io,
-            ..
-        } = &*self.simulation;
-        let activity = || match queues {
-            Some(queues) => Activity::On(queues.iter().map(|queue| backend.stats(queue)).collect()),
-            None => Activity::Everywhere {
-                events: backend.total_events(),
-            },
-        };
-        let mishaps_end = || self.simulation.record().conditions.until();
-        let mut quiets = 0;
-        loop {
-            let began = runtime::now();
-            match backend.drained_however_long(queues).await {
-                Err(stuck) if progress.excuses(&stuck, began) => continue,
-                drained => drained?,
-            }
-            let (before, until, now) = (activity(), mishaps_end(), runtime::now());
-            // The quiet that has passed already counts, since each round of a poller takes real time.
-            let since = match quiets > 0 {
-                true => now - backend.time_since_the_last_event(),
-                false => now,
-            };
-            let calm = until.map_or(since, |until| until.max(since));
-            quiets += 1;
-            let stay_quiet_from = |instant| {
-                let ends = instant + rules.quiet;
-                if quiets <= HOPEFUL_QUIETS {
-                    progress.expect_to_wait_until(ends);
-                }
-                runtime::sleep(ends - runtime::now())
-            };
-            stay_quiet_from(calm).await;
-            // Only one more start is owed, since a process may fail for ever.
-            let late_start = self.simulation.record().conditions.last_start_owed(calm);
-            if let Some(due) = late_start.filter(|&due| due > calm) {
-                stay_quiet_from(due).await;
-            }
-            let is_held_up = real_io.as_ref().is_some_and(RealIo::has_overdue);
-            if activity() == before && mishaps_end() == until && !is_held_up {
-                return Ok(());
-            }
-        }
+    /// Like [`finish`](Self::finish), for work that the broker cannot see, such as jobs in a table.
+    ///
+    /// It waits as `finish` does, and then asks `is_done`. While that is false it pauses, longer each
+    /// time, and does both again. Requests that bring news delay each question by ten minutes at most.
+    /// It is as cancel safe as `is_done`.
+    ///
+    /// ```
+    /// use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+    ///
+    /// async fn wait(run: &membroker::explore::Run, rows: &AtomicUsize) -> Result<(), Box<dyn std::error::Error>> {
+    ///     run.finish_when(async || Ok::<_, std::io::Error>(rows.load(SeqCst) == 0)).await
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// That of `is_done`, or [`Stuck`] if the broker does not drain. Also `Stuck` if the work is not done
+    /// six hours after the last mishap has ended, or after [`lasting`](crate::explore::Explorer::lasting)
+    /// if that is longer.
+    pub async fn finish_when<E: Into<Box<dyn Error>>>(
+        &self,
+        is_done: impl AsyncFnMut() -> Result<bool, E>,
+    ) -> Result<(), Box<dyn Error>> {
+        finish_when(&self.simulation, is_done).await
     }
 
     fn launch<F, E>(

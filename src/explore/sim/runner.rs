@@ -40,6 +40,8 @@ pub(in crate::explore) struct Rules {
     pub world: World,
     /// How long nothing must happen for `finish` to return.
     pub quiet: Duration,
+    /// How long a lasting mishap is in a search.
+    pub lasting: Duration,
     /// For effects that are real I/O.
     pub pace: Pace,
     pub restarts: Restarts,
@@ -48,14 +50,16 @@ pub(in crate::explore) struct Rules {
     pub is_traced: bool,
 }
 
+/// Blocks until the run is over. It keeps the run's date.
+pub(crate) type BlockOn = Arc<dyn Fn(Pin<&mut dyn Future<Output = ()>>) + Send + Sync>;
+
 /// What each run is driven by.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(in crate::explore) enum Host {
     /// The caller's tokio if that is paused, and else `runtime::paused`.
     Ambient,
-    /// A function that blocks until the run is over.
     #[cfg_attr(not(feature = "proxy"), expect(dead_code))]
-    Blocking(fn(Pin<&mut dyn Future<Output = ()>>)),
+    Blocking(BlockOn),
 }
 
 /// Runs one scenario again and again.
@@ -83,7 +87,7 @@ impl<S: Scenario> Runner<S> {
     }
 
     pub async fn run(&mut self, schedule: &[Planned], rules: Rules) -> Outcome {
-        let outcome = match self.host {
+        let outcome = match self.host.clone() {
             Host::Ambient if self.is_on_paused_tokio => self.drive(schedule, rules).await,
             Host::Ambient => paused(self.drive(schedule, rules)).await,
             Host::Blocking(block_on) => {
@@ -103,13 +107,17 @@ impl<S: Scenario> Runner<S> {
     async fn drive(&mut self, schedule: &[Planned], rules: Rules) -> Outcome {
         let sites = std::mem::take(&mut self.sites);
         let simulation = Simulation::new(self.backend.clone().build(), rules, sites, schedule);
-        let calendar = Calendar::starting_at(match rules.world.is_real() {
-            true => SystemTime::now(),
-            false => SystemTime::UNIX_EPOCH + FIRST_DAY,
-        });
-        let ClearOnDrop { simulation, .. } = &ClearOnDrop {
+        let first_date = match rules.world {
+            World::InMemory => Some(SystemTime::UNIX_EPOCH + FIRST_DAY),
+            World::RealIo => Some(SystemTime::now()),
+            World::Proxied => None,
+        };
+        let ClearOnDrop {
             simulation,
             calendar,
+        } = &ClearOnDrop {
+            simulation,
+            calendar: first_date.map(Calendar::starting_at),
         };
         let _claim = claim_thread(simulation);
         let lookout = Lookout::post(&mut self.panics, &simulation.root);
@@ -126,7 +134,7 @@ impl<S: Scenario> Runner<S> {
         let mut watchdog = pin!(watch(simulation, &mut self.tick));
         let outcome = poll_fn(|cx| {
             // At each poll, since the search may have moved to another thread.
-            calendar.put_in_force();
+            calendar.iter().for_each(Calendar::put_in_force);
             let _muted = lookout.mute_this_thread();
             judge_panics();
             match tasks.poll(scenario.as_mut(), cx) {
@@ -147,6 +155,7 @@ impl<S: Scenario> Runner<S> {
 
 fn failure_of(error: Box<dyn Error>) -> Failure {
     match error.downcast::<Stuck>() {
+        Ok(stuck) if stuck.is_on_the_runs_clock() => Failure::Unfinished(stuck.to_string()),
         Ok(stuck) => Failure::Stuck(*stuck),
         Err(error) => Failure::TestReturned(with_sources(&*error)),
     }
@@ -155,12 +164,12 @@ fn failure_of(error: Box<dyn Error>) -> Failure {
 /// Also when the search is cancelled.
 struct ClearOnDrop {
     simulation: Arc<Simulation>,
-    calendar: Calendar,
+    calendar: Option<Calendar>,
 }
 
 impl Drop for ClearOnDrop {
     fn drop(&mut self) {
         self.simulation.clear_away();
-        self.calendar.withdraw();
+        self.calendar.iter().for_each(Calendar::withdraw);
     }
 }

@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
+use event_listener::Event;
 use futures::channel::oneshot;
 
-use super::conditions::SPIN_WITH_NO_WAIT;
-use super::outcome::{Failure, Outcome};
+use super::conditions::{SPIN, SPIN_WITH_NO_WAIT};
+use super::outcome::{Failure, Offer, Outcome};
 use super::panics::TaskPanic;
 use super::points::Points;
 use super::real_io::RealIo;
@@ -34,6 +35,9 @@ use crate::{MemoryBackend, Stuck, runtime};
 #[derive(Default)]
 pub(super) struct Fate {
     pub struck: Option<Struck>,
+    /// To be offered after all, if the call brings news.
+    #[cfg_attr(not(feature = "proxy"), expect(dead_code))]
+    pub withheld: Option<Offer>,
     /// What a lasting mishap does that makes the call fail.
     pub doom: Option<Dooms>,
     /// How long the visit must take, as the process is spinning.
@@ -57,6 +61,8 @@ pub(super) struct Simulation {
     pub root: Arc<GroupHandle>,
     pub real_io: Option<RealIo>,
     pub progress: Progress,
+    /// Notified when a lasting mishap begins.
+    pub lasting_began: Event,
     record: Mutex<Record>,
 }
 
@@ -69,6 +75,7 @@ impl Simulation {
             root: GroupHandle::new(this.clone()),
             real_io: (rules.world == World::RealIo).then(|| RealIo::new(rules.pace)),
             progress: Progress::default(),
+            lasting_began: Event::new(),
             record: Mutex::new(Record {
                 sites,
                 points: Points::new(plan),
@@ -94,18 +101,20 @@ impl Simulation {
             is_doomed: doom.is_some(),
             ..visit.exposure
         };
-        let round = record.round(site, visit, in_hand, self.backend.total_events());
+        let round = record.round(site, visit, in_hand, &self.backend);
         if let Some(trace) = (record.trace.as_mut()).filter(|_| record.points.unreached.is_empty())
         {
             trace.count_point(&self.backend);
         }
-        let planned = (record.points).reach(site, exposure, visit.job_or_guess(in_hand), round);
+        let reached = (record.points).reach(site, exposure, visit.job_or_guess(in_hand), round);
         let visits = record.points.visits_at_this_instant(site);
         if visit.action == Action::Dependency && visits >= SPIN_WITH_NO_WAIT {
             record.conditions.relent(visit.action, visit.subject);
         }
         Fate {
-            struck: planned.map(|planned| self.strike(record, planned, process, visit.job)),
+            withheld: reached.withheld,
+            struck: (reached.planned)
+                .map(|planned| self.strike(record, planned, process, visit.job)),
             doom,
             spin_time: record.conditions.spin_time(site, visits),
         }
@@ -182,6 +191,7 @@ impl Simulation {
             let subject = &record.sites.get(planned.point.site).subject;
             (record.conditions).begin(number, planned.mishap, subject, ends);
             self.progress.expect_to_wait_until(ends);
+            self.lasting_began.notify(usize::MAX);
             let ending = planned.mishap.any_length().and_then(|length| length.ending);
             let ending = ending.map(|say| say(&planned.scene(&record.sites, self.rules.world)));
             let this = Arc::clone(self);
@@ -267,7 +277,9 @@ impl Simulation {
     /// Gives the report if the run is found to be stuck while the receiver lives.
     pub fn on_stuck(&self) -> oneshot::Receiver<Stuck> {
         let (sender, receiver) = oneshot::channel();
-        self.record().finishing.push(sender);
+        let finishing = &mut self.record().finishing;
+        finishing.retain(|sender| !sender.is_canceled());
+        finishing.push(sender);
         receiver
     }
 
@@ -291,6 +303,7 @@ impl Simulation {
         }
         record.clues.used_a_hold = self.root.has_held();
         let points = std::mem::take(&mut record.points);
+        record.clues.spin = points.busiest(runtime::now()).filter(|it| it.count > SPIN);
         Outcome {
             failure: record.failure.take(),
             unreached: points.unreached,
@@ -298,7 +311,6 @@ impl Simulation {
             cut_off: points.cut_off,
             starts: record.starts.iter().map(Start::offer).collect(),
             has_finished: record.has_finished,
-            overrules_a_failure: false,
             clues: std::mem::take(&mut record.clues),
             trace: record.trace.take(),
         }

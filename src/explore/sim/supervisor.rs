@@ -60,6 +60,7 @@ pub(super) struct Program {
     pub is_crowded: bool,
     has_awaited_a_stop: AtomicBool,
     has_had_spare_slots: AtomicBool,
+    has_exited: AtomicBool,
 }
 
 impl Program {
@@ -70,7 +71,13 @@ impl Program {
             is_crowded: false,
             has_awaited_a_stop: AtomicBool::new(false),
             has_had_spare_slots: AtomicBool::new(false),
+            has_exited: AtomicBool::new(false),
         }
+    }
+
+    /// Whether it has returned, and will not be started again.
+    pub fn has_exited(&self) -> bool {
+        self.has_exited.load(Relaxed)
     }
 
     pub fn twin(&self) -> Self {
@@ -121,7 +128,10 @@ where
         let wait = match ending {
             Ending::Panicked(message) => return Err(Failure::ProcessPanicked { name, message }),
             _ if is_deployed => SETBACK,
-            Ending::Returned(Ok(())) => return Ok(()),
+            Ending::Returned(Ok(())) => {
+                program.has_exited.store(true, Relaxed);
+                return Ok(());
+            }
             Ending::Returned(Err(error)) if is_unsupervised => {
                 return Err(Failure::ProcessReturned { name, error });
             }

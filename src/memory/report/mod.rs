@@ -42,13 +42,30 @@ const LISTED: usize = 12;
 #[derive(Clone)]
 pub struct Stuck {
     text: String,
-    is_runaway: bool,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Wait,
+    Runaway,
+    Run,
 }
 
 impl Stuck {
     /// Whether the wait gave up early, on a job that keeps coming back.
     pub(crate) fn is_runaway(&self) -> bool {
-        self.is_runaway
+        self.kind == Kind::Runaway
+    }
+
+    /// For work that the broker cannot see, on which a run has given up.
+    pub(crate) fn on_the_runs_clock(text: String) -> Self {
+        let kind = Kind::Run;
+        Self { text, kind }
+    }
+
+    pub(crate) fn is_on_the_runs_clock(&self) -> bool {
+        self.kind == Kind::Run
     }
 
     /// The timeline is the last section.
@@ -106,7 +123,10 @@ pub(super) fn stuck(wait: &Wait<'_>, ending: &Ending, snapshot: &Snapshot) -> St
     let causes = cause::explain(wait, Some(ending), snapshot);
     Stuck {
         text: assemble(headline, causes, snapshot),
-        is_runaway: matches!(ending, Ending::Runaway(_)),
+        kind: match ending {
+            Ending::Runaway(_) => Kind::Runaway,
+            _ => Kind::Wait,
+        },
     }
 }
 

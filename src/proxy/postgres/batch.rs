@@ -1,13 +1,17 @@
-//! Cuts what a client sends into batches. A batch is all up to a message that the server answers.
+//! Cuts what a client sends into batches, with its SQL rewritten. A batch is all up to a message that
+//! the server answers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use bytes::BytesMut;
 
+use super::digest::Prepared;
 use super::messages::from_client::*;
-use super::messages::{Frame, strings};
-use super::statements::{Known, Sql, Statements};
+use super::messages::{Frame, put, take_string};
+use super::sql::Sql;
+use super::statements::{Known, Statements};
 
 /// Which protocol began a `COPY` from the client. That decides how it ends.
 #[derive(Clone, Copy, PartialEq)]
@@ -17,8 +21,9 @@ pub(super) enum Copying {
 }
 
 /// What kind of message a batch ends with.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Ending {
+    #[default]
     Sync,
     /// A simple query, a function call, or the end of a simple `COPY`.
     Query,
@@ -26,29 +31,39 @@ pub(super) enum Ending {
     Flush,
 }
 
+/// A message that gets an answer of its own, with the statement that it is about.
+pub(super) type Step = Option<Arc<Prepared>>;
+
+#[derive(Default)]
 pub(super) struct Batch {
     pub bytes: BytesMut,
     pub statements: Statements,
-    /// How many of its messages get an answer of their own.
-    pub steps: usize,
+    pub steps: VecDeque<Step>,
     pub ending: Ending,
+    /// It has the end of an extended `COPY`.
+    pub ends_a_copy: bool,
+    /// Of what it executes, with its values.
+    pub digest: DefaultHasher,
 }
 
 pub(super) enum Next {
-    Batch(Batch),
+    Batch(Box<Batch>),
     /// The client has said goodbye.
     End,
     /// More must come first.
     Nothing,
 }
 
+struct Portal {
+    statement: Arc<Prepared>,
+    digest: u64,
+}
+
 pub(super) struct Batches<'a> {
     known: &'a Known,
-    prepared: BTreeMap<String, Arc<Sql>>,
-    portals: BTreeMap<String, Arc<Sql>>,
-    bytes: BytesMut,
-    statements: Statements,
-    steps: usize,
+    prepared: BTreeMap<Vec<u8>, Arc<Prepared>>,
+    portals: BTreeMap<Vec<u8>, Portal>,
+    next: Box<Batch>,
     /// `Some` while the server waits for the data of a `COPY`.
     pub copying: Option<Copying>,
 }
@@ -59,9 +74,7 @@ impl<'a> Batches<'a> {
             known,
             prepared: BTreeMap::new(),
             portals: BTreeMap::new(),
-            bytes: BytesMut::new(),
-            statements: Statements::default(),
-            steps: 0,
+            next: Box::default(),
             copying: None,
         }
     }
@@ -76,28 +89,26 @@ impl<'a> Batches<'a> {
                 Some(FLUSH | FUNCTION_CALL | PARSE | QUERY | SYNC) | None => {}
                 Some(tag) => return Err(format!("no message starts with the byte {tag:#04x}")),
             }
-            let Some(frame) = Frame::take(received).map_err(|error| error.to_string())? else {
+            let Some(mut frame) = Frame::take(received).map_err(|error| error.to_string())? else {
                 return Ok(Next::Nothing);
             };
-            let ending = self.note(&frame);
-            self.bytes.unsplit(frame.0);
+            let ending = self.note(&mut frame);
+            self.next.bytes.unsplit(frame.0);
             if let Some(ending) = ending {
-                return Ok(Next::Batch(Batch {
-                    bytes: std::mem::take(&mut self.bytes),
-                    statements: std::mem::take(&mut self.statements),
-                    steps: std::mem::take(&mut self.steps),
-                    ending,
-                }));
+                self.next.ending = ending;
+                return Ok(Next::Batch(std::mem::take(&mut self.next)));
             }
         }
     }
 
     /// `Some` if the message ends a batch.
-    fn note(&mut self, frame: &Frame) -> Option<Ending> {
+    fn note(&mut self, frame: &mut Frame) -> Option<Ending> {
         match (frame.tag(), self.copying) {
-            (COPY_DATA, _) | (SYNC | FLUSH, Some(_)) | (COPY_DONE | COPY_FAIL, None) => {}
+            (COPY_DATA, _) => self.next.digest.write(frame.body()),
+            (SYNC | FLUSH, Some(_)) | (COPY_DONE | COPY_FAIL, None) => {}
             (COPY_DONE | COPY_FAIL, Some(Copying::Extended)) => {
-                (self.copying, self.steps) = (None, 1)
+                (self.copying, self.next.ends_a_copy) = (None, true);
+                self.next.steps.push_back(None);
             }
             // Any other message ends a `COPY` too, with an error.
             (_, Some(_)) => {
@@ -107,51 +118,76 @@ impl<'a> Batches<'a> {
             (SYNC, None) => return Some(Ending::Sync),
             (FLUSH, None) => return Some(Ending::Flush),
             (QUERY, None) => {
-                self.execute(frame.strings().next().map(|text| self.known.sql(&text)));
+                let sql = self.rewrite(frame, 0);
+                sql.digest.hash(&mut self.next.digest);
+                self.next.statements.add(sql);
                 return Some(Ending::Query);
             }
             (FUNCTION_CALL, None) => {
-                self.execute(Some(self.known.sql("a function call")));
+                self.next.statements.add(self.known.sql(b"a function call"));
                 return Some(Ending::Query);
             }
-            (_, None) => self.note_step(frame),
+            (_, None) => {
+                let step = self.note_step(frame);
+                self.next.steps.push_back(step);
+            }
         }
         None
     }
 
-    fn note_step(&mut self, frame: &Frame) {
-        self.steps += 1;
-        let mut words = frame.strings();
-        let mut word = || words.next().unwrap_or_default();
-        match frame.tag() {
-            PARSE => {
-                let (name, sql) = (word(), self.known.sql(&word()));
-                self.prepared.insert(name.into(), Arc::clone(&sql));
-                self.statements.prepared = Some(sql);
+    fn note_step(&mut self, frame: &mut Frame) -> Step {
+        let mut rest = frame.body();
+        let first = take_string(&mut rest);
+        match (frame.tag(), first) {
+            (PARSE, name) => {
+                take_string(&mut rest);
+                let (name, types) = (name.to_owned(), rest.to_owned());
+                let statement = Prepared::new(self.rewrite(frame, name.len() + 1), &types);
+                self.next.statements.prepared = Some(Arc::clone(&statement.sql));
+                self.prepared.insert(name, Arc::clone(&statement));
+                Some(statement)
             }
-            BIND => {
-                let (portal, statement) = (word(), word());
+            (BIND, portal) => {
+                let name = take_string(&mut rest);
                 // One that was prepared in SQL is known only by its name.
-                let sql = self.prepared.get(&*statement).cloned();
-                let sql = sql.unwrap_or_else(|| self.known.sql(&format!("execute {statement}")));
-                self.portals.insert(portal.into(), sql);
+                let by_name = || Prepared::new(self.known.sql(&[b"execute ", name].concat()), &[]);
+                let statement = self.prepared.get(name).map_or_else(by_name, Arc::clone);
+                let digest = statement.digest_with(rest);
+                let bound = Portal {
+                    statement: Arc::clone(&statement),
+                    digest,
+                };
+                self.portals.insert(portal.to_owned(), bound);
+                Some(statement)
             }
-            EXECUTE => self.execute(self.portals.get(&*word()).cloned()),
-            CLOSE => {
-                if let Some((&kind, rest)) = frame.body().split_first() {
-                    let known = if kind == b'S' {
-                        &mut self.prepared
-                    } else {
-                        &mut self.portals
-                    };
-                    known.remove(&*strings(rest).next().unwrap_or_default());
-                }
+            (EXECUTE, portal) => {
+                let Portal { statement, digest } = self.portals.get(portal)?;
+                digest.hash(&mut self.next.digest);
+                self.next.statements.add(Arc::clone(&statement.sql));
+                Some(Arc::clone(statement))
             }
-            _ => {}
+            (DESCRIBE, [b'S', name @ ..]) => self.prepared.get(name).cloned(),
+            (DESCRIBE, [_, name @ ..]) => Some(Arc::clone(&self.portals.get(name)?.statement)),
+            (CLOSE, [b'S', name @ ..]) => self.prepared.remove(name),
+            (CLOSE, [_, name @ ..]) => Some(self.portals.remove(name)?.statement),
+            _ => None,
         }
     }
 
-    fn execute(&mut self, sql: Option<Arc<Sql>>) {
-        sql.into_iter().for_each(|sql| self.statements.add(sql));
+    /// The SQL starts this far into the message's body. Gives it as the client wrote it.
+    fn rewrite(&self, frame: &mut Frame, start: usize) -> Arc<Sql> {
+        let (before, mut rest) = frame.body().split_at(start.min(frame.body().len()));
+        let text = take_string(&mut rest);
+        let sql = self.known.sql(text);
+        if let Some(rewriting) = &sql.rewriting {
+            let mut rewritten = BytesMut::new();
+            put(
+                &mut rewritten,
+                frame.tag(),
+                &[before, &rewriting.apply(text), &[0], rest].concat(),
+            );
+            frame.0 = rewritten;
+        }
+        sql
     }
 }

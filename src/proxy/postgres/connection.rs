@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::future::poll_fn;
+use std::hash::Hasher;
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -9,11 +10,11 @@ use bytes::BytesMut;
 use futures::future::{Either, select};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+use super::answer::Answer;
 use super::batch::{Batch, Batches, Next};
 use super::database::Database;
 use super::handshake::{End, greet};
 use super::loans::Lent;
-use super::session::Answer;
 use super::statements::Statements;
 use crate::explore::{Arrival, Sequel};
 use crate::proxy::client::{Client, RESET};
@@ -26,6 +27,7 @@ struct Underway {
     statements: Statements,
     sequel: Box<Sequel>,
     outcomes: Vec<String>,
+    digest: u64,
 }
 
 struct Connection<'a> {
@@ -50,7 +52,6 @@ pub(super) async fn serve(database: Arc<Database>, mut socket: Link, client: Cli
                 underway: None,
             };
             let Err(end) = connection.run().await;
-            lent.end();
             end
         }
     };
@@ -75,23 +76,23 @@ impl Connection<'_> {
                 .next(&mut self.received)
                 .map_err(End::Nonsense)?
             {
-                Next::Batch(batch) => self.carry_out(batch).await?,
+                Next::Batch(batch) => self.carry_out(*batch).await?,
                 Next::Nothing => self.wait().await?,
                 Next::End => return Err(End::Reset),
             }
         }
     }
 
-    /// For more from the client, or for a notification.
+    /// For more from the client, or for what the server says unasked.
     async fn wait(&mut self) -> Result<(), End> {
         self.received.reserve(READ_BYTES);
-        let news = poll_fn(|cx| self.lent.poll_news(cx));
-        let news = match select(news, pin!(self.socket.read_buf(&mut self.received))).await {
-            Either::Left((news, _)) => news,
+        let unasked = poll_fn(|cx| self.lent.poll_unasked(cx));
+        let unasked = match select(unasked, pin!(self.socket.read_buf(&mut self.received))).await {
+            Either::Left((unasked, _)) => unasked,
             Either::Right((Ok(1..), _)) => return Ok(()),
             Either::Right(_) => return Err(End::Reset),
         };
-        self.pass_on(news).await
+        self.pass_on(unasked).await
     }
 
     async fn carry_out(&mut self, batch: Batch) -> Result<(), End> {
@@ -105,15 +106,18 @@ impl Connection<'_> {
             .as_ref()
             .map_or(&batch.statements, |it| &it.statements)
             .clone();
+        let digest = batch.digest.finish();
         self.lent.send(batch, &statements);
         let mut answer = poll_fn(|cx| self.lent.poll_answer(cx)).await;
         self.batches.copying = answer.copying;
         if let Some(underway) = &mut self.underway {
             underway.outcomes.append(&mut answer.outcomes);
+            underway.digest ^= digest;
         }
         if let Some(done) = self.underway.take_if(|_| answer.copying.is_none()) {
             self.client.tell(done.statements, done.outcomes.join(", "));
-            if !done.sequel.delivers_the_answer().await {
+            let digest = answer.digest.take().and_then(|it| it.with(done.digest));
+            if !done.sequel.delivers_the_answer(digest).await {
                 return Err(End::Reset);
             }
         } else if let Some(error) = answer.outcomes.first() {
@@ -128,6 +132,7 @@ impl Connection<'_> {
                 statements: statements.clone(),
                 sequel,
                 outcomes: Vec::new(),
+                digest: 0,
             }),
             Arrival::Fails | Arrival::IsDown => {
                 self.client.tell(statements, RESET);

@@ -9,7 +9,7 @@ use postgres_protocol::message::backend::{
 };
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::database::Database;
+use super::database::{Database, Lease};
 use super::loans::{Lent, Loans};
 use super::login::{LoginError, Parameters};
 use super::messages::{Frame, ServerError, from_client, put, strings};
@@ -19,15 +19,18 @@ use crate::proxy::link::Link;
 
 /// What stands in a first message, after its length.
 const VERSION_3_0: u32 = 3 << 16;
+const LAST_OF_VERSION_3: u32 = VERSION_3_0 | 0xffff;
 const CANCEL: u32 = 80_877_102;
 const ASK_FOR_TLS: u32 = 80_877_103;
 const ASK_FOR_GSS: u32 = 80_877_104;
+/// The answer to a client that asks for a later version, or for an extension of the protocol.
+const NEGOTIATE_TAG: u8 = b'v';
 /// The server's own limit.
 const LONGEST_FIRST_MESSAGE: u32 = 10_000;
 
 /// What an `Authentication` message asks for.
 const LOGGED_IN: u32 = 0;
-/// The password is the proxy's own and stays on the loopback. SCRAM would cost more than a run.
+/// The password stays on the loopback. SCRAM would cost more than a run.
 const PLAIN_PASSWORD: u32 = 3;
 
 /// Why a connection ends.
@@ -58,35 +61,67 @@ pub(super) async fn greet(
     client: &Client,
 ) -> Result<Lent, End> {
     let parameters = read_parameters(socket, client).await?;
-    let mut reply = BytesMut::new();
-    put(
-        &mut reply,
-        AUTHENTICATION_TAG,
-        &PLAIN_PASSWORD.to_be_bytes(),
-    );
-    socket.write_all_buf(&mut reply).await?;
-    let is_the_user = parameters.get("user") == Some(&database.target.user);
-    if read_password(socket).await? != database.proxy_password || !is_the_user {
-        let text = "password authentication failed: a proxy takes only the user and the password that \
-                    are in its own URL";
-        return Err(ServerError::fatal("28P01", text).into());
-    }
-    let session = database
-        .take_session(&parameters)
+    let lease = admit(database, socket, parameters)
+        .await?
         .map_err(|error| match error {
             // Then the fault lies in what this client has asked for.
-            LoginError::Refused(error) if database.check_health().is_ok() => error.into(),
+            LoginError::Refused(error) if database.check_health().is_ok() => {
+                client.tell("a login", &error);
+                error.into()
+            }
             error => End::ServerBroke(error),
         })?;
+    let began = database.begin_test(client.scope.test.number);
+    began.map_err(|error| End::ServerBroke(error.into()))?;
+    let mut reply = BytesMut::new();
     put(&mut reply, AUTHENTICATION_TAG, &LOGGED_IN.to_be_bytes());
-    reply.put_slice(&session.greeting);
-    let lent = Loans::lend(client, database, parameters, session);
+    reply.put_slice(&lease.session.greeting);
+    let lent = Loans::lend(client, database, lease);
     let key = [lent.key.process, lent.key.secret].map(i32::to_be_bytes);
     put(&mut reply, BACKEND_KEY_DATA_TAG, key.as_flattened());
     put(&mut reply, READY_FOR_QUERY_TAG, &[IDLE]);
     // If the client has gone, the first read finds that out.
     let _ = socket.write_all(&reply).await;
     Ok(lent)
+}
+
+/// The proxy's own user gets a session that is logged in already, so the proxy must check the password.
+/// The server judges any other user.
+async fn admit(
+    database: &Database,
+    socket: &mut Link,
+    parameters: Parameters,
+) -> Result<Result<Lease, LoginError>, End> {
+    let refusal = |code, text: &str| Ok(Err(LoginError::Refused(ServerError::fatal(code, text))));
+    let password = database.target.password.as_deref();
+    if parameters
+        .get("replication")
+        .is_some_and(|it| !["false", "off", "no", "0"].contains(&&**it))
+    {
+        return refusal(
+            "0A000",
+            "a proxy does not carry a connection for replication",
+        );
+    }
+    if parameters.get("user") != Some(&database.target.user) {
+        return Ok(match database.lease(parameters.clone(), None) {
+            Err(LoginError::NoPassword) => {
+                database.lease(parameters, Some(&ask_for_a_password(socket).await?))
+            }
+            outcome => outcome,
+        });
+    }
+    if database.takes_a_password {
+        let given = ask_for_a_password(socket).await?;
+        if given != database.proxy_password && Some(&*given) != password {
+            let user = &database.target.user;
+            return refusal(
+                "28P01",
+                &format!("password authentication failed for user \"{user}\""),
+            );
+        }
+    }
+    Ok(database.lease(parameters, password))
 }
 
 async fn read_parameters(socket: &mut Link, client: &Client) -> Result<Parameters, End> {
@@ -109,26 +144,46 @@ async fn read_parameters(socket: &mut Link, client: &Client) -> Result<Parameter
                 Loans::of(client).cancel(Key { process, secret });
                 return Err(End::LastWords(BytesMut::new()));
             }
-            VERSION_3_0 => {
+            version @ VERSION_3_0..=LAST_OF_VERSION_3 => {
                 let words = Vec::from_iter(strings(body).map(String::from));
                 let pairs = words.chunks_exact(2).take_while(|pair| !pair[0].is_empty());
-                return Ok(pairs
-                    .map(|pair| (pair[0].clone(), pair[1].clone()))
-                    .collect());
+                let pairs = pairs.map(|pair| (pair[0].clone(), pair[1].clone()));
+                let (extensions, parameters): (Parameters, _) =
+                    pairs.partition(|it| it.0.starts_with("_pq_."));
+                if version != VERSION_3_0 || !extensions.is_empty() {
+                    socket.write_all(&offer_version_3_0(&extensions)).await?;
+                }
+                return Ok(parameters);
             }
             other => {
                 let (major, minor) = (other >> 16, other & 0xffff);
                 return Err(End::Nonsense(format!(
-                    "it asks for version {major}.{minor}, and not 3.0"
+                    "it asks for version {major}.{minor}, and not 3"
                 )));
             }
         }
     }
 }
 
-/// A client sends nothing more until it has the answer to this.
-async fn read_password(socket: &mut Link) -> Result<String, End> {
-    let mut received = BytesMut::new();
+fn offer_version_3_0(extensions: &Parameters) -> BytesMut {
+    let mut body = [VERSION_3_0, extensions.len() as u32]
+        .map(u32::to_be_bytes)
+        .concat();
+    body.extend(extensions.keys().flat_map(|name| name.bytes().chain([0])));
+    let mut message = BytesMut::new();
+    put(&mut message, NEGOTIATE_TAG, &body);
+    message
+}
+
+/// A client sends nothing more until it has the answer to its password.
+async fn ask_for_a_password(socket: &mut Link) -> Result<String, End> {
+    let (mut question, mut received) = (BytesMut::new(), BytesMut::new());
+    put(
+        &mut question,
+        AUTHENTICATION_TAG,
+        &PLAIN_PASSWORD.to_be_bytes(),
+    );
+    socket.write_all(&question).await?;
     loop {
         if socket.read_buf(&mut received).await? == 0 {
             return Err(End::Reset);

@@ -7,14 +7,13 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
+use super::answer::Answer;
 use super::batch::Batch;
-use super::database::Database;
+use super::database::{Database, Lease};
 use super::loan::{Loan, State};
 use super::locks::{Waits, has_a_deadlock};
-use super::login::Parameters;
-use super::session::{Answer, Identity, Key, Session};
+use super::session::{Identity, Key};
 use super::statements::Statements;
-use crate::Uuid;
 use crate::explore::Requester;
 use crate::proxy::client::Client;
 use crate::proxy::scope::Upkeep;
@@ -36,7 +35,7 @@ struct Table {
 #[derive(Default)]
 pub(super) struct Loans(Mutex<Table>);
 
-/// A client's hold on its session. The scope ends the session, unless [`Self::end`] has.
+/// A client's hold on its session, until it is dropped.
 pub(super) struct Lent {
     loans: Arc<Loans>,
     number: usize,
@@ -48,33 +47,12 @@ impl Loans {
         client.scope.kept(Self::default)
     }
 
-    pub fn lend(
-        client: &Client,
-        database: &Arc<Database>,
-        parameters: Parameters,
-        session: Session,
-    ) -> Lent {
-        let (loans, secret) = (Self::of(client), Uuid::new_v4().as_fields().0 as i32);
-        let key = Key {
-            secret,
-            ..session.key
-        };
+    pub fn lend(client: &Client, database: &Arc<Database>, lease: Lease) -> Lent {
+        let loans = Self::of(client);
         let mut table = lock(&loans.0);
         table.lent += 1;
-        let number = table.lent;
-        let loan = Loan {
-            number,
-            database: Arc::clone(database),
-            parameters,
-            session,
-            client: client.clone(),
-            key,
-            request: Statements::default(),
-            state: State::Running,
-            has_told_of_its_wait: false,
-            last_heard: Instant::now(),
-            waker: None,
-        };
+        let loan = Loan::new(table.lent, client, database, lease);
+        let (number, key) = (loan.number, loan.key);
         table.loans.push(loan);
         drop(table);
         Lent { loans, number, key }
@@ -100,13 +78,14 @@ impl Lent {
     /// Returns once the request is answered, or waits for a lock.
     pub fn send(&self, batch: Batch, request: &Statements) {
         let table = &mut *lock(&self.loans.0);
+        table.tell_waiters_the_date();
         if let Some(loan) = table.get(self.number).filter(|it| it.state != State::Ended) {
-            (loan.request, loan.last_heard) = (request.clone(), Instant::now());
-            loan.state = State::Running;
-            loan.session.send(batch);
+            let habits = loan.send(batch, request);
+            let database = Arc::clone(&loan.database);
             table.settle();
-            if table.loans.iter().any(Loan::is_busy) && request.send_a_signal() {
-                table.wait_for_a_signal();
+            if habits.signals {
+                database.pool.close();
+                table.wait_for_a_signal(request.habits().signals);
             }
         }
     }
@@ -117,8 +96,8 @@ impl Lent {
     }
 
     /// Ready when the server has said something unasked.
-    pub fn poll_news(&self, cx: &Context<'_>) -> Poll<Answer> {
-        self.poll(cx, Loan::has_news)
+    pub fn poll_unasked(&self, cx: &Context<'_>) -> Poll<Answer> {
+        self.poll(cx, Loan::has_something_to_say)
     }
 
     fn poll(&self, cx: &Context<'_>, is_ready: fn(&Loan) -> bool) -> Poll<Answer> {
@@ -127,16 +106,16 @@ impl Lent {
             return Poll::Pending;
         };
         if is_ready(loan) && !loan.client.scope.is_broken() {
-            loan.waker = None;
-            loan.forget_its_wait();
-            return Poll::Ready(std::mem::take(&mut loan.session.answer));
+            return Poll::Ready(loan.take_answer());
         }
         loan.waker = Some(cx.waker().clone());
         Poll::Pending
     }
+}
 
-    pub fn end(self) {
-        lock(&self.loans.0).end(|loan| loan.number == self.number);
+impl Drop for Lent {
+    fn drop(&mut self) {
+        lock(&self.loans.0).orphan(|loan| loan.number == self.number);
     }
 }
 
@@ -144,17 +123,19 @@ impl Upkeep for Loans {
     /// Only real time, or a client that uses no proxy, can have changed anything.
     fn on_idle(&self) {
         let table = &mut *lock(&self.0);
-        if !table
-            .loans
-            .iter()
-            .any(|loan| loan.session.may_speak_unasked())
-        {
-            return;
-        }
-        let has_one_ended = table.has_a_wait_ended(Duration::ZERO);
+        let ended = |table: &Table| {
+            table
+                .loans
+                .iter()
+                .filter(|it| it.state == State::Ended)
+                .count()
+        };
+        let before = ended(table);
+        table.loans.iter_mut().for_each(Loan::take_what_has_come);
+        let has_one_ended = table.has_a_wait_ended(Duration::ZERO) || ended(table) > before;
         for loan in table.loans.iter().filter(|loan| loan.is_busy()) {
             // In a search, this is the run getting stuck.
-            if loan.client.scope.search.is_none() && loan.last_heard.elapsed() > PATIENCE {
+            if !loan.client.scope.test.is_a_search && loan.last_heard.elapsed() > PATIENCE {
                 loan.blame_the_lock();
             }
         }
@@ -165,11 +146,11 @@ impl Upkeep for Loans {
     }
 
     fn on_process_end(&self, process: &Requester) {
-        lock(&self.0).end(|loan| loan.client.requester == *process);
+        lock(&self.0).orphan(|loan| loan.client.requester == *process);
     }
 
     fn on_scope_end(&self) {
-        lock(&self.0).end(|_| true);
+        lock(&self.0).kill(|_| true);
     }
 }
 
@@ -178,19 +159,49 @@ impl Table {
         self.loans.iter_mut().find(|loan| loan.number == number)
     }
 
-    fn end(&mut self, is_chosen: impl Fn(&Loan) -> bool) {
-        let (mut ending, kept): (Vec<_>, _) = self.loans.drain(..).partition(is_chosen);
-        self.loans = kept;
-        // Those that wait go first, or they would get their locks and go on.
-        ending.sort_by_key(|loan| !loan.is_busy());
-        for mut loan in ending {
-            loan.forget_its_wait();
-            if loan.state != State::Ended && !loan.client.scope.is_broken() {
-                let ended = loan.database.end_session(loan.parameters, loan.session);
-                ended.unwrap_or_else(|error| loan.client.blame_the_server(error));
-            }
+    fn tell_waiters_the_date(&mut self) {
+        let waiters = self
+            .loans
+            .iter_mut()
+            .filter(|it| it.is_busy() && !it.client.scope.is_broken());
+        waiters.for_each(Loan::tell_it_the_date);
+    }
+
+    /// The clients of these have gone.
+    fn orphan(&mut self, is_chosen: impl Fn(&Loan) -> bool) {
+        if self.loans.iter().any(&is_chosen) {
+            self.tell_waiters_the_date();
+            self.loans
+                .iter_mut()
+                .for_each(|loan| loan.is_orphaned |= is_chosen(loan));
+            // A server that goes down ends them all at once, so none gets the lock of another.
+            self.kill(|loan| loan.client.requester.is_cut_off_from(&loan.client.proxy));
         }
-        self.settle();
+    }
+
+    /// Ends these sessions, and no statement of theirs goes on.
+    fn kill(&mut self, is_chosen: impl Fn(&Loan) -> bool) {
+        loop {
+            let chosen = || {
+                self.loans
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, loan)| is_chosen(loan))
+            };
+            let waiters = Vec::from_iter(
+                chosen()
+                    .map(|it| it.1)
+                    .filter(|it| it.is_busy() && !it.client.scope.is_broken()),
+            );
+            let blockers = Vec::from_iter(waiters.iter().flat_map(|loan| self.blockers_of(loan)));
+            let is_awaited = |loan: &Loan| blockers.iter().any(|it| it.number == loan.number);
+            let Some((index, _)) =
+                chosen().min_by_key(|(_, loan)| (!loan.is_busy(), is_awaited(loan)))
+            else {
+                return self.settle();
+            };
+            self.loans.remove(index).end();
+        }
     }
 
     fn has_a_wait_ended(&mut self, within: Duration) -> bool {
@@ -200,15 +211,43 @@ impl Table {
         })
     }
 
-    /// The signal may be for a session that is not waiting, so this gives up.
-    fn wait_for_a_signal(&mut self) {
-        let deadline = Instant::now() + TIME_FOR_A_SIGNAL;
-        while !self.has_a_wait_ended(FIRST_WAIT) && Instant::now() < deadline {}
+    /// The signal may be for no session that is waiting, so this gives up. `is_likely` if the request
+    /// itself sends one, and not just some function that it may have called.
+    fn wait_for_a_signal(&mut self, is_likely: bool) {
+        self.loans.iter_mut().for_each(|loan| loan.hear(true));
+        let deadline = Instant::now()
+            + if is_likely {
+                TIME_FOR_A_SIGNAL
+            } else {
+                Duration::ZERO
+            };
+        while self.loans.iter().any(Loan::is_busy)
+            && !self.has_a_wait_ended(FIRST_WAIT)
+            && Instant::now() < deadline
+        {}
         self.settle();
     }
 
-    /// Blocks until no session is running.
+    /// Blocks until no session is running, and each whose client has gone has ended or waits.
     fn settle(&mut self) {
+        loop {
+            self.wait_for_answers();
+            let Some(index) = self
+                .loans
+                .iter()
+                .position(|it| it.is_orphaned && !it.is_busy())
+            else {
+                return self.hand_over();
+            };
+            let loan = self.loans.remove(index);
+            if loan.has_told_of_its_wait {
+                loan.tell_what_came_of_it();
+            }
+            loan.end();
+        }
+    }
+
+    fn wait_for_answers(&mut self) {
         let mut wait = FIRST_WAIT;
         loop {
             let mut was_any_running = false;
@@ -227,7 +266,6 @@ impl Table {
             }
             wait = LONGEST_WAIT.min(2 * wait);
         }
-        self.hand_over();
     }
 
     /// Asks the server about each busy session, and notes which wait for another of ours.
@@ -293,11 +331,8 @@ impl Table {
     /// Wakes each client for which there is something.
     fn hand_over(&mut self) {
         for loan in self.loans.iter_mut() {
-            if loan.state != State::Ended && !loan.client.scope.is_broken() {
-                let fetched = loan.session.fetch_notifications();
-                fetched.unwrap_or_else(|error| loan.lose(error));
-            }
-            if loan.has_news() {
+            loan.hear(false);
+            if loan.has_something_to_say() {
                 loan.waker.take().into_iter().for_each(Waker::wake);
             }
         }

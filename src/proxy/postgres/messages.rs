@@ -4,8 +4,10 @@ use std::borrow::Cow;
 use std::fmt;
 use std::io;
 
-use bytes::{BufMut, Bytes, BytesMut};
+use bytes::{Buf, BufMut, Bytes, BytesMut};
 use postgres_protocol::message::backend::Header;
+
+use super::sql::{Sql, restored};
 
 /// A message's tag and its length.
 const HEADER_BYTES: usize = 5;
@@ -53,18 +55,37 @@ impl Frame {
     }
 }
 
+/// The values of a `DataRow` or a `Bind`. `bytes` start at their count.
+pub(super) fn values(mut bytes: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
+    (0..bytes.try_get_u16().unwrap_or(0)).map_while(move |_| {
+        let Ok(length) = usize::try_from(bytes.try_get_i32().ok()?) else {
+            return Some(None);
+        };
+        let value;
+        (value, bytes) = bytes.split_at_checked(length)?;
+        Some(Some(value))
+    })
+}
+
+/// Takes a string and its end off the front of `bytes`.
+pub(super) fn take_string<'a>(bytes: &mut &'a [u8]) -> &'a [u8] {
+    let (string, rest) = bytes.split_at(memchr::memchr(0, bytes).unwrap_or(bytes.len()));
+    *bytes = rest.get(1..).unwrap_or_default();
+    string
+}
+
 pub(super) fn strings(bytes: &[u8]) -> impl Iterator<Item = Cow<'_, str>> {
     bytes.split(|&byte| byte == 0).map(String::from_utf8_lossy)
 }
 
-/// Adds a message for a client to `buffer`.
+/// Adds a message to `buffer`.
 pub(super) fn put(buffer: &mut BytesMut, tag: u8, body: &[u8]) {
     buffer.put_u8(tag);
     buffer.put_u32(4 + body.len() as u32);
     buffer.put_slice(body);
 }
 
-/// An `ErrorResponse`.
+/// An `ErrorResponse` or a `NoticeResponse`.
 #[derive(Debug)]
 pub(super) struct ServerError {
     pub whole: Bytes,
@@ -87,19 +108,65 @@ impl ServerError {
         Self::of(Frame(whole))
     }
 
-    fn field(&self, kind: char) -> String {
-        let mut fields = strings(&self.whole[HEADER_BYTES..]);
-        (fields.find_map(|field| field.strip_prefix(kind).map(str::to_owned))).unwrap_or_default()
+    fn fields(&self) -> impl Iterator<Item = (&u8, &[u8])> {
+        self.whole[HEADER_BYTES..]
+            .split(|&byte| byte == 0)
+            .filter_map(<[u8]>::split_first)
+    }
+
+    pub fn field(&self, kind: u8) -> Cow<'_, str> {
+        let field = self.fields().find(|field| *field.0 == kind);
+        String::from_utf8_lossy(field.map_or(&[], |field| field.1))
+    }
+
+    pub fn code(&self) -> Cow<'_, str> {
+        self.field(b'C')
     }
 
     /// Whether the server ends the session with it.
     pub fn is_fatal(&self) -> bool {
-        self.field('V') == "FATAL"
+        self.field(b'V') == "FATAL"
+    }
+
+    /// Adds it to `buffer` as it would be if no code had been rewritten. It answers `sql`.
+    pub fn put_restored(&self, buffer: &mut BytesMut, sql: Option<&Sql>) {
+        let mut body = Vec::new();
+        for (&kind, bytes) in self.fields() {
+            let changed = std::str::from_utf8(bytes).ok().and_then(|text| {
+                // The server counts from 1.
+                let position = || text.parse::<usize>().ok()?.checked_sub(1);
+                let position = match kind {
+                    b'P' => sql?
+                        .rewriting
+                        .as_ref()?
+                        .position_in(&sql?.text, position()?),
+                    b'p' => {
+                        let query = self.field(b'q');
+                        restored(&String::from_iter(query.chars().take(position()?)))
+                            .chars()
+                            .count()
+                    }
+                    b'q' | b'W' => return Some(restored(text)),
+                    _ => return None,
+                };
+                Some((position + 1).to_string())
+            });
+            body.extend(
+                [
+                    &[kind][..],
+                    changed.as_ref().map_or(bytes, String::as_bytes),
+                    &[0],
+                ]
+                .concat(),
+            );
+        }
+        body.push(0);
+        put(buffer, self.whole[0], &body);
     }
 }
 
 impl fmt::Display for ServerError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "error {}: {}", self.field('C'), self.field('M'))
+        write!(f, "error {}: {}", self.code(), self.field(b'M'))
     }
 }

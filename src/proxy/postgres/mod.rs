@@ -3,19 +3,26 @@
 //! The proxy logs in by itself, and lends a `Session` to each client's `connection`. It cuts what the
 //! client sends into a `Batch` at a time, and the scope's `Loans` carry each out.
 
+mod answer;
 mod batch;
+mod catalogue;
+mod clock;
 mod connection;
+mod conninfo;
 mod database;
+mod digest;
 mod handshake;
 mod loan;
 mod loans;
 mod locks;
 mod login;
 mod messages;
+mod pool;
 mod session;
 mod sql;
 mod statements;
 mod target;
+mod temporary;
 mod wire;
 
 use std::net::SocketAddr;

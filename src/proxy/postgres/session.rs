@@ -1,21 +1,27 @@
 //! One session on the server, and what it still has to answer.
 
+use std::collections::VecDeque;
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use postgres_protocol::message::backend::*;
 use postgres_protocol::message::frontend;
 
-use super::batch::{Batch, Copying, Ending};
-use super::messages::{Frame, ServerError, put};
+use super::answer::Answer;
+use super::batch::{Batch, Copying, Ending, Step};
+use super::digest::Digest;
+use super::messages::{Frame, ServerError, from_client, put, values};
+use super::sql::Sql;
 use super::wire::Wire;
 
-/// The status of a session that is in no transaction.
+/// The status of a session that is in no transaction, and of one in a transaction that has not failed.
 pub(super) const IDLE: u8 = b'I';
-/// A `DataRow` of one column has its count of columns and that column's length before the value.
-const BYTES_BEFORE_VALUE: usize = 6;
+const IN_A_TRANSACTION: u8 = b'T';
+
+pub(super) type Row = Vec<String>;
 
 /// What cancels a session's query.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -31,21 +37,21 @@ pub(super) struct Identity {
     pub process: i32,
 }
 
-/// What the server has said since the client last heard from it.
-#[derive(Default)]
-pub(super) struct Answer {
-    pub bytes: BytesMut,
-    /// What came of each statement, such as `UPDATE 1`.
-    pub outcomes: Vec<String>,
-    /// The server now waits for the data of a `COPY`.
-    pub copying: Option<Copying>,
-    /// The server has ended the session, and said why.
-    pub is_fatal: bool,
+/// How far an answer is from a `Close` of the proxy's own, which marks its end.
+#[derive(Clone, Copy, PartialEq)]
+enum Fence {
+    Ahead,
+    Near,
+    Passed,
 }
 
 struct Owed {
-    steps: usize,
+    /// The answer to a statement of the proxy's own comes first.
+    has_an_aside: bool,
+    steps: VecDeque<Step>,
+    query: Option<Arc<Sql>>,
     ending: Ending,
+    fence: Option<Fence>,
 }
 
 pub(super) struct Session {
@@ -59,7 +65,6 @@ pub(super) struct Session {
     status: Option<u8>,
     /// After an error in a step, the server ignores all until a `Sync`.
     awaits_sync: bool,
-    is_listening: bool,
 }
 
 impl Session {
@@ -72,7 +77,6 @@ impl Session {
             owed: None,
             status: Some(IDLE),
             awaits_sync: false,
-            is_listening: false,
         }
     }
 
@@ -87,11 +91,22 @@ impl Session {
         self.owed.is_some()
     }
 
-    pub fn may_speak_unasked(&self) -> bool {
-        self.is_listening || self.is_busy()
+    /// Whether it is between two requests.
+    pub fn is_at_rest(&self) -> bool {
+        self.status.is_some()
     }
 
-    pub fn send(&mut self, batch: Batch) {
+    pub fn is_idle(&self) -> bool {
+        self.status == Some(IDLE)
+    }
+
+    /// Whether a statement of the proxy's own can be run without the client noticing.
+    pub fn takes_an_aside(&self) -> bool {
+        matches!(self.status, Some(IDLE | IN_A_TRANSACTION))
+    }
+
+    /// `aside` goes out first.
+    pub fn send(&mut self, batch: Batch, aside: Option<&str>) {
         let Batch {
             bytes,
             steps,
@@ -99,134 +114,224 @@ impl Session {
             ..
         } = batch;
         // A pool pings twice for each use of a connection, and the answer is known.
-        let is_a_ping = ending == Ending::Sync && steps == 0 && self.wire.unsent.is_empty();
+        let is_a_ping = ending == Ending::Sync && steps.is_empty() && self.wire.unsent.is_empty();
         if let Some(status) = self.status.filter(|_| is_a_ping && self.wire.is_quiet()) {
             return put(&mut self.answer.bytes, READY_FOR_QUERY_TAG, &[status]);
         }
+        aside.into_iter().for_each(|sql| self.put_aside(sql));
         self.wire.unsent.unsplit(bytes);
-        self.awaits_sync &= ending != Ending::Sync;
-        let has_no_answer = self.awaits_sync || (ending == Ending::Flush && steps == 0);
-        if !has_no_answer {
-            (self.owed, self.status) = (Some(Owed { steps, ending }), None);
+        // A `COPY` that fails early answers a `Sync` which it would otherwise ignore.
+        let fence = (batch.ends_a_copy && ending == Ending::Sync).then_some(Fence::Ahead);
+        if fence.is_some() {
+            put(&mut self.wire.unsent, from_client::CLOSE, b"Smembroker\0");
+            frontend::sync(&mut self.wire.unsent);
         }
+        self.awaits_sync &= ending != Ending::Sync;
+        if self.awaits_sync || (ending == Ending::Flush && steps.is_empty()) {
+            return;
+        }
+        let query = batch
+            .statements
+            .executed
+            .last()
+            .filter(|_| ending == Ending::Query);
+        self.status = None;
+        self.owed = Some(Owed {
+            has_an_aside: aside.is_some(),
+            steps,
+            query: query.cloned(),
+            ending,
+            fence,
+        });
+    }
+
+    /// It has names, since a simple query would destroy the client's unnamed statement and portal.
+    fn put_aside(&mut self, sql: &str) {
+        use from_client::*;
+        let unsent = &mut self.wire.unsent;
+        put(unsent, PARSE, format!("membroker\0{sql}\0\0\0").as_bytes());
+        put(unsent, BIND, b"membroker\0membroker\0\0\0\0\0\0\0");
+        put(unsent, EXECUTE, b"membroker\0\0\0\0\0");
+        put(unsent, CLOSE, b"Pmembroker\0");
+        put(unsent, CLOSE, b"Smembroker\0");
+        put(unsent, SYNC, b"");
     }
 
     /// Reads until the answer is whole, or the server has been silent for `wait`. Says whether
     /// anything came.
     pub fn receive(&mut self, wait: Duration) -> io::Result<bool> {
         let mut has_heard = false;
-        while self.is_busy() {
+        while let Some(owed) = &mut self.owed {
             let Some(frame) = self.wire.next_within(wait)? else {
                 break;
             };
             has_heard = true;
-            self.note(frame);
+            match owed.has_an_aside {
+                true if frame.tag() == READY_FOR_QUERY_TAG => owed.has_an_aside = false,
+                true => self.add_if_unasked(frame),
+                false => self.note(frame),
+            }
         }
         Ok(has_heard)
     }
 
+    fn add_if_unasked(&mut self, frame: Frame) {
+        if matches!(
+            frame.tag(),
+            ERROR_RESPONSE_TAG
+                | NOTICE_RESPONSE_TAG
+                | NOTIFICATION_RESPONSE_TAG
+                | PARAMETER_STATUS_TAG
+        ) {
+            self.answer.add(frame, None);
+        }
+    }
+
     fn note(&mut self, frame: Frame) {
-        let answer = &mut self.answer;
-        answer.bytes.extend_from_slice(&frame.0);
+        let (answer, tag) = (&mut self.answer, frame.tag());
         let Some(owed) = &mut self.owed else { return };
-        let mut is_whole = false;
-        match frame.tag() {
-            READY_FOR_QUERY_TAG => (self.status, is_whole) = (frame.body().first().copied(), true),
-            COPY_IN_RESPONSE_TAG => {
-                answer.copying = Some(if owed.steps > 0 {
-                    Copying::Extended
-                } else {
+        match (tag, owed.fence) {
+            (READY_FOR_QUERY_TAG, Some(Fence::Passed)) => return self.owed = None,
+            (READY_FOR_QUERY_TAG, Some(_)) => owed.fence = Some(Fence::Near),
+            (CLOSE_COMPLETE_TAG, Some(Fence::Near)) => return owed.fence = Some(Fence::Passed),
+            _ => {}
+        }
+        let statement = owed.steps.front().cloned().flatten();
+        let (mut is_whole, mut ends_a_step) = (false, false);
+        match (tag, &mut answer.digest) {
+            (DATA_ROW_TAG, Some(digest)) => digest.add_row(frame.body(), statement.as_deref()),
+            (READY_FOR_QUERY_TAG, _) => {
+                (self.status, is_whole) = (frame.body().first().copied(), owed.fence.is_none());
+            }
+            (COPY_IN_RESPONSE_TAG, _) => {
+                let is_simple = owed.steps.is_empty();
+                answer.copying = Some(if is_simple {
                     Copying::Simple
+                } else {
+                    Copying::Extended
                 });
                 is_whole = true;
             }
-            ERROR_RESPONSE_TAG => {
-                let error = ServerError::of(frame);
-                answer.outcomes.push(error.to_string());
-                answer.is_fatal |= error.is_fatal();
-                self.awaits_sync = owed.steps > 0 && owed.ending != Ending::Sync;
-                is_whole = self.awaits_sync && !answer.is_fatal;
+            (PARAMETER_DESCRIPTION_TAG, _) => statement
+                .iter()
+                .for_each(|it| it.note_parameters(frame.body())),
+            (ROW_DESCRIPTION_TAG, digest) => {
+                statement
+                    .iter()
+                    .for_each(|it| it.note_columns(frame.body()));
+                digest
+                    .iter_mut()
+                    .for_each(|it| it.note_columns(frame.body()));
+                ends_a_step = true;
             }
-            tag @ (PARSE_COMPLETE_TAG
-            | BIND_COMPLETE_TAG
-            | CLOSE_COMPLETE_TAG
-            | ROW_DESCRIPTION_TAG
-            | NO_DATA_TAG
-            | COMMAND_COMPLETE_TAG
-            | EMPTY_QUERY_RESPONSE_TAG
-            | PORTAL_SUSPENDED_TAG) => {
-                if tag == COMMAND_COMPLETE_TAG {
-                    let outcome = frame.strings().next().unwrap_or_default();
-                    self.is_listening |= outcome == "LISTEN";
-                    answer.outcomes.push(outcome.into_owned());
-                } else if tag == PORTAL_SUSPENDED_TAG {
-                    answer
-                        .outcomes
-                        .push("the rows that were asked for".to_owned());
-                }
-                owed.steps = owed.steps.saturating_sub(1);
-                is_whole = owed.steps == 0 && owed.ending == Ending::Flush;
+            (COMMAND_COMPLETE_TAG, digest) => {
+                let outcome = frame.strings().next().unwrap_or_default();
+                digest.iter_mut().for_each(|it| it.add_outcome(&outcome));
+                answer.outcomes.push(outcome.into_owned());
+                ends_a_step = true;
+            }
+            (PORTAL_SUSPENDED_TAG, _) => {
+                answer
+                    .outcomes
+                    .push("the rows that were asked for".to_owned());
+                ends_a_step = true;
+            }
+            (
+                PARSE_COMPLETE_TAG
+                | BIND_COMPLETE_TAG
+                | CLOSE_COMPLETE_TAG
+                | NO_DATA_TAG
+                | EMPTY_QUERY_RESPONSE_TAG,
+                _,
+            ) => {
+                ends_a_step = true;
             }
             _ => {}
+        }
+        let sql = statement.as_ref().map(|it| &it.sql).or(owed.query.as_ref());
+        if let Some(error) = answer.add(frame, sql.map(|sql| &**sql)) {
+            answer.outcomes.push(error.to_string());
+            answer.digest.iter_mut().for_each(Digest::note_failure);
+            self.awaits_sync = !owed.steps.is_empty() && owed.ending != Ending::Sync;
+            is_whole = self.awaits_sync && !answer.is_fatal;
+        } else if ends_a_step {
+            owed.steps.pop_front();
+            is_whole = owed.steps.is_empty() && owed.ending == Ending::Flush;
         }
         if is_whole {
             self.owed = None;
         }
     }
 
-    /// Adds the notifications that are due to the answer. The server sends them before it says that it
-    /// is ready, so a `Sync` fetches them all.
-    pub fn fetch_notifications(&mut self) -> io::Result<()> {
-        if !self.is_listening || self.status != Some(IDLE) {
-            return Ok(());
+    /// Adds what has come unasked to the answer, for a session that is at rest.
+    pub fn take_what_has_come(&mut self) -> io::Result<()> {
+        // Once it has said that it ends, its locks are free only when it has.
+        while let Some(frame) = match self.answer.is_fatal {
+            true => Some(self.wire.next()?),
+            false => self.wire.next_within(Duration::ZERO)?,
+        } {
+            self.answer.add(frame, None);
         }
+        Ok(())
+    }
+
+    /// The same for all that is due. The server acts on signals and sends notifications before it says
+    /// that it is ready, so a `Sync` fetches them all.
+    pub fn fetch_what_is_due(&mut self) -> io::Result<()> {
         frontend::sync(&mut self.wire.unsent);
+        self.rows_of_an_aside().map(drop)
+    }
+
+    /// One of the client's settings. `None` if it cannot be asked now.
+    pub fn show(&mut self, setting: &str) -> io::Result<Option<String>> {
+        if !self.takes_an_aside() {
+            return Ok(None);
+        }
+        self.put_aside(&format!("SHOW {setting}"));
+        Ok(self.rows_of_an_aside()?.concat().pop())
+    }
+
+    fn rows_of_an_aside(&mut self) -> io::Result<Vec<Row>> {
+        let mut rows = Vec::new();
         loop {
             match self.wire.next()? {
-                frame if frame.tag() == READY_FOR_QUERY_TAG => return Ok(()),
-                frame => {
-                    self.answer.bytes.extend_from_slice(&frame.0);
-                    self.answer.is_fatal |= frame.tag() == ERROR_RESPONSE_TAG;
-                }
+                frame if frame.tag() == READY_FOR_QUERY_TAG => return Ok(rows),
+                frame if frame.tag() == DATA_ROW_TAG => rows.push(row_in(&frame)),
+                frame => self.add_if_unasked(frame),
             }
         }
     }
 
-    /// A query of the proxy's own, with one column. Gives its rows as text.
-    pub fn ask(&mut self, sql: &str) -> io::Result<Vec<String>> {
+    /// A query of the proxy's own, on a session that no client has. Gives its rows as text.
+    pub fn ask(&mut self, sql: &str) -> io::Result<Vec<Row>> {
         frontend::query(sql, &mut self.wire.unsent)?;
-        let mut rows = Vec::new();
+        let (mut rows, mut error) = (Vec::new(), None);
         loop {
-            let frame = self.wire.next()?;
+            let frame = self
+                .wire
+                .next()
+                .map_err(|lost| error.take().unwrap_or(lost))?;
             match frame.tag() {
-                READY_FOR_QUERY_TAG => return Ok(rows),
+                READY_FOR_QUERY_TAG => return error.map_or(Ok(rows), Err),
                 ERROR_RESPONSE_TAG => {
-                    return Err(io::Error::other(format!(
+                    error = Some(io::Error::other(format!(
                         "it gave {}",
                         ServerError::of(frame)
-                    )));
+                    )))
                 }
-                DATA_ROW_TAG => {
-                    let value = frame.body().get(BYTES_BEFORE_VALUE..).unwrap_or_default();
-                    rows.push(String::from_utf8_lossy(value).into_owned());
-                }
+                DATA_ROW_TAG => rows.push(row_in(&frame)),
                 _ => {}
             }
         }
     }
 
-    /// Whether it is between two requests, so that it can be reset.
-    pub fn is_at_rest(&self) -> bool {
-        self.status.is_some()
-    }
-
-    /// Makes it as it was at the login: no transaction, no lock, no setting and no statement.
+    /// For one that is at rest: no transaction, no lock, no setting and no statement is left.
     pub fn reset(&mut self) -> io::Result<()> {
-        if self.status != Some(IDLE) {
+        if !self.is_idle() {
             self.ask("ROLLBACK")?;
         }
         self.ask("DISCARD ALL")?;
-        (self.status, self.is_listening, self.answer) = (Some(IDLE), false, Answer::default());
+        (self.status, self.answer) = (Some(IDLE), Answer::default());
         Ok(())
     }
 
@@ -235,8 +340,23 @@ impl Session {
         self.wire.is_quiet()
     }
 
-    pub fn wait_for_the_end(mut self) -> io::Result<()> {
+    /// Once this returns `Ok`, its statement is cancelled, its transaction is rolled back and its locks
+    /// are free.
+    pub fn close(mut self) -> io::Result<()> {
+        if self.is_busy() {
+            self.cancel()?;
+        }
+        self.say_goodbye();
         self.wire.wait_for_the_end()
+    }
+
+    /// So that the server's log does not tell of a lost connection.
+    fn say_goodbye(&mut self) {
+        if self.wire.unsent.is_empty() {
+            frontend::terminate(&mut self.wire.unsent);
+            self.wire.write();
+        }
+        self.wire.stop_writing();
     }
 
     /// Asks the server to cancel the query that is running.
@@ -249,10 +369,12 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        // So that the server's log does not tell of a lost connection.
-        if self.wire.unsent.is_empty() {
-            frontend::terminate(&mut self.wire.unsent);
-            self.wire.write();
-        }
+        self.say_goodbye();
     }
+}
+
+fn row_in(frame: &Frame) -> Row {
+    let text =
+        |value: Option<&[u8]>| String::from_utf8_lossy(value.unwrap_or_default()).into_owned();
+    values(frame.body()).map(text).collect()
 }

@@ -4,36 +4,24 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use super::sql;
+use super::sql::{self, Habits, Sql};
 use crate::support::locking::lock;
 
 /// Statements with literals in them may never come again, so only so many are kept, and no long one.
 const MOST_KNOWN: usize = 1_000;
 const LONGEST_KNOWN: usize = 4_096;
 
-pub(super) struct Sql {
-    text: String,
-    without_literals: String,
-    /// The name of a point at which only this is executed.
-    name: String,
-}
-
-/// The statements that a proxy has seen. Naming each anew would take a tenth of a run.
+/// The statements that a proxy has seen. Reading each anew would take much of a run.
 #[derive(Default)]
-pub(super) struct Known(Mutex<BTreeMap<String, Arc<Sql>>>);
+pub(super) struct Known(Mutex<BTreeMap<Vec<u8>, Arc<Sql>>>);
 
 impl Known {
-    pub fn sql(&self, text: &str) -> Arc<Sql> {
+    pub fn sql(&self, text: &[u8]) -> Arc<Sql> {
         let known = &mut lock(&self.0);
         if let Some(sql) = known.get(text) {
             return Arc::clone(sql);
         }
-        let without_literals = sql::without_literals(text);
-        let sql = Arc::new(Sql {
-            text: text.to_owned(),
-            name: sql::shortened(without_literals.clone()),
-            without_literals,
-        });
+        let sql = Arc::new(Sql::new(text));
         if known.len() < MOST_KNOWN && text.len() <= LONGEST_KNOWN {
             known.insert(text.to_owned(), Arc::clone(&sql));
         }
@@ -44,7 +32,7 @@ impl Known {
 /// The statements of one batch.
 #[derive(Clone, Default)]
 pub(super) struct Statements {
-    executed: Vec<Arc<Sql>>,
+    pub executed: Vec<Arc<Sql>>,
     /// A prepare is no point, but it can fail or wait for a lock.
     pub prepared: Option<Arc<Sql>>,
 }
@@ -68,13 +56,12 @@ impl Statements {
         }
     }
 
-    /// Whether they cancel or end another session, which the server does only after it has answered.
-    pub fn send_a_signal(&self) -> bool {
-        (self
-            .executed
-            .iter()
-            .map(|sql| sql.without_literals.to_lowercase()))
-        .any(|sql| sql.contains("pg_cancel_backend") || sql.contains("pg_terminate_backend"))
+    pub fn habits(&self) -> Habits {
+        (self.executed.iter()).fold(Habits::default(), |all, sql| all.and(sql.habits))
+    }
+
+    pub fn have_the_word(&self, word: &str) -> bool {
+        self.executed.iter().any(|sql| sql.has_the_word(word))
     }
 }
 

@@ -102,6 +102,11 @@ impl Wire {
         }
     }
 
+    pub fn stop_writing(&mut self) {
+        self.unsent.clear();
+        let _closed_already = self.socket.shutdown(std::net::Shutdown::Write);
+    }
+
     /// Says whether anything was sent.
     pub fn write(&mut self) -> bool {
         if self.unsent.is_empty() {

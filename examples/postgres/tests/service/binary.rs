@@ -3,9 +3,11 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
-use reqwest::{Client, StatusCode};
+use membroker::proxy;
+use reqwest::{Client, StatusCode, Url};
+use sqlx::{Connection, PgConnection};
 
-use crate::servers::{Outcome, Servers, database_url};
+use crate::servers::{Outcome, Servers, server_url};
 
 struct KillOnDrop(Child);
 
@@ -17,10 +19,18 @@ impl Drop for KillOnDrop {
 
 #[test]
 fn it_starts_takes_an_order_and_stops_when_it_is_asked_to() -> Outcome {
-    Servers::start("the_program")?;
+    let servers = Servers::start()?;
+    let database: String = proxy::block_on(async {
+        let mut connection = PgConnection::connect(&servers.db.url()).await?;
+        sqlx::query_scalar("select current_database()::text")
+            .fetch_one(&mut connection)
+            .await
+    })?;
+    let mut url = Url::parse(&server_url())?;
+    url.set_path(&database);
     let mut command = Command::new(env!("CARGO_BIN_EXE_shop"));
     command
-        .env("DATABASE_URL", database_url("the_program"))
+        .env("DATABASE_URL", url.as_str())
         .env("LISTEN", "127.0.0.1:0");
     command
         .env("PAYMENTS_URL", "http://127.0.0.1:1")

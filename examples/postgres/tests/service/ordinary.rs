@@ -4,13 +4,14 @@ use std::future::pending;
 use std::time::Duration;
 
 use axum::http::{Method, StatusCode};
+use chrono::{Days, Utc};
 use membroker::{Job, MemoryBackend, proxy};
-use shop::nightly::{DAY, Nightly};
+use shop::nightly::Nightly;
 use shop::{Shop, front_page, jobs, orders, web};
 use tokio::time::sleep;
 use wiremock::ResponseTemplate;
 
-use crate::scenarios::request;
+use crate::scenarios::{DAY, request};
 use crate::servers::{Outcome, Servers};
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -25,7 +26,7 @@ async fn open(servers: &Servers, cooling_off: Duration) -> Outcome<(Shop, Memory
 
 #[test]
 fn an_order_is_charged_an_hour_later_in_spite_of_a_429() -> Outcome {
-    let servers = Servers::start("an_hour_later")?;
+    let servers = Servers::start()?;
     let too_many = ResponseTemplate::new(429).insert_header("Retry-After", "600");
     servers.bank().refusals.push_back(too_many);
     proxy::block_on(async {
@@ -47,7 +48,7 @@ fn an_order_is_charged_an_hour_later_in_spite_of_a_429() -> Outcome {
 
 #[test]
 fn an_order_can_be_cancelled_in_time_and_a_declined_card_is_not_tried_again() -> Outcome {
-    let servers = Servers::start("cancelled_or_declined")?;
+    let servers = Servers::start()?;
     servers
         .bank()
         .refusals
@@ -78,7 +79,7 @@ fn an_order_can_be_cancelled_in_time_and_a_declined_card_is_not_tried_again() ->
 
 #[test]
 fn a_burst_of_payments_refreshes_the_front_page_once() -> Outcome {
-    let servers = Servers::start("a_burst")?;
+    let servers = Servers::start()?;
     proxy::block_on(async {
         let (shop, broker) = open(&servers, MINUTE / 2).await?;
         sleep(MINUTE / 4).await;
@@ -96,21 +97,23 @@ fn a_burst_of_payments_refreshes_the_front_page_once() -> Outcome {
 
 #[test]
 fn a_night_that_is_queued_twice_has_one_successor() -> Outcome {
-    let servers = Servers::start("two_nights")?;
+    let servers = Servers::start()?;
     proxy::block_on(async {
         let (_, broker) = open(&servers, HOUR).await?;
         sleep(MINUTE).await;
+        // Tomorrow's, so that midnight cannot bring the next one early.
+        let day = Utc::now().date_naive() + Days::new(1);
         for _ in 0..2 {
-            Nightly { day: 1 }.enqueue(&broker).await?;
+            Nightly { day }.enqueue(&broker).await?;
         }
         sleep(MINUTE).await;
-        broker.advance(DAY);
+        broker.advance(2 * DAY);
         sleep(MINUTE).await;
         let days = broker
             .enqueued::<Nightly>()
             .into_iter()
-            .map(|night| night.day);
-        assert_eq!(Vec::from_iter(days), [1, 1, 2, 3]);
+            .map(|night| (night.day - day).num_days());
+        assert_eq!(Vec::from_iter(days), [0, 0, 1, 2]);
         Ok(())
     })
 }

@@ -8,7 +8,7 @@ use axum::routing::put;
 use membroker::explore::{Explorer, Process, Run};
 use membroker::{Envelope, Job, JobError, Uuid, Worker};
 use shop::jobs::{self, Task};
-use shop::nightly::{DAY, Nightly};
+use shop::nightly::{self, Nightly};
 use shop::web::Failure;
 use shop::{Shop, front_page, orders, outbox};
 
@@ -17,12 +17,11 @@ use crate::servers::{Outcome, Servers};
 
 /// Gives the report.
 fn assert_found(
-    name: &str,
     scenario: impl AsyncFn(Run, &Servers, Code) -> Outcome,
     code: Code,
     schedule: &str,
 ) -> String {
-    let servers = Servers::start(name).unwrap();
+    let servers = Servers::start().unwrap();
     let mut report = String::new();
     for _ in 0..std::env::var("SEARCHES").map_or(1, |count| count.parse().unwrap()) {
         let found = Explorer::thorough()
@@ -77,7 +76,6 @@ fn a_cancellation_that_reads_first_races_with_the_charge() {
         )
     };
     let report = assert_found(
-        "race",
         a_late_cancellation,
         Code { routes, ..THE_SHOP },
         "web:request:db/update+orders+set+state+%3d+%3f+where+id+%3d+%241+and+state+%3c%3e+%3f:1:stall,\
@@ -114,7 +112,6 @@ fn a_time_out_that_is_taken_for_a_failure_charges_twice() {
 
     let jobs = |shop, process| work(shop, process, handle);
     assert_found(
-        "time_out",
         two_payments,
         Code { jobs, ..THE_SHOP },
         "jobs:request:payments/POST+/charges:1:slow-20s",
@@ -153,7 +150,6 @@ fn a_balance_that_is_read_and_written_back_loses_an_update() {
 
     let jobs = |shop, process| work(shop, process, handle);
     assert_found(
-        "lost_update",
         two_payments,
         Code { jobs, ..THE_SHOP },
         "jobs:request:db/update+orders+set+state+%3d+%3f+where+id+%3d+%241+and+state+in+%28%3f%2c+%3f%29+returning+amount:1:cut",
@@ -178,7 +174,6 @@ fn a_job_that_is_published_after_its_commit_is_lost() {
         )
     };
     assert_found(
-        "no_outbox",
         two_payments,
         Code { routes, ..THE_SHOP },
         "web:request:db/insert+into+orders+values+%28%241%2c+%3f+%2a+%241%2c+%3f%29+on+conflict+do+nothing:1:crash-after",
@@ -192,14 +187,13 @@ fn a_night_that_queues_the_next_outside_its_transaction_ends_the_chain() {
             sqlx::query("insert into nightly_reports values ($1, 0) on conflict do nothing");
         if write.bind(day).execute(&shop.db).await?.rows_affected() == 1 {
             let mut connection = shop.db.acquire().await?;
-            outbox::add(&mut connection, Nightly { day: day + 1 }, DAY).await?;
+            nightly::queue_the_next(&mut connection, day).await?;
         }
         Ok(())
     }
 
     let jobs = |shop, process| work(shop, process, handle);
     assert_found(
-        "broken_chain",
         two_nights,
         Code { jobs, ..THE_SHOP },
         "jobs:request:db/insert+into+nightly_reports+values+%28%241%2c+%3f%29+on+conflict+do+nothing:1:crash-after",

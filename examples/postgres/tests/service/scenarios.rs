@@ -8,10 +8,11 @@ use std::time::Duration;
 use axum::Router;
 use axum::body::Body;
 use axum::http::{Method, Request, StatusCode};
+use chrono::{Days, NaiveDate, Utc};
 use membroker::explore::{Process, Run};
 use membroker::{Backend, Envelope, Job};
 use shop::jobs::{self, Task};
-use shop::nightly::{DAY, Nightly};
+use shop::nightly::Nightly;
 use shop::{Shop, web};
 use tokio::time::{Instant, sleep, sleep_until};
 use tower::ServiceExt;
@@ -19,9 +20,10 @@ use tower::ServiceExt;
 use crate::servers::{Outcome, Servers};
 
 const SECOND: Duration = Duration::from_secs(1);
+pub const DAY: Duration = Duration::from_secs(86_400);
 /// Each round of the relay is a real query, so an hour would make each run slow.
-const COOLING_OFF: Duration = Duration::from_secs(10);
-/// The relay finds an order in its second round, which is after 20 s.
+const COOLING_OFF: Duration = Duration::from_secs(29);
+/// An order is placed after a second.
 const JUST_BEFORE_THE_CHARGE: Duration = Duration::from_millis(29_500);
 
 pub type Running = Pin<Box<dyn Future<Output = anyhow::Result<()>> + Send>>;
@@ -155,28 +157,26 @@ pub async fn two_nights(run: Run, servers: &Servers, code: Code) -> Outcome {
     let mut db = servers.reset().await?;
     start_the_jobs(&run, servers, code).await?;
     let broker = run.backend();
-    Nightly { day: 1 }.enqueue(broker).await?;
-    for day in [1, 2] {
+    // From tomorrow, so that midnight cannot bring the next one early.
+    let both = [1, 2].map(|days| Utc::now().date_naive() + Days::new(days));
+    Nightly { day: both[0] }.enqueue(broker).await?;
+    for day in both {
         let is_today = |job: &Envelope| job.decode::<Nightly>().is_ok_and(|it| it.day == day);
         broker
             .wait_until(|it| it.succeeded("nightly").iter().any(is_today))
             .await?;
         run.finish_on(&["jobs"]).await?;
-        if !broker
-            .enqueued::<Nightly>()
-            .iter()
-            .any(|it| it.day == day + 1)
-        {
-            return Err(format!("The chain ends with day {day}.").into());
+        if !broker.enqueued::<Nightly>().iter().any(|it| it.day > day) {
+            return Err(format!("The chain ends with {day}.").into());
         }
-        if day == 1 {
+        if day == both[0] {
             // Only the broker's clock moves, which spares the relay a day of rounds.
-            broker.advance(DAY);
+            broker.advance(2 * DAY);
         }
     }
-    let days = sqlx::query_scalar("select day from nightly_reports order by day");
+    let days = sqlx::query_scalar::<_, NaiveDate>("select day from nightly_reports order by day");
     match &days.fetch_all(&mut db).await?[..] {
-        [1, 2] => Ok(()),
+        days if days == both => Ok(()),
         days => Err(format!("There are reports for the days {days:?}.").into()),
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use membroker::explore::Process;
 use membroker::proxy::{self, Proxy};
 use shop::Config;
-use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use sqlx::{Connection, PgConnection};
 use wiremock::{Mock, MockServer, Request, ResponseTemplate, matchers};
 
 pub type Outcome<T = ()> = Result<T, Box<dyn Error>>;
@@ -46,26 +46,17 @@ pub struct Servers {
     mock: Arc<MockServer>,
 }
 
-pub fn database_url(schema: &str) -> String {
+pub fn server_url() -> String {
     let url = std::env::var("DATABASE_URL");
-    let url = url
-        .as_deref()
-        .unwrap_or("postgres://postgres@127.0.0.1/postgres");
-    let joint = if url.contains('?') { '&' } else { '?' };
-    // A test need not wait for the disk.
-    format!("{url}{joint}options=-c%20search_path%3D{schema}%20-c%20synchronous_commit%3Doff")
+    url.unwrap_or_else(|_| "postgres://postgres@127.0.0.1/postgres".to_owned())
 }
 
 impl Servers {
-    /// Each test names a schema of its own, so that tests can run side by side.
-    pub fn start(schema: &str) -> Outcome<Self> {
-        let db = Proxy::postgres("db", &database_url(schema))?;
+    /// With a new database, so that tests can run side by side.
+    pub fn start() -> Outcome<Self> {
+        let db = Proxy::temporary_postgres("db", &server_url())?;
         proxy::block_on(async {
-            let create = format!("drop schema if exists {schema} cascade; create schema {schema}");
             let mut connection = PgConnection::connect(&db.url()).await?;
-            sqlx::raw_sql(AssertSqlSafe(create))
-                .execute(&mut connection)
-                .await?;
             sqlx::raw_sql(shop::SCHEMA).execute(&mut connection).await?;
 
             let mock = MockServer::start().await;

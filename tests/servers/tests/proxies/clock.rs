@@ -1,11 +1,11 @@
 //! Paused time, turns, and the runtime of each run.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use futures::future::try_join_all;
 use membroker::explore::{Counterexample, Explorer, Mishap, Summary, effect};
-use membroker::{Backend, Envelope, QueueConfig, Worker, proxy, runtime};
+use membroker::{Backend, Envelope, QueueConfig, Worker, proxy};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::drivers::Driver;
@@ -61,14 +61,13 @@ fn the_clock_never_jumps_past_thousands_of_queries_and_connections() {
 }
 
 #[test]
-fn no_task_outlives_its_run_and_each_run_starts_at_the_real_time() {
+fn no_task_outlives_its_run() {
     with_each_driver(|driver, db| {
         let token = Arc::new(());
         let summary = Explorer::thorough()
             .max_mishaps(1)
             .check_with_proxies(async |run| {
                 assert_eq!(Arc::strong_count(&token), 1);
-                assert!(SystemTime::now().duration_since(runtime::system_time())? < MINUTE);
                 let token = Arc::clone(&token);
                 tokio::spawn(async move {
                     std::future::pending::<()>().await;
@@ -81,7 +80,7 @@ fn no_task_outlives_its_run_and_each_run_starts_at_the_real_time() {
                 .await;
                 Ok(())
             })?;
-        assert_eq!(summary.runs, 1 + 8);
+        assert_eq!(summary.runs, 1 + 7);
         Ok(())
     });
 }
@@ -104,23 +103,23 @@ fn effects_and_steps_are_points_beside_requests_and_a_long_mishap_lasts_two_minu
             seconds.push(start.elapsed().as_secs());
             Ok(())
         })?;
-        assert_eq!(seconds, [0, 120, 120, 120]);
+        assert_eq!(seconds, [0, 0, 120, 120, 120]);
         Ok(())
     });
 }
 
-/// Searches a scenario that fails in these runs alone, and counts its runs.
-fn unlucky_in(unlucky: &[usize], runs: &mut usize) -> Result<Summary, Counterexample> {
+/// Searches a scenario that fails in these runs alone.
+fn unlucky_in(unlucky: &[usize]) -> Result<Summary, Counterexample> {
     let database = Database::new();
     let db = database.proxy();
-    let explorer = Explorer::thorough().only([Mishap::Stall]);
+    let (explorer, mut runs) = (Explorer::thorough().only([Mishap::Stall]), 0);
     explorer.check_with_proxies(async |run| {
-        *runs += 1;
+        runs += 1;
         spawn(&run, &db, |url, _| async move {
             Driver::Sqlx.connect(&url).await?.run("select").await
         })
         .await;
-        match unlucky.contains(runs) {
+        match unlucky.contains(&runs) {
             true => Err("bad luck".into()),
             false => Ok(()),
         }
@@ -128,17 +127,13 @@ fn unlucky_in(unlucky: &[usize], runs: &mut usize) -> Result<Summary, Counterexa
 }
 
 #[test]
-fn a_failure_that_does_not_come_again_is_no_verdict_and_is_counted() {
-    let mut runs = 0;
-    let summary = unlucky_in(&[2], &mut runs).unwrap();
-    assert_eq!((summary.runs, runs), (2, 3));
-    assert_mentions(summary, &["1 run failed, and passed the second time"]);
-}
-
-#[test]
-fn a_failure_that_comes_twice_by_chance_is_called_not_deterministic() {
-    let found = unlucky_in(&[2, 3, 5], &mut 0);
-    assert_mentions(found.unwrap_err(), &["not deterministic", "bad luck"]);
+fn a_failure_that_comes_and_goes_is_called_not_deterministic_and_is_shown() {
+    for unlucky in [&[1][..], &[2], &[3], &[3, 4, 6]] {
+        assert_mentions(
+            unlucky_in(unlucky).unwrap_err(),
+            &["not deterministic", "bad luck"],
+        );
+    }
 }
 
 #[test]

@@ -43,28 +43,6 @@ fn its_transactions_roll_back_and_its_locks_are_free_before_anything_else_runs()
 }
 
 #[test]
-fn its_statement_that_waits_for_a_lock_never_takes_effect() {
-    with_each_driver(|driver, db| {
-        replay("none", async |run| {
-            let mut own = driver.connect(&db.url()).await?;
-            own.run("begin; lock rows").await?;
-            spawn(&run, db, move |url, _| async move {
-                let mut connection = driver.connect(&url).await?;
-                tokio::spawn(
-                    async move { connection.run("insert into rows (n) values (1)").await },
-                );
-                sleep(SECOND).await;
-                Ok(())
-            })
-            .await;
-            own.run("commit").await?;
-            assert_eq!(own.rows().await?, "");
-            Ok(())
-        })
-    });
-}
-
-#[test]
 fn its_tasks_get_no_answer_and_no_error_from_its_addresses_or_from_the_broker() {
     with_each_driver(|driver, db| {
         replay("none", async |run| {

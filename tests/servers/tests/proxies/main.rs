@@ -1,15 +1,22 @@
-//! These need PostgreSQL at `DATABASE_URL`, as a user who may create databases.
+//! These need PostgreSQL at `DATABASE_URL`, as a superuser. One needs PgBouncer.
 
+mod alike;
 mod clock;
+mod dates;
 mod drivers;
 mod endings;
 mod features;
 mod guide;
 mod http;
+mod leases;
+mod links;
 mod locks;
+mod logins;
 mod misuse;
+mod news;
 mod node;
 mod points;
 mod real_io;
 mod sessions;
 mod support;
+mod temporary;

@@ -105,8 +105,27 @@ fn a_url_or_a_name_that_cannot_work_is_refused_with_the_cure_and_without_the_pas
             "must start with `postgres://`",
         ),
         (
-            Proxy::postgres("db", "host=localhost password=hunter2"),
-            "malformed",
+            Proxy::postgres("db", "host=localhost password='hunter2"),
+            "a list of `key=value`",
+        ),
+        (
+            Proxy::postgres("db", "postgres://a:12/hunter2@localhost/b"),
+            "`%2F`",
+        ),
+        (
+            Proxy::postgres("db", "postgres://localhost/b?password=hunter2#1"),
+            "`%23`",
+        ),
+        (
+            Proxy::postgres(
+                "db",
+                "host=127.0.0.1,127.0.0.2 password=hunter2 target_session_attrs=standby",
+            ),
+            "`target_session_attrs`",
+        ),
+        (
+            Proxy::http("api", "127.0.0.1:80"),
+            "must start with `http://`",
         ),
         (
             Proxy::http("api", "https://a:hunter2@localhost"),
@@ -220,10 +239,12 @@ async fn send_after_the_login(db: &Proxy, bytes: &[u8]) -> Outcome<Vec<u8>> {
             "\0\x03\0\0user\0{user}\0database\0{database}\0\0"
         )))
         .await?;
-    socket.read_exact(&mut [0; 9]).await?;
-    socket
-        .write_all(&[b"p", &framed(format!("{}\0", url.password().unwrap()))[..]].concat())
-        .await?;
+    let mut question = [0; 9];
+    socket.read_exact(&mut question).await?;
+    if question[8] != 0 {
+        let password = framed(format!("{}\0", url.password().unwrap()));
+        socket.write_all(&[b"p", &password[..]].concat()).await?;
+    }
     let mut answer = Vec::new();
     while !answer.ends_with(b"Z\0\0\0\x05I") {
         answer.push(socket.read_u8().await?);
@@ -313,9 +334,9 @@ fn a_service_whose_only_query_cannot_be_prepared_is_shown_its_error_and_not_blam
 }
 
 #[test]
-fn a_scenario_that_leaves_data_to_its_next_run_is_not_called_exhaustive() {
+fn a_scenario_that_leaves_its_work_done_for_the_next_run_is_refused() {
     with_each_driver(|driver, db| {
-        let summary = Explorer::thorough().check_with_proxies(async |run| {
+        let found = Explorer::thorough().check_with_proxies(async |run| {
             spawn(&run, db, move |url, _| async move {
                 let mut connection = driver.connect(&url).await?;
                 let count = connection.text("select count(*)::text from rows").await;
@@ -326,9 +347,11 @@ fn a_scenario_that_leaves_data_to_its_next_run_is_not_called_exhaustive() {
             })
             .await;
             Ok(())
-        })?;
-        assert!(!summary.exhaustive);
-        assert_mentions(summary, &["data that one run leaves to the next"]);
+        });
+        assert_mentions(
+            found.unwrap_err(),
+            &["`db/insert into rows (n) values (?)`", "reset its tables"],
+        );
         Ok(())
     });
 }

@@ -10,13 +10,13 @@ use std::process::{Child, Command, Stdio};
 use membroker::Uuid;
 
 /// With characters that a URL must escape.
-const PASSWORD: &str = "p@ss/w%rd";
+pub const PASSWORD: &str = "p@ss/w%rd";
 const PASSWORD_IN_A_URL: &str = "p%40ss%2Fw%25rd";
 
 pub struct Node {
     folder: PathBuf,
     server: Child,
-    port: u16,
+    pub port: u16,
 }
 
 fn output_of(program: &str, arguments: &[&str]) -> String {
@@ -28,10 +28,30 @@ fn output_of(program: &str, arguments: &[&str]) -> String {
 }
 
 fn command(program: &str) -> Command {
-    let mut command = Command::new(format!(
+    unprivileged(&format!(
         "{}/{program}",
         output_of("pg_config", &["--bindir"])
-    ));
+    ))
+}
+
+fn free_port() -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.local_addr().unwrap().port()
+}
+
+/// Starts a server, and returns once its log has these words.
+fn start_until(command: &mut Command, words: &str) -> Child {
+    let mut server = command.stderr(Stdio::piped()).spawn().unwrap();
+    let mut log = BufReader::new(server.stderr.take().unwrap())
+        .lines()
+        .map_while(Result::ok);
+    assert!(log.any(|line| line.contains(words)), "it did not start");
+    std::thread::spawn(move || log.count());
+    server
+}
+
+fn unprivileged(program: &str) -> Command {
+    let mut command = Command::new(program);
     // The server refuses to run as root.
     if output_of("id", &["-u"]) == "0" {
         command.uid(output_of("id", &["-u", "postgres"]).parse().unwrap());
@@ -58,11 +78,7 @@ impl Node {
             String::from_utf8_lossy(&made.stderr)
         );
 
-        let port = TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap()
-            .port();
+        let port = free_port();
         let mut server = command("postgres");
         server
             .args([
@@ -76,21 +92,12 @@ impl Node {
                 "-D",
             ])
             .arg(&folder);
-        let mut server = server.stderr(Stdio::piped()).spawn().unwrap();
-        let mut log = BufReader::new(server.stderr.take().unwrap())
-            .lines()
-            .map_while(Result::ok);
-        let node = Self {
+        let server = start_until(&mut server, "ready to accept connections");
+        Self {
             folder,
             server,
             port,
-        };
-        assert!(
-            log.any(|line| line.contains("ready to accept connections")),
-            "it did not start"
-        );
-        std::thread::spawn(move || log.count());
-        node
+        }
     }
 
     pub fn url(&self) -> String {
@@ -124,5 +131,36 @@ impl Drop for Node {
     fn drop(&mut self) {
         self.end("QUIT");
         let _a_process_may_still_write = fs::remove_dir_all(&self.folder);
+    }
+}
+
+/// PgBouncer, in front of a node that trusts its clients.
+pub struct Pooler {
+    server: Child,
+    port: u16,
+}
+
+impl Pooler {
+    pub fn start(node: &Node) -> Self {
+        let (port, file) = (free_port(), node.folder.join("pgbouncer.ini"));
+        let settings = format!(
+            "[databases]\n* = host=127.0.0.1 port={} user=app\n\
+             [pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nauth_type = any\nunix_socket_dir =\n",
+            node.port
+        );
+        fs::write(&file, settings).unwrap();
+        let server = start_until(unprivileged("/usr/sbin/pgbouncer").arg(file), "process up");
+        Self { server, port }
+    }
+
+    pub fn url(&self) -> String {
+        format!("postgres://app@127.0.0.1:{}/postgres", self.port)
+    }
+}
+
+impl Drop for Pooler {
+    fn drop(&mut self) {
+        self.server.kill().unwrap();
+        self.server.wait().unwrap();
     }
 }

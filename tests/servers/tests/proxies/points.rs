@@ -37,8 +37,8 @@ fn only_a_request_that_executes_is_a_point_and_its_name_is_its_sql_without_liter
             found.unwrap_err().schedule(),
             format!("{AT_THE_INSERT}:fails")
         );
-        // With no mishap, with it, with it again, without it again, and eight times to be sure.
-        assert_eq!(runs, 4 + 8);
+        // Twice with no mishap, with it, with it again, without it again, and eight times to be sure.
+        assert_eq!(runs, 5 + 8);
         Ok(())
     });
 }
@@ -147,7 +147,7 @@ fn a_poller_is_cut_off_unless_its_process_has_a_job_in_hand() {
                     let mut jobs = process.consume(&QueueConfig::new("q")).await.unwrap();
                     let _job = if has_a_job { jobs.next().await } else { None };
                     for _ in 0..8 {
-                        let _may_fail = driver.connect(&url).await?.run("select").await;
+                        let _may_fail = driver.connect(&url).await?.run("select where false").await;
                         sleep(SECOND).await;
                     }
                     Ok(())

@@ -1,8 +1,8 @@
 //! `real_io` on PostgreSQL with no proxy, as it serves other servers and executors.
 
+use std::io;
 use std::sync::Arc;
 
-use membroker::BoxedError;
 use membroker::explore::{Explorer, Mishap, Run, try_effect};
 use membroker::{Backend, Envelope, QueueConfig, Worker};
 use tokio_postgres::Client;
@@ -17,12 +17,9 @@ const PAID: i32 = 2;
 const CANCELLED: i32 = 3;
 
 /// Says whether a row was found.
-async fn query(db: &Client, name: &str, sql: String) -> Result<bool, BoxedError> {
-    Ok(try_effect(name, async {
-        Ok::<_, BoxedError>(db.execute(&sql, &[]).await?)
-    })
-    .await?
-        > 0)
+async fn query(db: &Client, name: &str, sql: String) -> io::Result<bool> {
+    let query = async { db.execute(&sql, &[]).await.map_err(io::Error::other) };
+    Ok(try_effect(name, query).await? > 0)
 }
 
 /// A request cancels an order if its state passes `check`, while a job charges it.
@@ -53,7 +50,7 @@ async fn cancel_or_charge(run: Run, db: &Arc<Client>, check: &'static str) -> Ou
             {
                 query(&db, "db/cancel", cancel).await?;
             }
-            Ok::<_, BoxedError>(())
+            io::Result::Ok(())
         };
         async {
             let _the_customer_gives_up = cancel.await;

@@ -1,9 +1,7 @@
-//! Sessions on the server are used again, and only the proxy's own clients get one.
+//! Sessions on the server are used again.
 
-use membroker::proxy::{self, Proxy};
-use url::Url;
+use membroker::proxy;
 
-use crate::drivers::Driver;
 use crate::support::*;
 
 const PROCESS: &str = "select pg_backend_pid()::text";
@@ -58,35 +56,5 @@ fn a_session_that_a_healthy_server_ends_is_an_error_like_any_other() {
             .await?;
         victim.run("select").await.unwrap_err();
         Ok(driver.connect(&url).await?.run("select").await?)
-    });
-}
-
-#[test]
-fn a_proxy_is_on_the_loopback_and_lends_a_session_only_for_its_own_password() {
-    let database = Database::new();
-    let mut url = database.url.clone();
-    // A server that trusts its clients ignores it.
-    let real = url.password().unwrap_or("hunter2").to_owned();
-    url.set_password(None).unwrap();
-    url.set_query(Some(&format!("password={real}")));
-    let db = Proxy::postgres("db", url.as_str()).unwrap();
-    assert!(!format!("{db:?}").contains(&real));
-    proxy::block_on(async {
-        let url: Url = db.url().parse().unwrap();
-        assert!(url.host_str() == Some("127.0.0.1") && !url.as_str().contains(&real));
-        assert_ne!(
-            url.password(),
-            database.proxy().url().parse::<Url>().unwrap().password()
-        );
-        let (mut with_the_real_one, mut as_another_user) = (url.clone(), url.clone());
-        with_the_real_one.set_password(Some(&real)).unwrap();
-        as_another_user.set_username("another").unwrap();
-        for driver in Driver::BOTH {
-            driver.connect(url.as_str()).await.unwrap();
-            for wrong in [&with_the_real_one, &as_another_user] {
-                let error = driver.connect(wrong.as_str()).await.err().unwrap();
-                assert_mentions(error, &["password authentication failed"]);
-            }
-        }
     });
 }

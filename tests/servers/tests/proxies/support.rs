@@ -24,10 +24,112 @@ pub fn server_url() -> Url {
         .unwrap()
 }
 
-/// Runs `sql` on a connection that no proxy of the test knows.
+/// For a client that uses no proxy.
+pub fn in_real_time<F: Future>(future: F) -> F::Output {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.enable_all().build().unwrap().block_on(future)
+}
+
+pub fn is_paused() -> bool {
+    let before = tokio::time::Instant::now();
+    std::thread::sleep(Duration::from_micros(1));
+    before.elapsed().is_zero()
+}
+
+/// Runs `sql` with no proxy. It can be called anywhere.
 pub fn run_directly(url: &Url, sql: &str) {
-    let proxy = Proxy::postgres("direct", url.as_str()).unwrap();
-    proxy::block_on(async { Driver::Sqlx.connect(&proxy.url()).await?.run(sql).await }).unwrap();
+    let run = || in_real_time(async { Driver::Sqlx.connect(url.as_str()).await?.run(sql).await });
+    std::thread::scope(|threads| threads.spawn(run).join())
+        .unwrap()
+        .unwrap();
+}
+
+pub fn temporary() -> membroker::Result<Proxy> {
+    Proxy::temporary_postgres("db", server_url().as_str())
+}
+
+/// An ordinary user of one database.
+pub struct Role {
+    pub url: Url,
+}
+
+impl Role {
+    pub fn new(database: &Database, options: &str) -> Self {
+        let (name, mut url) = (
+            format!("role_{}", Uuid::new_v4().simple()),
+            database.url.clone(),
+        );
+        run_directly(
+            &url,
+            &format!("create role {name} login password 'secret' {options}"),
+        );
+        url.set_username(&name)
+            .and(url.set_password(Some("secret")))
+            .unwrap();
+        Self { url }
+    }
+
+    pub fn name(&self) -> &str {
+        self.url.username()
+    }
+}
+
+impl Drop for Role {
+    fn drop(&mut self) {
+        run_directly(&server_url(), &format!("drop role {}", self.name()));
+    }
+}
+
+/// The server is the judge: `body` must see through a proxy what it sees without one.
+pub fn assert_alike(body: impl AsyncFn(Driver, String) -> Outcome<Vec<String>>) {
+    compare(|driver, way| {
+        let database = Database::new();
+        way.run(&database.url, async |url| body(driver, url).await)
+    });
+}
+
+/// The same for an ordinary user, who is made with these options.
+pub fn assert_alike_as_a_role(
+    options: &str,
+    body: impl AsyncFn(Driver, String, &Role) -> Outcome<Vec<String>>,
+) {
+    compare(|driver, way| {
+        let database = Database::new();
+        let role = Role::new(&database, options);
+        // The role may not add the proxies' schema.
+        database.proxy();
+        way.run(&role.url, async |url| body(driver, url, &role).await)
+    });
+}
+
+#[derive(Clone, Copy)]
+enum Way {
+    Straight,
+    ThroughAProxy,
+}
+
+impl Way {
+    fn run<T>(self, url: &Url, body: impl AsyncFnOnce(String) -> T) -> T {
+        match self {
+            Self::Straight => in_real_time(body(url.to_string())),
+            Self::ThroughAProxy => {
+                let db = Proxy::postgres("db", url.as_str()).unwrap();
+                proxy::block_on(async { body(db.url()).await })
+            }
+        }
+    }
+}
+
+fn compare(see: impl Fn(Driver, Way) -> Outcome<Vec<String>>) {
+    for driver in Driver::BOTH {
+        let straight = see(driver, Way::Straight).unwrap();
+        println!("{driver:?} sees {straight:#?}");
+        assert_eq!(
+            see(driver, Way::ThroughAProxy).unwrap(),
+            straight,
+            "{driver:?}"
+        );
+    }
 }
 
 /// A database of one test's own, with the table `rows (n integer)`.
