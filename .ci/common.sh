@@ -39,6 +39,17 @@ install_rabbitmq() {
     fi
 }
 
+# with_postgres COMMAND...: `DATABASE_URL` is that of a new server, which demands a password. It is on a free
+# port, and is removed however the command ends.
+with_postgres() {
+    compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || install_packages postgresql
+    # shellcheck disable=SC2016
+    pg_virtualenv -t -o fsync=off bash -c '
+        export DATABASE_URL="postgres://$PGUSER:$PGPASSWORD@127.0.0.1:$PGPORT/postgres"
+        unset PGUSER PGPASSWORD PGPORT PGHOST PGDATABASE
+        "$@"' - "$@"
+}
+
 # use_rust VERSION [TARGET...]: the rest of the script uses that toolchain, and a build of its own. It
 # comes from conda-forge if micromamba is installed, and otherwise from rustup.
 use_rust() {

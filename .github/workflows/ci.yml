@@ -22,7 +22,7 @@ jobs:
         # The jobs of `.ci/run`, and then those of `.ci/slow`.
         job: [lint, tests, rabbitmq, dashboard, postgres,
               apalis, semver, long-searches, fewer-features, oldest-rust, platforms, rabbitmq-nodes,
-              rabbitmq-long]
+              rabbitmq-long, published-queue, newest-postgres]
     steps:
       - uses: actions/checkout@v4
         with:
@@ -34,6 +34,8 @@ jobs:
         with:
           key: ${{ matrix.job }}
           cache-directories: ~/.cache/membroker-ci
+      - if: matrix.job == 'newest-postgres'
+        uses: mamba-org/setup-micromamba@v2
       - run: bash ".ci/${{ matrix.job }}"
 
   # The jobs above use Ubuntu's RabbitMQ, which is 3.12.

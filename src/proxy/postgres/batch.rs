@@ -13,6 +13,8 @@ use super::messages::{Frame, put, take_string};
 use super::sql::Sql;
 use super::statements::{Known, Statements};
 
+const UNNAMED: &[u8] = b"";
+
 /// Which protocol began a `COPY` from the client. That decides how it ends.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Copying {
@@ -42,6 +44,8 @@ pub(super) struct Batch {
     pub ending: Ending,
     /// It has the end of an extended `COPY`.
     pub ends_a_copy: bool,
+    /// The client had an unnamed statement or portal before it.
+    pub follows_unnamed: bool,
     /// Of what it executes, with its values.
     pub digest: DefaultHasher,
 }
@@ -96,7 +100,10 @@ impl<'a> Batches<'a> {
             self.next.bytes.unsplit(frame.0);
             if let Some(ending) = ending {
                 self.next.ending = ending;
-                return Ok(Next::Batch(std::mem::take(&mut self.next)));
+                let batch = std::mem::take(&mut self.next);
+                self.next.follows_unnamed =
+                    self.prepared.contains_key(UNNAMED) || self.portals.contains_key(UNNAMED);
+                return Ok(Next::Batch(batch));
             }
         }
     }

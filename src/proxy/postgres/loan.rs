@@ -155,7 +155,7 @@ impl Loan {
 
     /// Only what real time, or a client that uses no proxy, has brought about.
     pub fn take_what_has_come(&mut self) {
-        if self.state != State::Ended && self.session.is_at_rest() {
+        if self.session.is_at_rest() {
             let taken = self.session.take_what_has_come();
             taken.unwrap_or_else(|error| self.lose(error));
         }

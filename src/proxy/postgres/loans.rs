@@ -24,12 +24,15 @@ use crate::support::locking::lock;
 const FIRST_WAIT: Duration = Duration::from_millis(2);
 /// A slow query is asked about less and less often.
 const LONGEST_WAIT: Duration = Duration::from_millis(32);
+/// What only real time brings is looked for no more often than this.
+const BETWEEN_LOOKS: Duration = Duration::from_millis(1);
 const TIME_FOR_A_SIGNAL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 struct Table {
     loans: Vec<Loan>,
     lent: usize,
+    last_look: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -83,8 +86,11 @@ impl Lent {
             let habits = loan.send(batch, request);
             let database = Arc::clone(&loan.database);
             table.settle();
-            if habits.signals {
+            if request.habits().signals {
+                // Or one that is about to end could be lent.
                 database.pool.close();
+            }
+            if habits.signals {
                 table.wait_for_a_signal(request.habits().signals);
             }
         }
@@ -123,16 +129,7 @@ impl Upkeep for Loans {
     /// Only real time, or a client that uses no proxy, can have changed anything.
     fn on_idle(&self) {
         let table = &mut *lock(&self.0);
-        let ended = |table: &Table| {
-            table
-                .loans
-                .iter()
-                .filter(|it| it.state == State::Ended)
-                .count()
-        };
-        let before = ended(table);
-        table.loans.iter_mut().for_each(Loan::take_what_has_come);
-        let has_one_ended = table.has_a_wait_ended(Duration::ZERO) || ended(table) > before;
+        let has_one_ended = table.take_what_has_come() | table.has_a_wait_ended(Duration::ZERO);
         for loan in table.loans.iter().filter(|loan| loan.is_busy()) {
             // In a search, this is the run getting stuck.
             if !loan.client.scope.test.is_a_search && loan.last_heard.elapsed() > PATIENCE {
@@ -157,6 +154,23 @@ impl Upkeep for Loans {
 impl Table {
     fn get(&mut self, number: usize) -> Option<&mut Loan> {
         self.loans.iter_mut().find(|loan| loan.number == number)
+    }
+
+    /// Says whether the server has ended a session.
+    fn take_what_has_come(&mut self) -> bool {
+        if self
+            .last_look
+            .is_some_and(|last| last.elapsed() < BETWEEN_LOOKS)
+        {
+            return false;
+        }
+        self.last_look = Some(Instant::now());
+        let mut has_one_ended = false;
+        for loan in self.loans.iter_mut().filter(|it| it.state != State::Ended) {
+            loan.take_what_has_come();
+            has_one_ended |= loan.state == State::Ended;
+        }
+        has_one_ended
     }
 
     fn tell_waiters_the_date(&mut self) {

@@ -118,7 +118,15 @@ impl Session {
         if let Some(status) = self.status.filter(|_| is_a_ping && self.wire.is_quiet()) {
             return put(&mut self.answer.bytes, READY_FOR_QUERY_TAG, &[status]);
         }
-        aside.into_iter().for_each(|sql| self.put_aside(sql));
+        match aside {
+            Some(sql) if batch.follows_unnamed => self.put_aside(sql),
+            Some(sql) => put(
+                &mut self.wire.unsent,
+                from_client::QUERY,
+                &[sql.as_bytes(), &[0]].concat(),
+            ),
+            None => {}
+        }
         self.wire.unsent.unsplit(bytes);
         // A `COPY` that fails early answers a `Sync` which it would otherwise ignore.
         let fence = (batch.ends_a_copy && ending == Ending::Sync).then_some(Fence::Ahead);

@@ -437,3 +437,18 @@ fn a_proxy_that_no_mishap_can_reach_is_named_on_standard_error() {
         });
     summary.unwrap();
 }
+
+#[test]
+fn an_unnamed_statement_and_portal_outlast_their_requests() {
+    let database = Database::new();
+    let db = database.proxy();
+    let requests = [
+        &b"Q\0\0\0\x0abegin\0"[..],
+        // Each of a `Parse`, a `Bind` and an `Execute` is followed by a `Sync`.
+        b"P\0\0\0\x1c\0select now(), 'mark'\0\0\0S\0\0\0\x04",
+        b"B\0\0\0\x0c\0\0\0\0\0\0\0\0S\0\0\0\x04",
+        b"E\0\0\0\x09\0\0\0\0\0S\0\0\0\x04",
+    ];
+    let answered = proxy::block_on(send_after_the_login(&db, &requests.concat())).unwrap();
+    assert_mentions(String::from_utf8_lossy(&answered), &["mark", "SELECT 1"]);
+}

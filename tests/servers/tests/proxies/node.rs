@@ -28,9 +28,10 @@ fn output_of(program: &str, arguments: &[&str]) -> String {
 }
 
 fn command(program: &str) -> Command {
+    let pg_config = std::env::var("PG_CONFIG").unwrap_or_else(|_| "pg_config".to_owned());
     unprivileged(&format!(
         "{}/{program}",
-        output_of("pg_config", &["--bindir"])
+        output_of(&pg_config, &["--bindir"])
     ))
 }
 
