@@ -62,7 +62,7 @@ pub trait Backend: Send + Sync + 'static {
 
     /// Starts a consumer that has at most `queue.prefetch` unsettled deliveries.
     ///
-    /// It is [given messages](crate::guide::contract#dispatch) from now on.
+    /// It is [given messages](crate::guide::backends#dispatch) from now on.
     async fn consume(&self, queue: &QueueConfig) -> Result<DeliveryStream>;
 
     /// Ends every stream and refuses further work with [`ShutDown`](crate::Error::ShutDown).

@@ -24,6 +24,43 @@ pub(crate) const NO_HEADERS: &BTreeMap<String, String> = &BTreeMap::new();
 /// let again = job.next_attempt();
 /// assert_eq!((again.id, again.attempt), (job.id, 2));
 /// ```
+///
+/// # Stored form
+///
+/// With the `serde` feature, a backend can keep an envelope and a [`QueueConfig`](crate::QueueConfig) in any
+/// serde format. The feature is independent of `json`, which is about payloads.
+///
+/// ```
+/// # #[cfg(feature = "serde")] {
+/// use membroker::{Envelope, Uuid};
+///
+/// let job = Envelope::new("emails", "welcome").with_id(Uuid::nil());
+/// let stored = serde_json::to_value(&job)?;
+/// assert_eq!(stored, serde_json::json!({ "v1": {
+///     "id": "00000000-0000-0000-0000-000000000000", "queue": "emails", "payload": "welcome",
+///     "attempt": 1, "deferrals": 0, "priority": 0, "headers": {},
+/// }}));
+/// assert_eq!(serde_json::from_value::<Envelope>(stored)?, job);
+/// assert_eq!(postcard::to_allocvec(&job)?.len(), 37);
+/// # }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// Each value is an enum whose variant is the version: `v1`, or index 0 in a format that numbers its
+/// variants. A release writes its latest version and reads all earlier ones. It gives an error for a
+/// version that it does not know, so upgrade the readers before the writers.
+///
+/// Reading does not check the limits. Call [`validate`](Self::validate) on data that your backend did not write.
+///
+/// | Type | The fields of version 1, in order |
+/// |---|---|
+/// | `Envelope` | `id`, `queue`, `payload`, `attempt` (u32), `deferrals` (u32), `priority` (u8), `headers` (a map of strings) |
+/// | `QueueConfig` | `name`, `prefetch` (u16), `max_priority` (u8), `replicated` (bool) |
+///
+/// | Field | In a binary format | In a text format |
+/// |---|---|---|
+/// | `id` | 16 bytes | A hyphenated string |
+/// | `payload` | Its bytes | A string if it is UTF-8, and otherwise a list of numbers |
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Envelope {

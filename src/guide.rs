@@ -24,18 +24,12 @@ guides! {
     services: "../docs/services.md",
     #[cfg(any(not(doctest), all(feature = "dashboard", feature = "tokio")))]
     local_development: "../docs/local-development.md",
-    #[cfg(any(not(doctest), feature = "tokio"))]
-    own_queue: "../docs/own-queue.md",
     workers: "../docs/workers.md",
-    contract: "../docs/contract.md",
     runtimes: "../docs/runtimes.md",
     rabbitmq: "../docs/rabbitmq.md",
     rabbitmq_format: "../docs/rabbitmq-format.md",
     #[cfg(any(not(doctest), all(feature = "conformance", feature = "tokio")))]
-    conformance: "../docs/conformance.md",
-    #[cfg(any(not(doctest), feature = "serde"))]
-    serde: "../docs/serde.md",
-    performance: "../docs/performance.md",
+    backends: "../docs/backends.md",
 }
 
 #[cfg(all(doctest, feature = "tokio"))]

@@ -33,9 +33,10 @@
 //! | Watch the queues while you develop | [`guide::local_development`] | [`history_limit`](MemoryBackendBuilder::history_limit) |
 //! | Make one chosen call fail | [`guide::faults`] | [`Fault`], [`Connection`], [`outage`](MemoryBackend::outage) |
 //! | Use another executor or clock | [`guide::runtimes`] | [`runtime`] |
-//! | Write a backend | [`guide::contract`], [`guide::conformance`] | [`Backend`], [`Delivery`] |
+//! | Write a backend | [`guide::backends`] | [`Backend`], [`Delivery`] |
 //!
-#![doc = include_str!("../docs/features.md")]
+//! The default feature is `tokio`. The others are `async-std`, `json`, `proxy`, `dashboard`, `tracing`,
+//! `rabbitmq`, `tls`, `serde` and `conformance`. The README says what each adds.
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod admin;

@@ -6,9 +6,26 @@ use super::{Case, Harness, Outcome};
 ///
 /// It takes the attributes that make an `async fn` a test, then an expression for a fresh
 /// [`Harness`](crate::conformance::Harness). The expression is evaluated in each test, and may
-/// `.await`. [Options](crate::guide::conformance#options) follow, in any order.
+/// `.await`. Options follow, in any order.
 ///
-/// A case that is run on a harness that lacks what it needs fails: a skip never shows as a pass.
+/// | Option | The harness needs | Effect |
+/// |---|---|---|
+/// | `with_cuts` | `cut_connection` | Runs the cases about a lost connection, which otherwise show as ignored |
+/// | `with_second_client` | `second_client` | Adds cases in which two clients share the broker, and one of them closes |
+/// | `with_admin` | `admin` | Adds the cases for `Admin` |
+/// | `pull_based` | | Leaves out the five cases that need eager dispatch |
+/// | `skip = [name, ...]` | | Shows these cases as ignored |
+///
+/// Three of those five check that consumers are served in turn without being polled. Two check that a
+/// message is `redelivered` if a consumer was given it and never read it.
+///
+/// A case fails if the harness lacks what it needs, so a skip never shows as a pass.
+/// `cargo test -- --ignored` runs the skipped cases too. To do without the macro, call
+/// [`Case::run`](crate::conformance::Case::run).
+///
+/// One case sends messages with delays of up to 50 days, to show that they do not overflow. They stay on
+/// the broker that long, unless your [`clean_up`](crate::conformance::Harness::clean_up) removes them. A
+/// backend may refuse them with `Invalid`.
 ///
 /// ```
 /// # struct Redis; impl Redis { async fn connect() -> Self { Self } }

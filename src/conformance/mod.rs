@@ -1,7 +1,26 @@
 //! The contract of [`Backend`], as tests that any implementation can run.
 //!
 //! Implement [`Harness`], and [`tests!`] gives one test for each [`Case`]. The cases need no
-//! particular executor. [The guide](crate::guide::conformance) has a whole harness, and the options.
+//! particular executor. [The guide](crate::guide::backends#testing-it) has a whole harness.
+//!
+//! A failure shows only the fields that differ. It names each message by its payload, and adds `*` if the
+//! message is redelivered. A call that hangs or panics is a failure like any other.
+//!
+//! ```text
+//! a_retry_sends_next_as_given failed
+//!     rule: `ack` finishes a message. `retry` and `defer` send `next` to `next.queue` exactly as ...
+//! expected: an envelope with attempt: 7
+//!     came: an envelope with attempt: 8
+//!    calls: declare(q1)
+//!           publish(`a` to q1)
+//!           declare(q2)
+//!           consume(q1, prefetch 1) as consumer 1
+//!           consumer 1 gets the delivery `a`
+//!           `a`.retry(`next` to q2, priority 3, attempt 7, deferrals 4, 1 header, delay 300ms)
+//!           pass_time(300ms)
+//!           consume(q2, prefetch 1) as consumer 2
+//!           consumer 2 gets the delivery `next`
+//! ```
 
 mod calls;
 mod cases;

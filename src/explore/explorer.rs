@@ -94,15 +94,32 @@ impl Explorer {
         self
     }
 
-    /// For a scenario whose effects are real I/O, such as queries to a database. Wrap each in
-    /// [`effect`](super::effect()) or [`try_effect`](super::try_effect), in the scenario's own code too.
-    /// A tokio service on PostgreSQL needs no wrapping: see [proxies](crate::guide::services).
+    /// For a scenario whose effects are real I/O, such as queries to a database. A tokio service on PostgreSQL
+    /// needs none of this: see [proxies](crate::guide::services).
     ///
-    /// Effects then hold the clock and take turns, and a crash rolls the process's transactions
-    /// back. Unless they are set, the search tries every single mishap and 1,000 runs more,
-    /// [`lasting`](Self::lasting) is 2 minutes, and a run is stuck after 30 s without progress.
+    /// 1. Write a `#[tokio::test]` without `start_paused`.
+    /// 2. Wrap each query in [`try_effect`](super::try_effect). Do the same for taking a connection from the
+    ///    pool, for `begin` and `commit`, and for the scenario's own queries.
+    /// 3. Empty the tables at the start of the scenario, and give each test a schema of its own.
+    /// 4. Sleep with `runtime::sleep`, and start tasks with `runtime::spawn`.
     ///
-    /// Tokio must not be paused. [The guide](crate::guide::exploring#other-servers) has the rest.
+    /// One pool can serve the whole search. Queries take turns while the clock stands still, and one that blocks
+    /// on a lock lets the others and the clock go on. A crash drops the process's futures at once, so its
+    /// transactions roll back. A failing run is repeated at a slower pace, and only that result counts. A query
+    /// may take up to a second without failing a run.
+    ///
+    /// By default the search tries every single mishap and 1,000 runs more, [`lasting`](Self::lasting) is
+    /// 2 minutes, and a run is stuck after 30 s without progress.
+    ///
+    /// # Limits
+    ///
+    /// - **Tokio's time-outs never fire**, since they follow the real clock. That includes those inside a pool
+    ///   or an HTTP client. Only `runtime::timeout` follows the run's clock.
+    /// - **A shared pool keeps a dead process's session open**, with its advisory locks. If your code takes
+    ///   such locks, give each process a pool of its own.
+    /// - **The database's own clock is not paused.** `now()` in SQL barely moves during a run, so a lease or a
+    ///   due time that is computed there never runs out. Pass the time in from your code.
+    /// - **A query outside an effect is invisible.** No mishap can reach it, and the clock may jump past it.
     pub fn real_io(mut self) -> Self {
         self.world = World::RealIo;
         self

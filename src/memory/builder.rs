@@ -34,6 +34,17 @@ impl Default for MemoryBackendBuilder {
 impl MemoryBackendBuilder {
     /// Takes the clock and timers from `adapter`, whichever runtime the backend is called from.
     /// With [`manual_clock`](Self::manual_clock) the adapter is not used.
+    ///
+    /// Without this, a backend uses the tokio or paused runtime that calls it, and stays with that runtime
+    /// while any delay is running. If the runtime ends, the backend carries on in real time, and each delay
+    /// keeps the time that it had left. If another paused runtime takes over, the clock does not move between
+    /// the two. But if you call the backend in that gap, the real time up to your call is added.
+    ///
+    /// | Situation | What to do |
+    /// |---|---|
+    /// | Your tokio runtime has no time driver | Call `enable_time()`, which `runtime::sleep` and `Worker` need. Without it the backend falls back to real time, but tokio first prints a "timers are disabled" panic, which is fatal under `panic = "abort"` |
+    /// | You wait with another executor's `block_on`, inside a tokio runtime or while it is idle | Choose `.runtime(Portable)`, because a tokio timer fires only while its runtime is being driven |
+    /// | Two live runtimes share a backend | Pause neither of them |
     pub fn runtime(mut self, adapter: impl Runtime) -> Self {
         if !self.timing.is_manual() {
             self.timing = Timing::chosen(adapter);
@@ -44,6 +55,9 @@ impl MemoryBackendBuilder {
     /// Stops the clock, so that only [`advance`](MemoryBackend::advance) and
     /// [`wait_drained`](MemoryBackend::wait_drained) move it. This is
     /// [an alternative to a paused clock](crate::guide::runtimes#a-manual-clock).
+    ///
+    /// `wait_drained` moves it to the next deadline whenever nothing is pending or in flight, either on the
+    /// queues that it waits for or on any queue that has a consumer.
     pub fn manual_clock(mut self) -> Self {
         self.timing = Timing::Manual;
         self

@@ -50,7 +50,7 @@ use crate::state::{ClientId, Mark, Snapshot};
 /// `{:#?}` for its counts and latest events.
 ///
 /// To know that the work is done, use [`wait_idle`](Self::wait_idle), and not
-/// [`pending`](Self::pending): see [dispatch](crate::guide::contract#dispatch).
+/// [`pending`](Self::pending): see [dispatch](crate::guide::backends#dispatch).
 ///
 /// Every call is cancel safe. One that is dropped unfinished has had no effect, except that a
 /// settle which has been polled is carried out all the same.
@@ -72,6 +72,34 @@ use crate::state::{ClientId, Mark, Snapshot};
 /// assert_eq!(backend.succeeded("emails")[0].payload, "welcome");
 /// # Ok::<(), membroker::Error>(()) }).unwrap();
 /// ```
+///
+/// # Beyond the contract
+///
+/// Besides [what every backend promises](crate::guide::backends), these hold:
+///
+/// - Dispatch is finished by the time the call that caused it returns.
+/// - At any instant, [`stats`](Self::stats) counts each accepted message as exactly one of `delayed`,
+///   `deferred`, `pending`, `in_flight`, `acked`, `dead_lettered`, `abandoned`, `dropped` and `purged`.
+///   `succeeded` is a part of `acked`.
+/// - Inspecting a queue never creates it. `queue_config` is `None` until the first `declare`.
+/// - A deferral with a delay of zero is pending at once, so it is never counted in `deferred`.
+/// - A message whose delay ends after `close` is discarded at that moment, and counted in `dropped`.
+/// - Closing a [`Connection`] also puts back the deliveries that it had yielded. Settling one of those gives
+///   `ShutDown`, except that `requeue` gives `Ok`.
+/// - Deleting a queue deletes its delayed messages too, and only its events stay in the history. An `ack`
+///   or a `requeue` of one of its deliveries does nothing, and any other settle gives `UnknownQueue`.
+/// - When several errors apply, a call gives the first of these: `Disconnected` for a delivery from a lost
+///   connection, `ShutDown`, `Disconnected` for an outage, `Invalid`, `UnknownQueue`, and an injected fault.
+///
+/// # Time
+///
+/// - A delay counts from the call that asked for it. A lenient backend accepts any delay. One of 30 years
+///   or more never ends, and its `due_in` is `Duration::MAX`.
+/// - Every call, even `pending`, begins by releasing the jobs that are due. So the line after an
+///   [`advance`](Self::advance) already sees its result. Jobs are released and dispatched deadline by
+///   deadline, and those with the same deadline keep the order of their calls.
+/// - About one call in 128 yields before it takes effect, so that a loop of calls cannot starve a one-thread
+///   executor. `ack`, `dead_letter`, `requeue` and `close` never do.
 #[derive(Clone)]
 pub struct MemoryBackend {
     shared: Arc<Shared>,
@@ -89,7 +117,8 @@ impl MemoryBackend {
         MemoryBackendBuilder::default()
     }
 
-    /// The time on the backend's clock, which starts at its first call and never goes back.
+    /// The time on the backend's clock, which starts at its first call and never goes back. All threads
+    /// see the same time, even when it is paused.
     pub fn elapsed(&self) -> Duration {
         self.shared.call(|state| state.now())
     }

@@ -57,6 +57,9 @@ impl Proxy {
 
     /// A proxy for the PostgreSQL database at `url`. `name` stands for it in reports and schedules.
     ///
+    /// `url` can also be a `key=value` string. What it leaves out comes from `PGHOST`, `PGPORT` and the other
+    /// variables, as it does for sqlx and libpq.
+    ///
     /// It logs in at once, and blocks until it has. It keeps its sessions on the server for later
     /// runs, so drop it before you drop the database.
     ///
@@ -72,7 +75,8 @@ impl Proxy {
     /// # Errors
     ///
     /// [`Invalid`](Error::Invalid) if `name` is empty or has a `/`, if the URL is malformed or
-    /// demands TLS, or if the server refuses the login or the schema. [`Backend`](Error::Backend) if
+    /// demands TLS or a Unix socket, if a pooler such as PgBouncer answers, or if the server refuses the login
+    /// or the schema. [`Backend`](Error::Backend) if
     /// the server cannot be reached.
     pub fn postgres(name: &str, url: &str) -> Result<Self> {
         Self::new(name, || Postgres::existing(name, url))

@@ -79,9 +79,9 @@ fn a_long_case_shows_its_first_and_last_calls_and_the_place_that_is_wrong() {
 }
 
 #[test]
-fn the_report_in_the_guide_is_a_real_one() {
+fn the_report_in_the_documentation_is_a_real_one() {
     let report = Rig::new(Flaw::RaisesAttemptItself).report("a_retry_sends");
     let (_, after_the_rule) = report.split_once("expected: ").unwrap();
-    let guide = include_str!("../../docs/conformance.md");
-    assert!(guide.contains(after_the_rule), "{report}");
+    let docs = include_str!("../../src/conformance/mod.rs").replace("//! ", "");
+    assert!(docs.contains(after_the_rule), "{report}");
 }
