@@ -41,13 +41,17 @@ pub(crate) fn prefix(text: &str, bytes: usize) -> &str {
     &text[..end.unwrap_or_default()]
 }
 
-/// Cuts `text`, so that it takes at most `most_bytes` with its ellipsis.
-pub(crate) fn shortened(text: &str, most_bytes: usize) -> Cow<'_, str> {
-    if text.len() <= most_bytes {
-        return text.into();
+/// Cuts the middle out of a reason, so that it takes at most `most_bytes` with its ellipsis. A chain
+/// of errors starts with what failed, and ends with the root cause.
+pub(crate) fn shortened(reason: &str, most_bytes: usize) -> Cow<'_, str> {
+    if reason.len() <= most_bytes {
+        return reason.into();
     }
-    let kept = prefix(text, most_bytes.saturating_sub(ELLIPSIS.len()));
-    format!("{kept}{ELLIPSIS}").into()
+    let room = most_bytes.saturating_sub(ELLIPSIS.len());
+    let start = prefix(reason, room / 2);
+    let cut_to = reason.len() - (room - start.len());
+    let end = (cut_to..).find_map(|at| reason.get(at..));
+    format!("{start}{ELLIPSIS}{}", end.unwrap_or_default()).into()
 }
 
 /// A user's text, on new and indented lines, with nothing that could disturb a terminal.

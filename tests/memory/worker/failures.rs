@@ -160,7 +160,7 @@ fn a_dead_letter_hook_that_fails_is_added_to_the_reason_however_long_that_is() {
         let dead = backend.dead_letters("q");
         assert_eq!(dead.len(), 3);
         for ((_, reason), ending) in dead.iter().zip(endings) {
-            let ending = format!("x...; `on_dead_letter` failed too: {ending}");
+            let ending = format!("x; `on_dead_letter` failed too: {ending}");
             assert!(
                 reason.ends_with(&ending) && reason.len() <= 4_096,
                 "{reason}"

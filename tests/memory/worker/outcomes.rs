@@ -88,7 +88,7 @@ fn a_huge_reason_is_cut_and_full_headers_do_not_stop_a_retry() {
 
         let (dead, reason) = backend.dead_letters("q").remove(0);
         assert_eq!(dead, full.next_attempt());
-        assert!(reason.len() <= 4_096 && reason.ends_with("é..."));
+        assert!(reason.len() <= 4_096 && reason.contains("é...é"));
     });
 }
 
