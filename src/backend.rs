@@ -6,6 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::Stream;
 
+use crate::cooperation::progress::Progress;
 use crate::cooperation::seeds;
 use crate::cooperation::turns::Turns;
 use crate::{Envelope, JobError, QueueConfig, Result};
@@ -135,6 +136,10 @@ pub trait Delivery: Send + Sync + 'static {
     fn note_failure(&mut self, error: &JobError) {
         let _ = error;
     }
+
+    /// For the fake's reports. A delivery that is told nothing counts as running from the start.
+    #[doc(hidden)]
+    fn note_progress(&mut self, _progress: Progress<'_>) {}
 
     /// Tries again after `delay`, spending an attempt.
     async fn retry_after(self: Box<Self>, delay: Duration) -> Result<()> {

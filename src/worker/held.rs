@@ -12,6 +12,7 @@ use super::log;
 use super::policy::{Arrival, JobKey, Reason, Verdict};
 use super::settings::Settings;
 use crate::admin::INTERRUPTIONS_HEADER;
+use crate::cooperation::progress::Progress;
 use crate::queue::MAX_BROKER_DELAY;
 use crate::support::text::{counted, shortened};
 use crate::{Delivery, Envelope, JobError, JobErrorKind, Result};
@@ -60,6 +61,10 @@ impl Held {
 
     pub fn log(&self, what: &str, cause: &str) {
         log::job(self.delivery.envelope(), what, cause);
+    }
+
+    pub fn note_start(&mut self) {
+        self.delivery.note_progress(Progress::Started);
     }
 
     pub fn note_failure(&mut self, failure: &Failure) {

@@ -10,6 +10,7 @@ use futures::{FutureExt, StreamExt};
 
 use super::log;
 use crate::cooperation::draining::{Drained, drain};
+use crate::cooperation::progress::{Progress, WorkerStatus};
 use crate::runtime::Sleep;
 use crate::{Backend, Delivery, DeliveryStream, Error, QueueConfig, Result};
 
@@ -43,6 +44,7 @@ pub(super) struct Intake<'a> {
     config: &'a QueueConfig,
     stage: Stage<'a>,
     closing: Option<Closing>,
+    status: WorkerStatus,
 }
 
 impl<'a> Intake<'a> {
@@ -52,6 +54,7 @@ impl<'a> Intake<'a> {
             config,
             stage: Stage::Closed,
             closing: None,
+            status: WorkerStatus::default(),
         }
     }
 
@@ -60,19 +63,24 @@ impl<'a> Intake<'a> {
         let (backend, queues) = (self.backend, std::slice::from_ref(self.config));
         let call = Box::pin(async move { backend.declare(queues).await });
         self.stage = Stage::Declaring { call, prefetch };
+        self.status.set_unsubscribed(false);
     }
 
     /// The jobs that can still be had come first, and then [`News::Closed`].
     pub fn close(&mut self, patience: Duration) {
         let timer = None;
         self.closing = Some(Closing { patience, timer });
+        self.status.set_unsubscribed(true);
     }
 
     pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<News> {
-        let news = ready!(match self.closing {
+        let mut news = ready!(match self.closing {
             None => self.poll_stage(cx),
             Some(_) => self.poll_closing(cx),
         });
+        if let News::Job(delivery) = &mut news {
+            delivery.note_progress(Progress::Received(&self.status));
+        }
         if matches!(news, News::Lost(_) | News::Closed) {
             (self.stage, self.closing) = (Stage::Closed, None);
         }

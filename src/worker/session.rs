@@ -157,6 +157,7 @@ where
     fn start(&mut self, job: JobKey, cx: &mut Context<'_>) {
         let held = &mut self.jobs[job];
         held.started = Some(self.now);
+        held.note_start();
         let call = |envelope| Either::Left((self.handler)(envelope));
         let called = Guarded::call(job, HANDLER, held.uncounted(), call);
         self.begin(called, cx);
@@ -166,6 +167,7 @@ where
         let (held, settings) = (&mut self.jobs[job], &self.worker.settings);
         let hook = (settings.on_dead_letter.as_ref()).expect("the policy knows of the hook");
         let reason = held.give_up(reason, settings).to_owned();
+        held.note_start();
         let called = Guarded::call(job, HOOK, held.uncounted(), |envelope| {
             Either::Right(limited(HOOK, settings.timeout, hook(envelope, reason)).boxed())
         });

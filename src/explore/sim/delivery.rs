@@ -12,6 +12,7 @@ use super::conditions::Setback;
 use super::instance::{Injection, Instance};
 use super::outcome::Failure;
 use super::record::Visit;
+use crate::cooperation::progress::Progress;
 use crate::explore::action::{Action, Exposure};
 use crate::memory::{MemoryDelivery, MemoryStream};
 use crate::state::{Purpose, Settle, Submission};
@@ -183,6 +184,10 @@ impl Delivery for ProcessDelivery {
             }
             _ => {}
         }
+    }
+
+    fn note_progress(&mut self, progress: Progress<'_>) {
+        self.delivery.note_progress(progress);
     }
 
     async fn ack(mut self: Box<Self>) -> Result<()> {
