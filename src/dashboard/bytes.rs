@@ -1,5 +1,7 @@
 //! Telling text from other bytes, and writing those as hex.
 
+use serde::de::IgnoredAny;
+
 /// How much of a payload its page shows, and judges it by. More would make the browser slow, and
 /// nobody reads it.
 pub const TEXT_BYTES: usize = 32 * 1024;
@@ -24,6 +26,16 @@ pub fn text_start(bytes: &[u8], most: usize) -> Option<&str> {
 
 pub fn is_binary(payload: &[u8]) -> bool {
     text_start(payload, TEXT_BYTES).is_none()
+}
+
+/// A payload that is cut is judged by what is shown, since the page is made anew each second.
+pub fn is_json(start: &str, whole_length: usize) -> bool {
+    if start.len() == whole_length {
+        return serde_json::from_str::<IgnoredAny>(start).is_ok();
+    }
+    // Half a number would count as a mistake, and not as an early end.
+    let start = start.trim_end_matches(['-', '+', '.', 'e', 'E']);
+    serde_json::from_str::<IgnoredAny>(start).is_err_and(|error| error.is_eof())
 }
 
 pub fn hex(bytes: &[u8]) -> String {

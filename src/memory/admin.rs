@@ -56,7 +56,7 @@ macro_rules! implement_admin {
             async fn delete_queue(&self, queue: &str) -> Result<()> {
                 let calls = self.calls();
                 calls.administer(queue, |queue| queue.delete()).await?;
-                let _dropped_outside_the_lock = calls.shared.lock().throttlings.remove(queue);
+                let _dropped_outside_the_lock = calls.shared.lock().workers.remove(queue);
                 Ok(())
             }
         }

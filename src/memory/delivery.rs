@@ -3,8 +3,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use super::pauses::Throttling;
 use super::shared::Shared;
-use super::throttling::Throttling;
+use crate::cooperation::progress::{Progress, WeakStatus};
 use crate::state::{Delivered, Dropped, Failure, Mode, Purpose, Settle, Submission};
 use crate::support::text::shortened;
 use crate::{Delivery, Envelope, JobError, JobErrorKind, Result};
@@ -15,6 +16,7 @@ const LONGEST_FAILURE_BYTES: usize = 4_096;
 pub(crate) struct MemoryDelivery {
     shared: Arc<Shared>,
     delivered: Delivered,
+    worker: Option<WeakStatus>,
     settled: bool,
 }
 
@@ -23,6 +25,7 @@ impl MemoryDelivery {
         Self {
             shared: Arc::clone(shared),
             delivered,
+            worker: None,
             settled: false,
         }
     }
@@ -79,18 +82,36 @@ impl Delivery for MemoryDelivery {
     }
 
     fn note_failure(&mut self, error: &JobError) {
-        let failure = shortened(&error.to_string(), LONGEST_FAILURE_BYTES).into_owned();
+        let failure: Arc<str> = shortened(&error.to_string(), LONGEST_FAILURE_BYTES).into();
         if error.kind() == JobErrorKind::Panicked {
             (self.shared).call(|state| state.note_panic(&self.delivered.envelope, &failure));
         }
         if let JobErrorKind::Throttled(delay) = error.kind() {
-            let (queue, throttling) = (&self.delivered.envelope.queue, Throttling::begin(delay));
-            let _dropped_outside_the_lock = self.shared.lock().throttlings.add(queue, throttling);
+            let queue = &self.delivered.envelope.queue;
+            let throttling = Throttling::begin(delay, self.worker.clone());
+            let _dropped_outside_the_lock = self.shared.lock().workers.throttle(queue, throttling);
         }
         self.delivered.failure = Some(Failure {
             text: failure,
             is_a_deferral: matches!(error.kind(), JobErrorKind::Deferred(_)),
         });
+    }
+
+    fn note_progress(&mut self, progress: Progress<'_>) {
+        let (shared, delivered) = (&self.shared, &self.delivered);
+        match progress {
+            Progress::Received(status) => {
+                self.worker = Some(status.downgrade());
+                // Once for each stream, which spares its other jobs the lock.
+                if !delivered.is_for_worker {
+                    let core = &mut *shared.lock();
+                    core.state.note_worker(delivered);
+                    (core.workers).add(&delivered.envelope.queue, status.downgrade());
+                }
+            }
+            Progress::Started => shared.note(|state, now| state.note_start(delivered, now)),
+            Progress::TookOver => shared.lock().state.note_takeover(delivered),
+        }
     }
 
     async fn ack(mut self: Box<Self>) -> Result<()> {

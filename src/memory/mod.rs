@@ -12,10 +12,10 @@ mod inspect;
 #[cfg(test)]
 mod interleavings;
 mod patience;
+mod pauses;
 mod report;
 mod shared;
 mod stream;
-mod throttling;
 mod timer;
 mod timing;
 mod trace;
@@ -184,7 +184,7 @@ impl fmt::Debug for MemoryBackend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let snapshot = self.snapshot();
         if f.alternate() {
-            return f.write_str(&report::overview(&snapshot, self.shared.throttled()));
+            return f.write_str(&report::overview(&snapshot, self.shared.pauses()));
         }
         let queues: Vec<_> = snapshot.queues.iter().map(|queue| &queue.name).collect();
         f.debug_struct("MemoryBackend")

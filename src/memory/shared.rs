@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::budget::Budget;
 use super::clock::{Clock, Followed, TimerOrder, TimerWork};
-use super::throttling::{Throttled, Throttlings};
+use super::pauses::{Pauses, Workers};
 use super::timer::{self, Waking};
 use super::timing::{Locator, Timing};
 use super::trace::Tracing;
@@ -36,7 +36,7 @@ pub(super) struct Shared {
 pub(super) struct Core {
     pub state: State,
     pub clock: Clock,
-    pub throttlings: Throttlings,
+    pub workers: Workers,
 }
 
 impl Core {
@@ -68,7 +68,7 @@ impl Shared {
             core: Mutex::new(Core {
                 state: State::new(settings),
                 clock: Clock::default(),
-                throttlings: Throttlings::default(),
+                workers: Workers::default(),
             }),
             timing,
             wait_timeout,
@@ -93,9 +93,17 @@ impl Shared {
         self.run(Origin::Housekeeping, change)
     }
 
-    pub fn throttled(&self) -> Throttled {
-        let throttlings = self.lock().throttlings.clone();
-        throttlings.in_force()
+    /// Gives `change` the time, but releases nothing and wakes nobody.
+    pub fn note(&self, change: impl FnOnce(&mut State, Duration)) {
+        let reading = self.timing.locator().map(Locator::read);
+        let Core { state, clock, .. } = &mut *self.lock();
+        let now = reading.and_then(|reading| clock.time_at(reading));
+        change(state, now.unwrap_or(clock.now()));
+    }
+
+    pub fn pauses(&self) -> Pauses {
+        let workers = self.lock().workers.clone();
+        workers.pauses()
     }
 
     /// For what neither depends on the time nor wakes anyone.

@@ -230,7 +230,7 @@ impl MemoryBackend {
             &Wait {
                 target,
                 time: self.time(),
-                throttled: self.shared.throttled(),
+                pauses: self.shared.pauses(),
             },
             ending,
             &snapshot,

@@ -2,6 +2,7 @@
 //!
 //! Unlike inspection, this releases nothing, does not start the clock, and adopts no runtime.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -11,7 +12,9 @@ pub(crate) use super::report::Symptom;
 use super::report::{Trouble, troubles};
 use super::shared::Shared;
 use crate::runtime::ambient::Reading;
-use crate::state::{Bookmark, Glance, Mark, Placed, QueueSummary, Recorded, Section, Summary};
+use crate::state::{
+    Bookmark, Glance, Mark, Placed, QueueSnapshot, QueueSummary, Recorded, Section, Summary,
+};
 
 /// A scan looks at this many messages each time it has the lock.
 const STRETCH: usize = 512;
@@ -21,9 +24,45 @@ const STRETCH: usize = 512;
 const TURN: Duration = Duration::from_micros(700);
 const PAUSE: Duration = Duration::from_micros(20);
 
+/// A worker that is being polled keeps no job waiting for more than about half of this.
+const LONGEST_HEALTHY_WAIT: Duration = Duration::from_secs(120);
+
 pub(crate) struct TroubledQueue {
     pub name: String,
     pub trouble: Trouble,
+    severity: Severity,
+    jobs_left: usize,
+}
+
+/// Worst first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Severity {
+    /// A consumer is at fault.
+    Broken,
+    /// Jobs are due, and nobody is there for them.
+    Unserved,
+    /// Jobs are put off on purpose.
+    Delayed,
+    /// No job is due yet.
+    Foreseen,
+}
+
+impl Severity {
+    /// `None` for what only a test minds, since it is waiting.
+    fn of(symptom: Symptom, queue: &QueueSnapshot) -> Option<Self> {
+        use Symptom::*;
+        let waited = (queue.waiting.oldest.as_ref()).map(|oldest| oldest.duration);
+        match symptom {
+            Unsubscribed => None,
+            NotStarted if waited < Some(LONGEST_HEALTHY_WAIT) => None,
+            NotPolled | SlotsTaken | NotSettled | NotStarted | Failing | Dropping => {
+                Some(Self::Broken)
+            }
+            NoConsumer if queue.stats.pending > 0 => Some(Self::Unserved),
+            Throttled | Deferring => Some(Self::Delayed),
+            NoConsumer => Some(Self::Foreseen),
+        }
+    }
 }
 
 /// Its scans block the thread.
@@ -65,25 +104,31 @@ impl Window<'_> {
         self.shared.lock().state.next_mark()
     }
 
-    /// What `Stuck` would say of each queue, by name. `age` tells how long ago a time on the backend's
+    /// What `Stuck` would say of each queue, worst first. `age` tells how long ago a time on the backend's
     /// clock was.
     pub fn troubles(
         self,
         stalled_before: Mark,
         age: impl Fn(Duration) -> Duration,
     ) -> Vec<TroubledQueue> {
-        let throttled = self.shared.throttled();
+        let pauses = self.shared.pauses();
         let queues = self.shared.lock().state.queue_snapshots(stalled_before);
         let mut found = Vec::new();
         for mut queue in queues {
-            if let Some(oldest) = &mut queue.oldest_unsettled {
-                oldest.duration = age(oldest.delivered_at);
+            let stalled = [&mut queue.running, &mut queue.waiting, &mut queue.unsettled];
+            for oldest in stalled.into_iter().flat_map(|jobs| &mut jobs.oldest) {
+                oldest.duration = age(oldest.since);
             }
-            for trouble in troubles(&queue, &throttled) {
-                let name = queue.name.clone();
-                found.push(TroubledQueue { name, trouble });
-            }
+            found.extend(troubles(&queue, &pauses).into_iter().filter_map(|trouble| {
+                Some(TroubledQueue {
+                    name: queue.name.clone(),
+                    severity: Severity::of(trouble.symptom, &queue)?,
+                    jobs_left: queue.jobs_left(),
+                    trouble,
+                })
+            }));
         }
+        found.sort_by_key(|each| (each.severity, Reverse(each.jobs_left)));
         found
     }
 

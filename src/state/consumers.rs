@@ -14,9 +14,9 @@ use super::ids::{ClientId, ConsumerId, Mark, MessageId, QueueId};
 use super::wakeups::Wakeup;
 
 /// Names a delivery that a stream has yielded.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct DeliveryTag {
-    consumer: ConsumerId,
+    pub(super) consumer: ConsumerId,
     slot: usize,
 }
 
@@ -51,6 +51,8 @@ struct InFlight {
 struct Unsettled {
     in_flight: InFlight,
     delivered: Moment,
+    /// Only a worker says when this is.
+    started: Option<Moment>,
 }
 
 /// It lasts until its stream and its deliveries are gone, so that each can be told what happened.
@@ -71,6 +73,8 @@ struct Consumer {
     /// Its stream and its deliveries.
     handles: usize,
     ever_polled: bool,
+    /// A worker says when it starts a job. Any other reader is taken to start each at once.
+    is_worker: bool,
     /// Since when its stream has had something to yield, and not been polled.
     unread_since: Mark,
 }
@@ -122,7 +126,17 @@ pub(super) struct ConsumerView {
     pub unread: usize,
     pub unread_since: Mark,
     pub ever_polled: bool,
-    pub unsettled: Vec<(MessageId, Moment)>,
+    pub is_worker: bool,
+    pub unsettled: Vec<Yielded>,
+}
+
+/// A message that a stream has yielded.
+pub(super) struct Yielded {
+    pub tag: DeliveryTag,
+    pub message: MessageId,
+    pub delivered: Moment,
+    /// `None` while a worker keeps it waiting.
+    pub started: Option<Moment>,
 }
 
 #[derive(Default)]
@@ -151,6 +165,7 @@ impl Consumers {
             revoked: None,
             handles: 1,
             ever_polled: false,
+            is_worker: false,
             unread_since: Mark::default(),
         });
         if client != ClientId::BACKEND {
@@ -234,6 +249,7 @@ impl Consumers {
         let slot = consumer.unsettled.insert(Unsettled {
             in_flight,
             delivered: at,
+            started: None,
         });
         let queue = consumer.queue;
         Polled::Message(
@@ -266,6 +282,20 @@ impl Consumers {
             self.lines[consumer.queue].turns.push_back(tag.consumer);
         }
         self.drop_handle(tag.consumer);
+    }
+
+    pub fn note_worker(&mut self, id: ConsumerId) {
+        self.consumers[id].is_worker = true;
+    }
+
+    pub fn is_worker(&self, id: ConsumerId) -> bool {
+        self.consumers[id].is_worker
+    }
+
+    /// Whether the delivery still stands. If not, nothing is noted.
+    pub fn note_start(&mut self, tag: DeliveryTag, at: Moment) -> bool {
+        let unsettled = self.consumers[tag.consumer].unsettled.get_mut(tag.slot);
+        unsettled.map(|each| each.started = Some(at)).is_some()
     }
 
     pub fn is_open(&self, id: ConsumerId) -> bool {
@@ -334,27 +364,35 @@ impl Consumers {
         }
     }
 
+    pub fn yielded(&self, id: ConsumerId) -> impl Iterator<Item = Yielded> {
+        let consumer = &self.consumers[id];
+        (consumer.unsettled.iter()).map(move |(slot, each)| Yielded {
+            tag: DeliveryTag { consumer: id, slot },
+            message: each.in_flight.queued.message,
+            delivered: each.delivered,
+            started: (each.started).or((!consumer.is_worker).then_some(each.delivered)),
+        })
+    }
+
     pub fn views(&self) -> impl Iterator<Item = ConsumerView> {
-        self.consumers.values().map(|consumer| ConsumerView {
+        self.consumers.iter().map(|(id, consumer)| ConsumerView {
             queue: consumer.queue,
             unread: consumer.unread.len(),
             unread_since: consumer.unread_since,
             ever_polled: consumer.ever_polled,
-            unsettled: (consumer.unsettled.iter())
-                .map(|(_, each)| (each.in_flight.queued.message, each.delivered))
-                .collect(),
+            is_worker: consumer.is_worker,
+            unsettled: self.yielded(id).collect(),
         })
     }
 
-    /// A queue's messages in flight, each with the time at which its stream yielded it, if it has.
+    /// A queue's messages in flight, each with the time at which it was started, if it has been.
     #[cfg(feature = "dashboard")]
     pub fn in_flight(&self, queue: QueueId) -> impl Iterator<Item = (MessageId, Option<Duration>)> {
         let members = (self.lines.get(queue).into_iter()).flat_map(|line| &line.members);
         members.flat_map(|&id| {
-            let consumer = &self.consumers[id];
-            let unread = (consumer.unread.iter()).map(|each| (each.queued.message, None));
-            (consumer.unsettled.iter())
-                .map(|(_, each)| (each.in_flight.queued.message, Some(each.delivered.now)))
+            let unread = (self.consumers[id].unread.iter()).map(|each| (each.queued.message, None));
+            (self.yielded(id))
+                .map(|each| (each.message, each.started.map(|at| at.now)))
                 .chain(unread)
         })
     }

@@ -34,12 +34,13 @@ pub(crate) use self::event::{clock_time, job_label};
 pub(crate) use self::fault::Mode;
 pub use self::fault::{Fault, InjectedFault, Op};
 pub(crate) use self::ids::{ClientId, ConsumerId, Mark, WatchId};
-pub(crate) use self::journal::Listed;
+pub(crate) use self::journal::{FailedAttempt, Listed};
 #[cfg(feature = "dashboard")]
 pub(crate) use self::journal::{Glance, Recorded, Seen, Serial};
 pub(crate) use self::machine::{
     Administered, Caller, Delivered, Dropped, Failure, Flaws, HandlerPanic, Look, Next, NextDue,
-    QueueSnapshot, QueueView, Settings, Settle, Snapshot, State, Submission, Survey,
+    Oldest, QueueSnapshot, QueueView, Settings, Settle, Snapshot, Stalled, State, Submission,
+    Survey,
 };
 #[cfg(feature = "dashboard")]
 pub(crate) use self::machine::{Bookmark, Place, Placed, QueueSummary, Section, Summary};

@@ -26,6 +26,12 @@ impl Rig {
         Self::on(MemoryBackend::builder().manual_clock().build())
     }
 
+    /// It takes one sample for work to count as stalled.
+    pub fn impatient() -> Self {
+        let builder = MemoryBackend::builder().manual_clock();
+        Self::on(builder.wait_timeout(Duration::from_millis(1)).build())
+    }
+
     pub fn on(backend: MemoryBackend) -> Self {
         let dashboard = backend.dashboard(0).unwrap();
         Self { backend, dashboard }
@@ -89,6 +95,15 @@ impl Rig {
             assert!(start.elapsed() < PATIENCE, "no `{phrase}` in: {text}");
             std::thread::sleep(Duration::from_millis(50));
         }
+    }
+
+    /// Returns once all that has happened so far is old enough for a warning. A job that is taken
+    /// now, and never settled, shows when that is.
+    pub fn wait_until_all_is_old(&self) {
+        self.publish(Envelope::new("witness", ""));
+        let held = self.take("witness");
+        self.get_when("/queue?name=witness", "Not finishing");
+        block_on(held.ack()).unwrap();
     }
 
     pub fn publish(&self, job: Envelope) -> Uuid {
@@ -157,6 +172,14 @@ impl Answer {
     pub fn field(&self, name: &str) -> String {
         let answer: serde_json::Value = serde_json::from_str(&self.body).unwrap();
         answer[name].as_str().unwrap_or_default().to_owned()
+    }
+
+    /// The fields of the form that were refused, each with its message.
+    pub fn errors(&self) -> Vec<[String; 2]> {
+        let answer: serde_json::Value = serde_json::from_str(&self.body).unwrap();
+        let errors = answer["errors"].as_array().into_iter().flatten();
+        let text = |value: &serde_json::Value| value.as_str().unwrap().to_owned();
+        Vec::from_iter(errors.map(|error| [text(&error["field"]), text(&error["message"])]))
     }
 
     #[track_caller]

@@ -92,7 +92,7 @@ fn a_search_finds_the_start_of_an_id_or_text_in_any_case() {
         assert_eq!(page.body.matches("/job?id=").count(), 1, "{query}");
     }
     rig.get("/search?q=babbage")
-        .says_in_order(&["ffffffff published q …é", "Babbage"]);
+        .says_in_order(&["ffffffff pending q …é", "Babbage"]);
     rig.get("/search?q=09ae").says_in_order(&["No job has"]);
 }
 

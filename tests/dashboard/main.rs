@@ -1,7 +1,9 @@
 //! The dashboard, over HTTP. `.ci/dashboard` tests what needs a browser.
 
 mod actions;
+mod background;
 mod client;
+mod failing;
 mod form;
 mod guards;
 mod jobs;

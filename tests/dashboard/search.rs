@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use futures::executor::block_on;
-use membroker::{Envelope, MemoryBackend, Uuid};
+use membroker::{Admin, Envelope, MemoryBackend, Select, Uuid};
 
+use crate::background::Background;
 use crate::client::{Answer, Rig, encode};
 
 fn search(rig: &Rig, query: &str) -> Answer {
@@ -56,6 +57,11 @@ fn case_and_json_escapes_do_not_count_in_any_alphabet() {
         (r#"["Zo\u00eb"]"#, r"Zo\u00", r"Zo\u00"),
         (r"C:\new\table", "new", "new"),
         (r"C:\new\table", r"\new", r"\new"),
+        (r#"{"to":"Zoë"}"#, r"Zo\u00eb", "Zoë"),
+        ("for Zoë", r"Zo\u00EB", "Zoë"),
+        (r"no user Zo\u00eb", "Zoë", r"Zo\u00eb"),
+        (r#"["Zo\u00cb"]"#, r"Zo\u00eb", r"Zo\u00cb"),
+        (r#"{"a":"x y","b":1}"#, r#"y", "b": 1"#, r#"y","b":1"#),
         (r#"["C:\\new"]"#, r"C:\new", r"C:\\new"),
     ] {
         assert_eq!(marks(payload, query), [marked], "{query} in {payload}");
@@ -65,14 +71,24 @@ fn case_and_json_escapes_do_not_count_in_any_alphabet() {
 #[test]
 fn what_only_looks_alike_is_not_found() {
     for (payload, query) in [
-        ("Zoe", "Zoë"),
-        ("a", r"\n"),
-        ("AB", "41 42"),
-        (r"\ud83c", "🍵"),
+        (&b"Zoe"[..], "Zoë"),
+        (b"a", r"\n"),
+        (b"AB", "41 42"),
+        (br"\ud83c", "🍵"),
+        (br#"{"name":"Ali Sanchez"}"#, "Lisa"),
+        (br#"{"name":"Dani Torres"}"#, "Dan Ito"),
+        (br#"{"name":"Danito"}"#, "Dan Ito"),
+        (b"Ali Sanchez", "Lisa"),
+        (br#"["Ito, Dan"]"#, "Ito,Dan"),
+        (br#"["Ito,Dan"]"#, "Ito, Dan"),
+        (br#"["one\nice"]"#, "nice"),
+        (b"\x89PNG\0\x10\x42", "1042"),
+        (b"\x89PNG\0\x10\x42", "42"),
     ] {
         let rig = Rig::new();
+        let _traffic = Background::traffic(&rig.backend);
         rig.publish(Envelope::new("q", payload).with_id(Uuid::nil()));
-        search(&rig, query).says_in_order(&["No job has"]);
+        search(&rig, query).says_in_order(&[query, "No job has"]);
     }
 }
 
@@ -125,6 +141,72 @@ fn a_match_in_an_id_is_marked_and_said() {
     let page = search(&rig, "5C1F09AE12");
     assert_eq!(page.marks(), ["5c1f09ae-12"]);
     page.says_in_order(&["Id", &id.to_string()]);
+}
+
+#[test]
+fn an_id_is_found_as_logs_and_reports_write_it() {
+    let rig = Rig::new();
+    let _traffic = Background::traffic(&rig.backend);
+    let id = Uuid::from_u128(0x5c1f_09ae_1234 << 80);
+    rig.publish(Envelope::new("q", "x").with_id(id));
+    for query in [
+        &format!("\"{id}\""),
+        &format!("\"{id}\","),
+        "'5c1f09ae'",
+        "`5c1f09ae`",
+        "5c1f09ae #1",
+    ] {
+        search(&rig, query).says_in_order(&["5c1f09ae pending q x Id"]);
+    }
+}
+
+#[test]
+fn messages_that_share_an_id_and_a_payload_each_have_a_row() {
+    let rig = Rig::new();
+    let _traffic = Background::traffic(&rig.backend);
+    let job = Envelope::new("q", "twin");
+    rig.dead_letter(job.clone(), "bounced");
+    rig.schedule(job.with_header("tenant", "seven"), Duration::from_secs(60));
+    let rows = |query| {
+        let text = search(&rig, query).text();
+        ["dead letter q twin", "scheduled q twin"].map(|row| text.matches(row).count())
+    };
+    assert_eq!(rows("twin"), [1, 1]);
+    assert_eq!(rows("bounced"), [1, 0]);
+    assert_eq!(rows("seven"), [0, 1]);
+}
+
+#[test]
+fn a_job_that_is_found_by_an_old_failure_shows_its_present_state() {
+    let rig = Rig::new();
+    let _traffic = Background::traffic(&rig.backend);
+    let shows = |state: &str| {
+        let page = search(&rig, "gateway");
+        page.says_in_order(&[&format!("{state} q x Reason")]);
+        assert_eq!(page.marks(), ["gateway"]);
+    };
+    rig.publish(Envelope::new("q", "x"));
+    let mut attempt = rig.take("q");
+    attempt.note_failure(&"gateway timed out".into());
+    block_on(attempt.retry_after(Duration::from_secs(1))).unwrap();
+    shows("scheduled");
+    rig.backend.advance(Duration::from_secs(1));
+    shows("pending");
+    block_on(rig.take("q").dead_letter("declined")).unwrap();
+    shows("dead letter");
+    block_on(rig.backend.redrive("q", Select::All)).unwrap();
+    let attempt = rig.take("q");
+    shows("in flight");
+    block_on(attempt.ack()).unwrap();
+    shows("succeeded");
+}
+
+#[test]
+fn a_job_that_is_in_no_list_shows_how_it_ended() {
+    let rig = Rig::new();
+    rig.dead_letter(Envelope::new("q", "x"), "declined");
+    block_on(rig.backend.discard("q", Select::All)).unwrap();
+    search(&rig, "declined").says_in_order(&["discarded q x"]);
 }
 
 #[test]

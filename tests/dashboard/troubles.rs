@@ -4,17 +4,12 @@ use std::time::Duration;
 
 use futures::executor::block_on;
 use futures::{FutureExt, StreamExt};
-use membroker::{Backend, Envelope, JobError, MemoryBackend, QueueConfig, Worker};
+use membroker::{Backend, Envelope, JobError, MemoryBackend, QueueConfig, QueueStats, Worker};
 
+use crate::background::Background;
 use crate::client::Rig;
 
 const HOUR: Duration = Duration::from_secs(3600);
-
-/// It takes one sample for work to count as stalled.
-fn impatient() -> Rig {
-    let builder = MemoryBackend::builder().manual_clock();
-    Rig::on(builder.wait_timeout(Duration::from_millis(1)).build())
-}
 
 fn publish(rig: &Rig, count: usize) {
     for _ in 0..count {
@@ -28,22 +23,23 @@ fn assert_untroubled(rig: &Rig) {
     assert!(!page.body.contains("id=\"troubles\""), "{}", page.text());
 }
 
+/// Runs a worker until the counts of `q` are as wanted. It then stands still, however slow the test is.
+fn work_until(rig: &Rig, work: &mut (impl Future + Unpin), is_done: impl Fn(QueueStats) -> bool) {
+    let began = std::time::Instant::now();
+    while !is_done(rig.backend.stats("q")) {
+        assert!(work.now_or_never().is_none(), "the worker ended");
+        assert!(began.elapsed() < HOUR / 60, "{:#?}", rig.backend);
+        std::thread::yield_now();
+    }
+}
+
 #[test]
-fn a_throttled_queue_is_not_said_to_have_no_consumer() {
+fn a_throttled_queue_is_not_said_to_have_no_consumer_until_its_worker_ends() {
     let rig = Rig::new();
     publish(&rig, 3);
     let worker = Worker::new(rig.backend.clone(), QueueConfig::new("q").with_prefetch(1));
     let mut work = Box::pin(worker.run(async |_| Err(JobError::throttled(HOUR))));
-    let has_let_go = |backend: &MemoryBackend| {
-        let stats = backend.stats("q");
-        stats.deferred == 1 && stats.consumers == 0
-    };
-    block_on(async {
-        futures::select! {
-            _ = work.as_mut().fuse() => panic!("the worker ended"),
-            waited = rig.backend.wait_until(has_let_go).fuse() => waited.unwrap(),
-        }
-    });
+    work_until(&rig, &mut work, |q| q.deferred == 1 && q.consumers == 0);
 
     // The skip brings the job back, but the worker waits on a clock of its own.
     for skip in [false, true] {
@@ -57,11 +53,16 @@ fn a_throttled_queue_is_not_said_to_have_no_consumer() {
             assert!(!page.text().contains("no consumer"));
         }
     }
+
+    drop(work);
+    let page = rig.get("/");
+    page.says_in_order(&["No consumer", "which has no consumer"]);
+    assert!(!page.text().contains("is throttled"));
 }
 
 #[test]
 fn handlers_that_hang_are_named_until_they_go_on() {
-    let rig = impatient();
+    let rig = Rig::impatient();
     publish(&rig, 3);
     rig.schedule(Envelope::new("q", "late"), HOUR);
     let config = QueueConfig::new("q").with_prefetch(1);
@@ -96,7 +97,7 @@ fn a_job_that_is_running_during_a_skip_is_not_said_to_hang() {
 
 #[test]
 fn a_stream_that_nobody_reads_is_named() {
-    let rig = impatient();
+    let rig = Rig::impatient();
     let _jobs = block_on(rig.backend.consume(&QueueConfig::new("q"))).unwrap();
     publish(&rig, 2);
     rig.get_when("/", "Not read")
@@ -120,7 +121,7 @@ fn a_consumer_that_drops_its_jobs_is_named_whether_or_not_they_are_put_back() {
 
 #[test]
 fn an_old_drop_is_forgotten_once_a_job_has_been_settled() {
-    let rig = impatient();
+    let rig = Rig::impatient();
     publish(&rig, 2);
     drop(rig.take("q"));
     let _hung = {
@@ -151,4 +152,82 @@ fn the_front_page_counts_the_troubles_that_it_has_no_room_for() {
     }
     rig.get("/")
         .says_in_order(&["1 scheduled on", "q4", "and 3 more"]);
+}
+
+#[test]
+fn the_worst_troubles_come_first() {
+    let rig = Rig::impatient();
+    let _traffic = Background::traffic(&rig.backend);
+    rig.schedule(Envelope::new("a-later", ""), HOUR);
+    for number in 1..=6 {
+        for _ in 0..number {
+            rig.publish(Envelope::new(format!("idle-{number}"), ""));
+        }
+    }
+    publish(&rig, 500);
+    let config = QueueConfig::new("q").with_prefetch(1);
+    let mut jobs = block_on(rig.backend.consume(&config)).unwrap();
+    let _hung = block_on(jobs.next());
+    rig.get_when("/", "499 pending cannot start")
+        .says_in_order(&["cannot start", "idle-6", "idle-5", "more, which"]);
+}
+
+#[test]
+fn jobs_that_wait_for_a_rate_limit_are_not_running_and_no_trouble() {
+    let rig = Rig::impatient();
+    publish(&rig, 100);
+    let worker = Worker::new(rig.backend.clone(), QueueConfig::new("q"));
+    let worker = worker.rate_limit(1, Duration::from_secs(1));
+    let mut work = Box::pin(worker.run(async |_| Ok(())));
+    work_until(&rig, &mut work, |q| q.succeeded > 0 && q.in_flight > 1);
+    let _arrivals = Background::arrivals(&rig.backend, "q");
+    rig.wait_until_all_is_old();
+    assert_untroubled(&rig);
+    let page = rig.get("/queue?name=q&show=in-flight");
+    page.says_in_order(&["not started"]);
+    assert!(!page.text().contains("Running"));
+
+    // No rate limit keeps a job for so long, and indeed nobody polls this worker.
+    rig.backend.advance(HOUR);
+    rig.get("/")
+        .says_in_order(&["Not starting", "that it has not started"]);
+}
+
+#[test]
+fn a_worker_that_unsubscribes_until_its_next_turn_is_no_trouble() {
+    let rig = Rig::impatient();
+    publish(&rig, 10);
+    let worker = Worker::new(rig.backend.clone(), QueueConfig::new("q"));
+    let mut work = Box::pin(worker.rate_limit(1, HOUR).run(async |_| Ok(())));
+    work_until(&rig, &mut work, |q| q.pending == 9 && q.consumers == 0);
+    let _arrivals = Background::arrivals(&rig.backend, "q");
+    rig.wait_until_all_is_old();
+    assert_untroubled(&rig);
+    drop(work);
+    rig.get("/").says_in_order(&["No consumer"]);
+}
+
+#[test]
+fn a_handler_that_hangs_through_an_outage_is_the_one_named() {
+    let rig = Rig::impatient();
+    rig.publish(Envelope::new("q", "hangs"));
+    let _arrivals = Background::arrivals(&rig.backend, "q");
+    let worker = Worker::new(rig.backend.clone(), QueueConfig::new("q").with_prefetch(1));
+    let _work = Background::run(worker.run(|_| std::future::pending()));
+    rig.get_when("/queue?name=q&show=in-flight", "hangs Running for");
+    rig.get_when("/", "Not finishing");
+    rig.backend.advance(Duration::from_secs(16));
+    drop(rig.backend.outage());
+    block_on(async {
+        while rig.backend.stats("q").in_flight == 0 {
+            membroker::runtime::sleep(Duration::from_millis(10)).await;
+        }
+    });
+
+    rig.wait_until_all_is_old();
+    let page = rig.get("/");
+    page.says_in_order(&["Not finishing", "(hangs) on  q  was started 16s ago"]);
+    assert!(!page.text().contains("(-)"));
+    let page = rig.get("/queue?name=q&show=in-flight");
+    assert!(!page.text().contains("- Running"));
 }

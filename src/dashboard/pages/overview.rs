@@ -28,7 +28,7 @@ pub fn overview(scene: &Scene<'_>) -> Page {
                 .tile { (tile(section, queues.iter().map(|queue| count(queue, section)).sum())) }
             }
         }
-        (troubles::list(&troubles))
+        (troubles::list(scene, &troubles))
         section.card #queues {
             header { h1 { "Queues" } (plot::legend()) }
             table.queues {
@@ -104,7 +104,7 @@ fn latest_events(scene: &Scene<'_>) -> Markup {
                         td.job { (job_link(job.id)) }
                         td.queue { (job.queue) }
                         td.wide { @match &event.reason {
-                            Some(reason) => (shortened(reason, 200)),
+                            Some(reason) => p.why { (shortened(reason, 200)) },
                             None => (payload::preview(&job.payload)),
                         } }
                     }

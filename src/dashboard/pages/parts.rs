@@ -7,7 +7,11 @@ use crate::dashboard::commands::{Command, Removal, Target};
 use crate::dashboard::links::{self, slug};
 use crate::dashboard::words::{number, roughly, short_id};
 use crate::state::{Place, Placed, Purpose, QueueSummary, Section, Seen};
+use crate::support::text::shortened;
 use crate::{EventKind, Uuid};
+
+/// A job's timeline has more of it.
+const REASON_BYTES: usize = 300;
 
 pub fn heading(section: Section) -> &'static str {
     match section {
@@ -85,16 +89,23 @@ pub fn place_badge(place: &Place) -> Markup {
 }
 
 /// What there is to add to the name of a place.
-pub fn place_note(scene: &Scene<'_>, place: &Place) -> String {
+pub fn place_note(scene: &Scene<'_>, place: &Place) -> Markup {
+    html! {
+        (standing(scene, place).unwrap_or_default())
+        @if let Some(reason) = place.reason() { span.why { (shortened(reason, REASON_BYTES)) } }
+    }
+}
+
+fn standing(scene: &Scene<'_>, place: &Place) -> Option<String> {
     let now = scene.now;
-    match *place {
+    Some(match *place {
         Place::Pending { ahead: 0 } => "Next in line".to_owned(),
         Place::Pending { ahead } => format!("{} ahead of it", number(ahead)),
         Place::InFlight { since: None } => "Prefetched, not started".to_owned(),
         Place::InFlight { since: Some(since) } => {
             format!("Running for {}", roughly(scene.age(since)))
         }
-        Place::Scheduled { due, purpose } => {
+        Place::Scheduled { due, purpose, .. } => {
             let what = match purpose {
                 Purpose::Publish => "Delayed",
                 Purpose::Retry => "Retry",
@@ -106,9 +117,9 @@ pub fn place_note(scene: &Scene<'_>, place: &Place) -> String {
                 Some(due) => format!("{what}, due in {}", roughly(due - now)),
             }
         }
-        Place::Dead { ref reason } => crate::support::text::shortened(reason, 300).into(),
+        Place::Dead { .. } => return None,
         Place::Succeeded => "Its work is done".to_owned(),
-    }
+    })
 }
 
 /// The buttons for a message in its place.

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use maud::{Markup, html};
-use serde::de::IgnoredAny;
 
-use crate::dashboard::bytes::{HEX_LINE_BYTES, TEXT_BYTES, head, hex, is_binary, text_start};
+use crate::dashboard::bytes::{
+    HEX_LINE_BYTES, TEXT_BYTES, head, hex, is_binary, is_json, text_start,
+};
 
 const PREVIEW_BYTES: usize = 200;
 const HEX_BYTES: usize = 4 * 1024;
@@ -83,16 +84,6 @@ pub fn around_match(bytes: &[u8], span: Range<usize>) -> Markup {
             @if end < bytes.len() { "…" }
         }
     }
-}
-
-/// A payload that is cut is judged by what is shown, since the page is made anew each second.
-fn is_json(start: &str, whole_length: usize) -> bool {
-    if start.len() == whole_length {
-        return serde_json::from_str::<IgnoredAny>(start).is_ok();
-    }
-    // Half a number would count as a mistake, and not as an early end.
-    let start = start.trim_end_matches(['-', '+', '.', 'e', 'E']);
-    serde_json::from_str::<IgnoredAny>(start).is_err_and(|error| error.is_eof())
 }
 
 /// Only adds white space. A trip through a `Value` would sort the keys and round large numbers.

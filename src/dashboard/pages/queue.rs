@@ -40,7 +40,7 @@ pub fn queue(scene: &Scene<'_>) -> Page {
                 }
             }
         }
-        (troubles::list(&troubles))
+        (troubles::list(scene, &troubles))
         section.card #jobs {
             header {
                 h2 { (caption(shown)) }
@@ -128,7 +128,7 @@ fn table(scene: &Scene<'_>, section: Section, jobs: &[Placed]) -> Markup {
     let note = match section {
         Section::Pending => Some("Place"),
         Section::InFlight => Some("For how long"),
-        Section::Scheduled => Some("When"),
+        Section::Scheduled => Some("When, and why"),
         Section::Dead => Some("Reason"),
         Section::Succeeded => None,
     };

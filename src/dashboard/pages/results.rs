@@ -8,7 +8,7 @@ use super::parts::{event_badge, job_link, place_badge, queue_link};
 use super::payload::{around_match, preview};
 use super::scene::Scene;
 use crate::dashboard::links;
-use crate::dashboard::search::{Field, Hit, Needle, News, hits};
+use crate::dashboard::search::{Field, Hit, Match, Needle, Standing, hits};
 use crate::dashboard::words::{counted, number};
 
 /// Each page has to find them all again. Past this, a narrower search serves better.
@@ -17,12 +17,11 @@ const QUEUES_SHOWN: usize = 20;
 
 pub fn search(scene: &Scene<'_>) -> Page {
     let query = scene.params.get("q").trim();
-    let mut needle = Needle::new(query);
-    let hits = hits(needle.clone(), scene.window, &scene.summary);
-    let hits = Vec::from_iter(hits.take(JOBS_LISTED + 1));
+    let needle = Needle::new(query);
+    let hits = hits(&needle, scene.window, JOBS_LISTED + 1);
     let paging = Paging::new(scene.params.page(), hits.len().min(JOBS_LISTED));
     let queues = (scene.summary.queues.iter())
-        .filter(|queue| !query.is_empty() && needle.is_in(queue.name.as_bytes()));
+        .filter(|queue| !query.is_empty() && needle.in_text(queue.name.as_bytes()).is_some());
     let queues = Vec::from_iter(queues);
     let (named, others) = queues.split_at(queues.len().min(QUEUES_SHOWN));
     let forgotten = scene.summary.kept_events.start;
@@ -56,7 +55,7 @@ pub fn search(scene: &Scene<'_>) -> Page {
             @if hits.is_empty() {
                 p.empty { "No job has this in its payload, headers or reasons, or at the start of its id." }
             } @else {
-                (table(&hits[paging.positions()], needle))
+                (table(&hits[paging.positions()]))
             }
             (paging.links(&links::to("/search", &[("q", query)])))
         }
@@ -64,21 +63,21 @@ pub fn search(scene: &Scene<'_>) -> Page {
     Page::new("Search", content)
 }
 
-fn table(hits: &[Hit], mut needle: Needle) -> Markup {
+fn table(hits: &[Hit]) -> Markup {
     html! {
         table.list.results {
-            thead { tr { th.job { "Job" } th.kind { "Event" } th.queue { "Queue" } th { "Payload" } } }
+            thead { tr { th.job { "Job" } th.kind { "State" } th.queue { "Queue" } th { "Payload" } } }
             tbody data-rows {
                 @for hit in hits {
                     @let job = &hit.envelope;
                     tr data-key=(job.id) {
                         td.job { (job_link(job.id)) }
-                        td.kind { @match &hit.news {
-                            News::Event(kind) => (event_badge(*kind)),
-                            News::Place(place) => (place_badge(place)),
+                        td.kind { @match &hit.standing {
+                            Standing::Gone(kind) => (event_badge(*kind)),
+                            Standing::Listed(place) => (place_badge(place)),
                         } }
                         td.queue { (job.queue) }
-                        td.wide { (evidence(hit, &mut needle)) }
+                        td.wide { (evidence(hit)) }
                     }
                 }
             }
@@ -87,18 +86,16 @@ fn table(hits: &[Hit], mut needle: Needle) -> Markup {
 }
 
 /// The payload, and the match if that is elsewhere.
-fn evidence(hit: &Hit, needle: &mut Needle) -> Markup {
-    let (payload, id) = (&hit.envelope.payload, hit.envelope.id.to_string());
-    let (label, text, span) = match &hit.field {
-        Field::Payload => {
-            return around_match(payload, needle.span_in(payload).unwrap_or_default());
-        }
-        Field::Header(text) => ("Header", text, needle.span_in(text.as_bytes())),
-        Field::Reason(text) => ("Reason", text, needle.span_in(text.as_bytes())),
-        Field::Id => ("Id", &id, needle.span_in_id(&id)),
+fn evidence(hit: &Hit) -> Markup {
+    let (payload, Match { field, span }) = (&hit.envelope.payload, &hit.found);
+    let (label, text) = match field {
+        Field::Payload => return around_match(payload, span.clone()),
+        Field::Header(text) => ("Header", text),
+        Field::Reason(text) => ("Reason", text),
+        Field::Id(text) => ("Id", text),
     };
     html! {
         p.clipped { (preview(payload)) }
-        p { span.hint { (label) " " } (around_match(text.as_bytes(), span.unwrap_or_default())) }
+        p { span.hint { (label) " " } (around_match(text.as_bytes(), span.clone())) }
     }
 }

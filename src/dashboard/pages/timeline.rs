@@ -52,7 +52,7 @@ fn headline(event: &Event) -> String {
         Published => format!("Enqueued on {queue}"),
         Held => format!("Held for {queue}"),
         Released => "Came due".to_owned(),
-        Delivered => format!("Attempt {attempt} started"),
+        Delivered => format!("Attempt {attempt} was delivered"),
         Succeeded => format!("Attempt {attempt} succeeded"),
         Retried if event.reason.is_some() => format!("Attempt {attempt} failed"),
         Retried => format!("Attempt {attempt} was sent round again"),

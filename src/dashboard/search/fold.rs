@@ -1,103 +1,87 @@
-//! Reduces text to what counts in a search: its letters in one case, with no white space.
+//! Reduces a query, or the text that it is looked for in, to what counts in a search.
 //!
-//! White space cannot count, since a job's page lays JSON out anew.
+//! Case does not count, and a run of white space is one space. In JSON, an escape is the character
+//! that it stands for, and the layout does not count, since a job's page lays JSON out anew.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
-/// Above this, characters are rare enough to be looked up each time.
-const TABULATED: u32 = 0x1_0000;
+/// JSON's punctuation moves to this private-use plane, so that it cannot match a comma or a quote
+/// inside a string.
+const PUNCTUATION_PLANE: u32 = 0xf_0000;
 
-/// Whether `\u00eb` stands for those six characters, or for `ë` as in JSON.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Escapes {
-    Kept,
-    Decoded,
+pub enum Syntax {
+    Plain,
+    Json,
+    /// A piece of JSON that starts inside a string, as a query can.
+    JsonString,
 }
 
-/// What counts of `text`, as UTF-8. It is written to `room`, which a caller can use again.
-pub fn fold<'a>(text: &[u8], escapes: Escapes, room: &'a mut Vec<u8>) -> &'a [u8] {
-    // A few letters are longer than their capitals.
-    room.resize(room.len().max(2 * text.len()), 0);
-    let (room, mut length) = (&mut room[..], 0);
-    for_each_letter(text, escapes, |letter, _| {
-        length += letter.encode_utf8(&mut room[length..]).len();
-    });
-    &room[..length]
-}
-
-/// The part of `text` that gave these bytes of its folded form.
-pub fn source_of(text: &[u8], escapes: Escapes, folded: Range<usize>) -> Range<usize> {
-    let (mut source, mut at) = (0..0, 0);
-    for_each_letter(text, escapes, |letter, bytes| {
-        if at == folded.start {
-            source.start = bytes.start;
-        }
-        at += letter.len_utf8();
-        if at == folded.end {
-            source.end = bytes.end;
-        }
-    });
-    source
-}
-
-/// Gives each character that counts, with the bytes that it came from.
-fn for_each_letter(text: &[u8], escapes: Escapes, mut visit: impl FnMut(char, Range<usize>)) {
-    static LETTERS: LazyLock<Vec<Option<char>>> =
-        LazyLock::new(|| Vec::from_iter((0..TABULATED).map(|code| letter(char::from_u32(code)?))));
-    let letters = &**LETTERS;
-    let mut at = 0;
-    while let Some(&byte) = text.get(at) {
-        // Most of a payload is such bytes.
-        if byte.is_ascii_graphic() && byte != b'\\' {
-            visit(char::from(byte.to_ascii_lowercase()), at..at + 1);
-            at += 1;
+/// Gives each character that counts, with the bytes of `text` that it stands for.
+pub fn fold(text: &[u8], mut syntax: Syntax, mut visit: impl FnMut(char, Range<usize>)) {
+    let (mut at, mut space, mut follows_punctuation) = (0, None, false);
+    while at < text.len() {
+        let escaped = (text[at] == b'\\' && syntax != Syntax::Plain).then(|| escape(&text[at..]));
+        let (character, length) = escaped
+            .flatten()
+            .unwrap_or_else(|| first_character(&text[at..]));
+        let source = at..at + length;
+        at += length;
+        let is_punctuation = match syntax {
+            Syntax::Plain => false,
+            Syntax::Json => matches!(character, '{' | '}' | '[' | ']' | ',' | ':' | '"'),
+            Syntax::JsonString => character == '"' && escaped.is_none(),
+        };
+        if character.is_whitespace() {
+            space = space.or(Some(source));
             continue;
         }
-        let decoded = match byte {
-            b'\\' if escapes == Escapes::Decoded => escape(&text[at..]),
-            0x80.. => utf8(&text[at..]).or(Some(('\0', 1))),
-            _ => None,
-        };
-        let (character, length) = decoded.unwrap_or((char::from(byte), 1));
-        let tabulated = letters.get(character as usize).copied();
-        if let Some(letter) = tabulated.unwrap_or_else(|| letter(character)) {
-            visit(letter, at..at + length);
+        let is_layout = syntax == Syntax::Json && (is_punctuation || follows_punctuation);
+        if let Some(space) = space.take().filter(|_| !is_layout) {
+            visit(' ', space);
         }
-        at += length;
+        let moved = char::from_u32(PUNCTUATION_PLANE + u32::from(character));
+        visit(
+            moved
+                .filter(|_| is_punctuation)
+                .unwrap_or_else(|| caseless(character)),
+            source,
+        );
+        follows_punctuation = is_punctuation;
+        syntax = match syntax {
+            Syntax::Json if character == '"' => Syntax::JsonString,
+            Syntax::JsonString if is_punctuation => Syntax::Json,
+            unchanged => unchanged,
+        };
     }
 }
 
-/// `None` for white space.
-///
-/// The way through upper case joins the letters that have two lower forms, such as `σ` and `ς`.
-pub fn letter(character: char) -> Option<char> {
-    let mut capitals = character.to_uppercase();
-    let capital = match capitals.len() {
-        1 => capitals.next()?,
-        _ => character,
-    };
-    (capital.to_lowercase().next()).filter(|letter| !letter.is_whitespace())
+fn caseless(character: char) -> char {
+    if character.is_ascii() {
+        return character.to_ascii_lowercase();
+    }
+    // The way through upper case joins the letters that have two lower forms, such as `σ` and `ς`.
+    let capital = Some(character.to_uppercase()).filter(|capitals| capitals.len() == 1);
+    let capital = capital.and_then(|mut one| one.next()).unwrap_or(character);
+    capital.to_lowercase().next().unwrap_or(capital)
 }
 
-/// The character that `text` starts with, and its length.
-fn utf8(text: &[u8]) -> Option<(char, usize)> {
-    let length = Some(text[0].leading_ones() as usize).filter(|length| (2..=4).contains(length))?;
-    let lead = u32::from(text[0]) & (0x7f >> length);
-    let code = text.get(1..length)?.iter().try_fold(lead, |code, &byte| {
-        (byte & 0xc0 == 0x80).then(|| code << 6 | u32::from(byte & 0x3f))
-    })?;
-    Some((char::from_u32(code)?, length))
+/// With its length. A byte that is not UTF-8 is read as a NUL.
+fn first_character(text: &[u8]) -> (char, usize) {
+    if text[0].is_ascii() {
+        return (char::from(text[0]), 1);
+    }
+    let bytes = text.get(..text[0].leading_ones() as usize);
+    let character = bytes.and_then(|bytes| std::str::from_utf8(bytes).ok()?.chars().next());
+    character.map_or(('\0', 1), |character| (character, character.len_utf8()))
 }
 
 /// The character of the JSON escape that `text` starts with, and the escape's length.
 fn escape(text: &[u8]) -> Option<(char, usize)> {
     const UNIT_BYTES: usize = r"\u0000".len();
     let unit = |escape: &[u8]| {
-        let mut digits = escape.strip_prefix(br"\u")?.iter();
-        digits.try_fold(0, |unit, &digit| {
-            Some(unit << 4 | char::from(digit).to_digit(16)? as u16)
-        })
+        let digits = std::str::from_utf8(escape.strip_prefix(br"\u")?).ok()?;
+        u16::from_str_radix(digits, 16).ok()
     };
     match *text.get(1)? {
         quoted @ (b'"' | b'\\' | b'/') => Some((char::from(quoted), 2)),

@@ -1,116 +1,122 @@
 //! Finding jobs, in the history and in the queues.
+//!
+//! Messages are only copied under the lock. They are read after it has been released.
 
 mod fold;
 mod needle;
-mod sieve;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use self::needle::Haystack;
-pub(super) use self::needle::{Field, Needle};
+pub(super) use self::needle::{Field, Match, Needle};
 use crate::memory::Window;
-use crate::state::{Glance, Place, Placed, Recorded, Summary};
-use crate::{Envelope, EventKind};
-
-/// A job with more text is searched after the lock has been released.
-const SEARCHED_UNDER_LOCK: usize = 512;
+use crate::state::{Glance, Place, Placed, Recorded};
+use crate::{Bytes, Envelope, EventKind, Uuid};
 
 pub(super) struct Hit {
     pub envelope: Envelope,
-    pub news: News,
-    pub field: Field,
+    pub standing: Standing,
+    pub found: Match,
 }
 
-/// Where a job was found.
-pub(super) enum News {
-    Event(EventKind),
-    /// The history has no event of this message.
-    Place(Place),
+/// The present state of a message.
+pub(super) enum Standing {
+    Listed(Place),
+    /// No section lists it, and this is the last that befell it.
+    Gone(EventKind),
 }
 
-/// Each job that matches, with the latest news first. Its attempts count as one, but messages that
-/// only share an id do not.
-pub(super) fn hits(
-    mut needle: Needle,
-    window: Window<'_>,
-    summary: &Summary,
-) -> impl Iterator<Item = Hit> {
-    let kept = summary.kept_events.clone();
-    let events = window.events(kept.clone(), quick_test(needle.clone(), kept.end));
-    // Only what a retry or a deferral has sent on can be missing from a history that is whole.
-    let has_sent_on =
-        (summary.queues.iter()).any(|queue| queue.stats.acked > queue.stats.succeeded);
-    let queues = match kept.start > 0 || has_sent_on {
-        true => &summary.queues[..],
-        false => &[],
-    };
-    let messages = window.messages(queues, quick_test(needle.clone(), kept.end));
+/// What the attempts of a job have in common.
+type JobKey = (Uuid, Bytes);
 
-    let candidates = events
-        .map(Candidate::from)
-        .chain(messages.map(Candidate::from));
-    let mut found = HashSet::new();
-    candidates.filter_map(move |candidate| {
-        let job = &candidate.envelope;
-        let field = needle.field_of(Haystack {
-            id: job.id,
-            payload: &job.payload,
-            headers: &job.headers,
-            reason: candidate.reason.as_deref(),
-        })?;
-        let is_new = found.insert((job.id, job.queue.clone(), job.payload.clone()));
-        is_new.then_some(Hit {
-            envelope: candidate.envelope,
-            news: candidate.news,
-            field,
-        })
-    })
+fn key(job: &Envelope) -> JobKey {
+    (job.id, job.payload.clone())
 }
 
-/// It runs under the lock, so it lets a large job pass unread.
-fn quick_test(mut needle: Needle, events_end: usize) -> impl FnMut(Glance<'_>) -> bool + Clone {
-    move |job| {
-        let reason_bytes = job.reason.map_or(0, str::len);
-        if job.is_repeat(events_end) {
-            return reason_bytes > SEARCHED_UNDER_LOCK || needle.reason_of(job.reason).is_some();
+/// The present messages of the first `most` jobs that match, with the latest news first.
+pub(super) fn hits(needle: &Needle, window: Window<'_>, most: usize) -> Vec<Hit> {
+    let jobs = matching_jobs(needle, window, most);
+    let ids: HashSet<_> = jobs.iter().map(|job| job.envelope.id).collect();
+    let is_found = |job: Glance<'_>| ids.contains(&job.id());
+    let summary = window.summary();
+
+    let mut places: HashMap<_, _> = (jobs.iter())
+        .map(|job| (key(&job.envelope), Vec::new()))
+        .collect();
+    // A message that moves during the scan is met twice.
+    let mut seen = HashSet::new();
+    for placed in window.messages(&summary.queues, is_found) {
+        let own = places.get_mut(&key(&placed.envelope));
+        if let Some(own) = own.filter(|own| own.len() < most && seen.insert(placed.serial.0)) {
+            own.push(placed);
         }
-        let job = Haystack {
-            id: job.id(),
-            payload: job.payload(),
-            headers: job.headers(),
-            reason: job.reason,
-        };
-        let header_bytes = (job.headers.iter()).map(|(name, value)| name.len() + value.len());
-        job.payload.len() + reason_bytes + header_bytes.sum::<usize>() > SEARCHED_UNDER_LOCK
-            || needle.field_of(job).is_some()
     }
+    let mut endings = HashMap::new();
+    if places.values().any(Vec::is_empty) {
+        for Recorded { event, .. } in window.events(summary.kept_events, is_found) {
+            endings.entry(key(&event.envelope)).or_insert(event.kind);
+        }
+    }
+
+    let mut hits = Vec::new();
+    for mut job in jobs {
+        let key = key(&job.envelope);
+        match places.remove(&key).filter(|places| !places.is_empty()) {
+            Some(places) => hits.extend(present_messages(needle, places, &job.found)),
+            None => {
+                job.standing = endings.remove(&key).map_or(job.standing, Standing::Gone);
+                hits.push(job);
+            }
+        }
+    }
+    hits
 }
 
-struct Candidate {
-    envelope: Envelope,
-    reason: Option<String>,
-    news: News,
-}
-
-impl From<Recorded> for Candidate {
-    fn from(Recorded { event, .. }: Recorded) -> Self {
-        Self {
+/// Each once, as it stood where it matched.
+fn matching_jobs(needle: &Needle, window: Window<'_>, most: usize) -> Vec<Hit> {
+    let summary = window.summary();
+    let is_new = |job: Glance<'_>| !job.is_repeat(summary.kept_events.end);
+    let events = window.events(summary.kept_events.clone(), |job| {
+        is_new(job) || job.has_reason()
+    });
+    let in_history = events.filter_map(|Recorded { event, .. }| {
+        let found = needle.find(&event.envelope, event.reason.as_deref())?;
+        Some(Hit {
             envelope: event.envelope,
-            reason: event.reason,
-            news: News::Event(event.kind),
-        }
-    }
+            standing: Standing::Gone(event.kind),
+            found,
+        })
+    });
+    let in_queues = window
+        .messages(&summary.queues, is_new)
+        .filter_map(|placed| {
+            let found = needle.find(&placed.envelope, placed.place.reason())?;
+            Some(listed(placed, found))
+        });
+    let mut seen = HashSet::new();
+    let jobs = in_history
+        .chain(in_queues)
+        .filter(|job| seen.insert(key(&job.envelope)));
+    jobs.take(most).collect()
 }
 
-impl From<Placed> for Candidate {
-    fn from(placed: Placed) -> Self {
-        Self {
-            envelope: placed.envelope,
-            reason: match &placed.place {
-                Place::Dead { reason } => Some(reason.clone()),
-                _ => None,
-            },
-            news: News::Place(placed.place),
-        }
+/// Those of a job's messages that match. If none does, the job matched in its past, and all count.
+fn present_messages(needle: &Needle, places: Vec<Placed>, past: &Match) -> Vec<Hit> {
+    let find = |placed: &Placed| needle.find(&placed.envelope, placed.place.reason());
+    let past = places
+        .iter()
+        .all(|placed| find(placed).is_none())
+        .then_some(past);
+    let hit = |placed| {
+        let found = past.cloned().or_else(|| find(&placed))?;
+        Some(listed(placed, found))
+    };
+    places.into_iter().filter_map(hit).collect()
+}
+
+fn listed(placed: Placed, found: Match) -> Hit {
+    Hit {
+        envelope: placed.envelope,
+        standing: Standing::Listed(placed.place),
+        found,
     }
 }

@@ -1,177 +1,155 @@
 //! What is looked for, and where a job has it.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
-use memchr::memchr;
-use memchr::memmem::Finder;
+use memchr::memmem::{self, Finder};
 
-use super::fold::{Escapes, fold, source_of};
-use super::sieve::Sieve;
-use crate::Uuid;
-use crate::dashboard::bytes::{HEX_LINE_BYTES, from_hex, is_binary};
+use super::fold::{Syntax, fold};
+use crate::Envelope;
+use crate::dashboard::bytes::{TEXT_BYTES, from_hex, is_binary, is_json, text_start};
 
 /// A shorter text would match the start of too many ids by chance.
 const LEAST_ID_DIGITS: usize = 4;
 
-/// All that a job is searched by.
-#[derive(Clone, Copy)]
-pub struct Haystack<'a> {
-    pub id: Uuid,
-    pub payload: &'a [u8],
-    pub headers: &'a BTreeMap<String, String>,
-    pub reason: Option<&'a str>,
+/// Where a job has what is looked for.
+#[derive(Clone)]
+pub struct Match {
+    pub field: Field,
+    /// The bytes of that field that match.
+    pub span: Range<usize>,
 }
 
+#[derive(Clone)]
 pub enum Field {
     Payload,
     /// With its name.
     Header(String),
     Reason(String),
-    Id,
+    Id(String),
 }
 
-#[derive(Clone)]
 pub struct Needle {
-    sieve: Sieve,
-    text: Finder<'static>,
-    /// What the query means as hex, which is how a binary payload is shown.
-    bytes: Option<Finder<'static>>,
-    id_start: Option<IdStart>,
-    /// Kept so that a million jobs need no allocation each.
-    room: Vec<u8>,
-    header: String,
-}
-
-#[derive(Clone, Copy)]
-struct IdStart {
-    value: u128,
-    digits: usize,
-}
-
-impl IdStart {
-    fn parse(query: &str) -> Option<Self> {
-        let digits = query.replace('-', "");
-        let is_id = (LEAST_ID_DIGITS..=32).contains(&digits.len())
-            && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
-        Some(Self {
-            value: u128::from_str_radix(&digits, 16).ok().filter(|_| is_id)?,
-            digits: digits.len(),
-        })
-    }
-
-    fn starts(self, id: Uuid) -> bool {
-        id.as_u128() >> (128 - 4 * self.digits) == self.value
-    }
-}
-
-/// A match in the folded form of a text.
-struct Folded {
-    escapes: Escapes,
-    at: usize,
+    /// The query, folded in each syntax that it may be in.
+    readings: Vec<Finder<'static>>,
+    has_backslash: bool,
+    /// A header that is copied from a job's page has no colon, and one that is typed has.
+    separators: &'static [&'static str],
+    bytes: Option<Vec<u8>>,
+    id_digits: Option<String>,
 }
 
 impl Needle {
     pub fn new(query: &str) -> Self {
-        let mut room = Vec::new();
-        let text = Finder::new(fold(query.as_bytes(), Escapes::Kept, &mut room)).into_owned();
-        let bytes = (line_of_hex_dump(query).or_else(|| from_hex(query))).filter(|b| !b.is_empty());
+        let syntaxes = [Syntax::Plain, Syntax::Json, Syntax::JsonString];
+        let mut readings = Vec::from(syntaxes.map(|syntax| folded(query.as_bytes(), syntax)));
+        readings.retain(|reading| reading.is_empty() == query.is_empty());
+        readings.dedup();
         Self {
-            sieve: Sieve::new(query),
-            text,
-            bytes: bytes.map(|bytes| Finder::new(&bytes).into_owned()),
-            id_start: IdStart::parse(query),
-            room,
-            header: String::new(),
+            readings: Vec::from_iter(readings.iter().map(|each| Finder::new(each).into_owned())),
+            has_backslash: query.contains('\\'),
+            separators: if query.contains(':') {
+                &[": ", " "]
+            } else {
+                &[" "]
+            },
+            bytes: dumped_bytes(query),
+            id_digits: id_digits(query),
         }
     }
 
-    /// The first field that has it.
-    pub fn field_of(&mut self, job: Haystack<'_>) -> Option<Field> {
-        if self.is_in(job.payload) || self.span_as_hex(job.payload).is_some() {
-            return Some(Field::Payload);
-        }
-        if let Some(header) = self.header_of(job.headers) {
-            return Some(Field::Header(header));
-        }
-        (self.reason_of(job.reason))
-            .or_else(|| (self.id_start?.starts(job.id)).then_some(Field::Id))
-    }
-
-    pub fn reason_of(&mut self, reason: Option<&str>) -> Option<Field> {
-        let reason = reason.filter(|reason| self.is_in(reason.as_bytes()))?;
-        Some(Field::Reason(reason.to_owned()))
-    }
-
-    /// A header that is copied from a job's page has no colon, and one that is typed has.
-    fn header_of(&mut self, headers: &BTreeMap<String, String>) -> Option<String> {
-        if headers.is_empty() {
-            return None;
-        }
-        let has_colon = self.text.needle().contains(&b':');
-        let separators: &[_] = if has_colon { &[": ", " "] } else { &[" "] };
-        let mut line = std::mem::take(&mut self.header);
-        for (name, value) in headers {
-            for &separator in separators {
-                line.clear();
-                line.extend([name, separator, value]);
-                if self.is_in(line.as_bytes()) {
-                    return Some(line);
-                }
-            }
-        }
-        self.header = line;
-        None
-    }
-
-    pub fn is_in(&mut self, text: &[u8]) -> bool {
-        self.find(text).is_some()
-    }
-
-    /// The bytes of `text` that match.
-    pub fn span_in(&mut self, text: &[u8]) -> Option<Range<usize>> {
-        let Some(Folded { escapes, at }) = self.find(text) else {
-            return self.span_as_hex(text);
+    /// In the first field that has it.
+    pub fn find(&self, job: &Envelope, reason: Option<&str>) -> Option<Match> {
+        let found = |field, span| Match { field, span };
+        let in_text = |text: String, field: fn(String) -> Field| {
+            self.in_text(text.as_bytes())
+                .map(|span| found(field(text), span))
         };
-        Some(source_of(text, escapes, at..at + self.text.needle().len()))
+        let mut headers = job.headers.iter().flat_map(|(name, value)| {
+            (self.separators.iter()).map(move |separator| [name, *separator, value].concat())
+        });
+        (self
+            .in_payload(&job.payload)
+            .map(|span| found(Field::Payload, span)))
+        .or_else(|| headers.find_map(|line| in_text(line, Field::Header)))
+        .or_else(|| in_text(reason?.to_owned(), Field::Reason))
+        .or_else(|| self.in_id(job))
     }
 
-    /// The bytes that match of an id that is written with its hyphens.
-    pub fn span_in_id(&self, id: &str) -> Option<Range<usize>> {
-        let mut digits = id.match_indices(|each| each != '-');
-        let (last, _) = digits.nth(self.id_start?.digits - 1)?;
-        Some(0..last + 1)
-    }
-
-    /// As the page shows it, and else as it is meant.
-    fn find(&mut self, text: &[u8]) -> Option<Folded> {
-        if !self.sieve.lets_through(text) {
-            return None;
-        }
-        self.find_with(text, Escapes::Kept).or_else(|| {
-            memchr(b'\\', text)?;
-            self.find_with(text, Escapes::Decoded)
+    /// Text with a backslash may quote some JSON.
+    pub fn in_text(&self, text: &[u8]) -> Option<Range<usize>> {
+        (self.span(text, Syntax::Plain)).or_else(|| {
+            text.contains(&b'\\')
+                .then(|| self.span(text, Syntax::Json))?
         })
     }
 
-    fn find_with(&mut self, text: &[u8], escapes: Escapes) -> Option<Folded> {
-        let at = self.text.find(fold(text, escapes, &mut self.room))?;
-        Some(Folded { escapes, at })
+    fn in_payload(&self, payload: &[u8]) -> Option<Range<usize>> {
+        if text_start(payload, TEXT_BYTES).is_some_and(|start| is_json(start, payload.len())) {
+            // Half an escape matches only as it is written.
+            let as_written = || {
+                self.has_backslash
+                    .then(|| self.span(payload, Syntax::Plain))?
+            };
+            return self.span(payload, Syntax::Json).or_else(as_written);
+        }
+        self.in_text(payload).or_else(|| {
+            let bytes = self.bytes.as_ref().filter(|_| is_binary(payload))?;
+            memmem::find(payload, bytes).map(|at| at..at + bytes.len())
+        })
     }
 
-    fn span_as_hex(&self, payload: &[u8]) -> Option<Range<usize>> {
-        let bytes = self.bytes.as_ref()?;
-        let at = bytes.find(payload).filter(|_| is_binary(payload))?;
-        Some(at..at + bytes.needle().len())
+    fn in_id(&self, job: &Envelope) -> Option<Match> {
+        let digits = self.id_digits.as_ref()?;
+        job.id.simple().to_string().strip_prefix(digits)?;
+        let id = job.id.to_string();
+        let (last, _) = id.match_indices(|each| each != '-').nth(digits.len() - 1)?;
+        let (field, span) = (Field::Id(id), 0..last + 1);
+        Some(Match { field, span })
+    }
+
+    fn span(&self, text: &[u8], syntax: Syntax) -> Option<Range<usize>> {
+        let haystack = folded(text, syntax);
+        let wanted = self.readings.iter().find_map(|reading| {
+            let start = reading.find(haystack.as_bytes())?;
+            Some(start..start + reading.needle().len())
+        })?;
+        // Few texts match, so where each character came from is worked out only now.
+        let (mut span, mut at) = (None::<Range<usize>>, 0);
+        fold(text, syntax, |character, source| {
+            if wanted.contains(&at) {
+                span.get_or_insert(source.clone()).end = source.end;
+            }
+            at += character.len_utf8();
+        });
+        Some(span.unwrap_or_default())
     }
 }
 
-/// The bytes of `0010  00 00 04  ...`, without the offset and the letters.
-fn line_of_hex_dump(query: &str) -> Option<Vec<u8>> {
-    let (offset, rest) = query.split_once("  ")?;
-    usize::from_str_radix(offset, 16)
-        .ok()
-        .filter(|_| offset.len() == 4)?;
-    let (bytes, _letters) = rest.split_once("  ").unwrap_or((rest, ""));
-    from_hex(bytes).filter(|bytes| bytes.len() <= HEX_LINE_BYTES)
+fn folded(text: &[u8], syntax: Syntax) -> String {
+    let mut folded = String::with_capacity(2 * text.len());
+    fold(text, syntax, |character, _| folded.push(character));
+    folded
+}
+
+/// The bytes of `10 42`, or of a whole line of a hex dump: `0010  10 42  .B`.
+fn dumped_bytes(query: &str) -> Option<Vec<u8>> {
+    let pairs = match Vec::from_iter(query.split("  "))[..] {
+        [offset, pairs, ..] if offset.len() == 4 && from_hex(offset).is_some() => pairs,
+        _ if query.contains(' ') => query,
+        _ => return None,
+    };
+    let is_spaced = pairs.split_whitespace().all(|pair| pair.len() == 2);
+    from_hex(pairs).filter(|bytes| is_spaced && !bytes.is_empty())
+}
+
+/// The digits of an id or of its start, which may be in quotes, or be followed by ` #1` as in reports.
+fn id_digits(query: &str) -> Option<String> {
+    let query = query.trim_matches(['"', '\'', '`', ',']);
+    let id = match query.split_once(" #") {
+        Some((id, attempt)) if attempt.parse::<u32>().is_ok() => id,
+        _ => query,
+    };
+    let digits = id.replace('-', "").to_ascii_lowercase();
+    let is_hex = digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+    (is_hex && digits.len() >= LEAST_ID_DIGITS).then_some(digits)
 }

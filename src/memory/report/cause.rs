@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use super::trouble::{Symptom, Trouble, and_others, job, troubles};
+use super::trouble::{Symptom, Trouble, and_others, job, reason, troubles};
 use crate::EventKind;
 use crate::memory::patience::Stall;
-use crate::memory::throttling::Throttled;
+use crate::memory::pauses::Pauses;
 use crate::queue::QueueName;
 use crate::state::{
     Comebacks, Flaws, Goal, HandlerPanic, NextDue, Purpose, QueueSnapshot, Snapshot, Target,
 };
-use crate::support::text::{Span, excerpt, quoted};
+use crate::support::text::{Span, quoted};
 
 const CAUSES_SHOWN: usize = 4;
 /// Fewer comebacks than this in a whole wait look like ordinary backoff.
@@ -32,7 +32,7 @@ pub(in crate::memory) enum Time {
 pub(in crate::memory) struct Wait<'a> {
     pub target: &'a Target,
     pub time: Time,
-    pub throttled: Throttled,
+    pub pauses: Pauses,
 }
 
 /// Why a wait gave up.
@@ -123,7 +123,12 @@ fn find(wait: &Wait<'_>, ending: Option<&Ending>, snapshot: &Snapshot) -> Vec<Ca
         let awaited = scope.includes(&queue.name);
         // A manual clock does not jump while a queue with a consumer is busy, awaited or not.
         if awaited || (*goal == Goal::DrainedByJumps && queue.stats.consumers > 0) {
-            let troubles = troubles(queue, &wait.throttled).into_iter();
+            let mut troubles = troubles(queue, &wait.pauses);
+            if goes_round {
+                troubles
+                    .retain(|each| !matches!(each.symptom, Symptom::Failing | Symptom::Deferring));
+            }
+            let troubles = troubles.into_iter();
             causes.extend(troubles.filter_map(|trouble| blame(trouble, queue, wait)));
             working = working.or((queue.stats.in_flight > 0).then_some(queue));
         }
@@ -227,7 +232,7 @@ fn endless(ending: &Ending) -> Option<Cause> {
             "A delivery is put back whenever it is dropped unsettled, or its settle fails."
         }
     };
-    let why = (latest.reason.as_ref()).map(|reason| format!(" ({})", excerpt(reason, 300)));
+    let why = (latest.reason.as_ref()).map(|why| format!(" ({})", reason(why)));
     let fact = format!(
         "{job} on {queue} has come back {count} times{}",
         why.unwrap_or_default()
@@ -261,17 +266,33 @@ fn slow(queue: &QueueSnapshot) -> Cause {
 /// `None` if the trouble does not hold this wait up.
 fn blame(trouble: Trouble, queue: &QueueSnapshot, wait: &Wait<'_>) -> Option<Cause> {
     let goal = wait.target.goal;
+    let is_idle = queue.stats.pending + queue.stats.in_flight == 0;
+    let awaits_jobs = !matches!(goal, Goal::Condition | Goal::Never);
     let advice = match trouble.symptom {
         Symptom::Throttled => {
             "It starts nothing meanwhile, and waits on its runtime's clock, which `advance` does not \
              move.\nTo skip the wait, run it on paused tokio or in `runtime::paused`."
         }
-        Symptom::NoConsumer if queue.stats.pending == 0 => return None,
+        Symptom::NoConsumer | Symptom::Unsubscribed if queue.stats.pending == 0 => return None,
         Symptom::NoConsumer => no_consumer(goal),
         Symptom::NotPolled => {
             "An open stream is given messages even if nobody reads it. Read it in a task, or drop it."
         }
+        // Its handler has outlived its delivery, and the job has ended elsewhere.
+        Symptom::NotSettled if is_idle && awaits_jobs => return None,
         Symptom::NotSettled => not_settled(wait.time),
+        Symptom::Failing | Symptom::Deferring
+            if (awaits_jobs && queue.jobs_left() == 0) || (goal == Goal::Idle && is_idle) =>
+        {
+            return None;
+        }
+        Symptom::Failing | Symptom::Deferring => {
+            "Mend the handler, or what it depends on. If that is what the test expects, use `wait_until`."
+        }
+        Symptom::NotStarted | Symptom::Unsubscribed => {
+            "It waits for its `rate_limit` or for a free slot, or nobody polls it.\n\
+             To skip a wait, run it on paused tokio or in `runtime::paused`."
+        }
         Symptom::SlotsTaken => &format!(
             "{}\nIf a handler waits for a job of its own queue, send that job to another queue.",
             not_settled(wait.time)

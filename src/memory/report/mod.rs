@@ -14,7 +14,7 @@ pub(crate) use self::timeline::{Row, render_rows};
 pub(super) use self::trouble::troubles;
 #[cfg(feature = "dashboard")]
 pub(crate) use self::trouble::{Symptom, Trouble};
-use super::throttling::Throttled;
+use super::pauses::Pauses;
 use crate::queue::QueueName;
 use crate::state::{Fault, Goal, Scope, Snapshot, Target};
 use crate::support::text::{Span, counted};
@@ -130,13 +130,13 @@ pub(super) fn stuck(wait: &Wait<'_>, ending: &Ending, snapshot: &Snapshot) -> St
     }
 }
 
-pub(super) fn overview(snapshot: &Snapshot, throttled: Throttled) -> String {
+pub(super) fn overview(snapshot: &Snapshot, pauses: Pauses) -> String {
     let (goal, scope) = (Goal::Drained, Scope::All);
     let wait = Wait {
         target: &Target { goal, scope },
         // It only chooses the advice, of which an overview has none.
         time: Time::Real,
-        throttled,
+        pauses,
     };
     let status = if snapshot.closed { "closed" } else { "open" };
     let headline = format!(

@@ -3,9 +3,13 @@
 use std::time::Duration;
 
 use crate::Envelope;
-use crate::memory::throttling::{InForce, Throttled};
-use crate::state::{QueueSnapshot, job_label};
-use crate::support::text::{Span, counted, excerpt};
+use crate::memory::pauses::{Pause, Pauses};
+use crate::state::{FailedAttempt, Oldest, QueueSnapshot, Stalled, job_label};
+use crate::support::text::{Span, counted, excerpt, shortened};
+
+/// Fewer failures in a row are ordinary bad luck.
+const LEAST_FAILURES: usize = 3;
+const REASON_BYTES: usize = 300;
 
 /// In order of blame: an earlier one tends to bring about the later ones.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,6 +20,12 @@ pub(crate) enum Symptom {
     /// Jobs are not settled, and that keeps the pending ones from starting.
     SlotsTaken,
     NotSettled,
+    Failing,
+    Deferring,
+    /// A worker keeps jobs waiting, as it does for a rate limit.
+    NotStarted,
+    /// A worker takes no jobs for now, as it does for a slow rate limit.
+    Unsubscribed,
     Dropping,
 }
 
@@ -36,15 +46,30 @@ impl Trouble {
     }
 }
 
-pub(in crate::memory) fn troubles(queue: &QueueSnapshot, throttled: &Throttled) -> Vec<Trouble> {
-    let stats = queue.stats;
-    let has_work = stats.pending + stats.in_flight + stats.delayed + stats.deferred > 0;
-    let found = match throttled.get(&queue.name).filter(|_| has_work) {
-        // A throttled worker keeps its jobs unstarted, or stops consuming. Neither is a fault.
-        Some(&in_force) => [Some(throttling(in_force)), not_polled(queue), None],
-        None => [no_consumer(queue), not_polled(queue), not_settled(queue)],
+pub(in crate::memory) fn troubles(queue: &QueueSnapshot, pauses: &Pauses) -> Vec<Trouble> {
+    let (polling, hanging) = (not_polled(queue), not_finished(queue));
+    let found = match pauses.get(&queue.name).filter(|_| queue.jobs_left() > 0) {
+        // Whoever is throttled keeps its jobs unstarted, or stops consuming. Neither is a fault.
+        Some(&Pause::Throttled { delay, left }) => {
+            vec![Some(throttling(delay, left)), polling, hanging]
+        }
+        pause => {
+            let absence = no_consumer(queue, pause.is_some());
+            // With nobody left to make an attempt, those that failed are past.
+            let is_deserted = absence.is_some() && pause.is_none();
+            let failing = failing(queue).filter(|_| !is_deserted);
+            // Jobs that wait behind a handler that hangs are no trouble of their own.
+            let holding = (hanging.or_else(|| not_settled(queue))).or_else(|| not_started(queue));
+            vec![absence, polling, holding, failing]
+        }
     };
     found.into_iter().flatten().chain(dropping(queue)).collect()
+}
+
+/// Both ends of a failure's reason, on one line.
+pub(super) fn reason(text: &str) -> String {
+    // An escape takes at most ten characters, so this cuts no more.
+    excerpt(&*shortened(text, REASON_BYTES), 10 * REASON_BYTES)
 }
 
 pub(super) fn job(envelope: &Envelope) -> String {
@@ -62,7 +87,7 @@ pub(super) fn and_others(count: usize) -> String {
     }
 }
 
-fn throttling(InForce { delay, left }: InForce) -> Trouble {
+fn throttling(delay: Duration, left: Duration) -> Trouble {
     let left = Duration::from_secs(left.as_secs() + u64::from(left.subsec_nanos() > 0)).min(delay);
     let (delay, left) = (Span(delay), Span(left));
     Trouble::new(
@@ -72,7 +97,7 @@ fn throttling(InForce { delay, left }: InForce) -> Trouble {
     )
 }
 
-fn no_consumer(queue: &QueueSnapshot) -> Option<Trouble> {
+fn no_consumer(queue: &QueueSnapshot, has_worker: bool) -> Option<Trouble> {
     let stats = queue.stats;
     let waiting = match (
         stats.consumers,
@@ -83,8 +108,14 @@ fn no_consumer(queue: &QueueSnapshot) -> Option<Trouble> {
         (_, 0, scheduled) => format!("{scheduled} scheduled on "),
         (_, pending, _) => format!("{pending} pending on "),
     };
-    let after_name = ", which has no consumer";
-    Some(Trouble::new(Symptom::NoConsumer, waiting, after_name))
+    let (symptom, after_name) = match has_worker {
+        true => (
+            Symptom::Unsubscribed,
+            ", whose worker has unsubscribed for now",
+        ),
+        false => (Symptom::NoConsumer, ", which has no consumer"),
+    };
+    Some(Trouble::new(symptom, waiting, after_name))
 }
 
 fn not_polled(queue: &QueueSnapshot) -> Option<Trouble> {
@@ -100,17 +131,31 @@ fn not_polled(queue: &QueueSnapshot) -> Option<Trouble> {
     ))
 }
 
+fn not_finished(queue: &QueueSnapshot) -> Option<Trouble> {
+    hang(queue, &queue.running, |when| {
+        format!(" was started{when} and has not finished")
+    })
+}
+
 fn not_settled(queue: &QueueSnapshot) -> Option<Trouble> {
-    let oldest = queue.oldest_unsettled.as_ref()?;
-    let when = match oldest.duration {
+    hang(queue, &queue.unsettled, |when| {
+        format!(" was delivered{when} and never settled")
+    })
+}
+
+/// `say` is given how long ago the oldest of the jobs began.
+fn hang(queue: &QueueSnapshot, jobs: &Stalled, say: fn(&str) -> String) -> Option<Trouble> {
+    let Oldest {
+        envelope, duration, ..
+    } = jobs.oldest.as_ref()?;
+    let when = match *duration {
         Duration::ZERO => String::new(),
         duration => format!(" {} ago", Span(duration)),
     };
-    let others = and_others(queue.unsettled - 1);
     let mut trouble = Trouble::new(
         Symptom::NotSettled,
-        format!("{} on ", job(&oldest.envelope)),
-        format!(" was delivered{when} and never settled{others}"),
+        format!("{} on ", job(envelope)),
+        say(&when) + &and_others(jobs.count - 1),
     );
     // A job is pending only while no consumer has room.
     let stats = queue.stats;
@@ -122,6 +167,47 @@ fn not_settled(queue: &QueueSnapshot) -> Option<Trouble> {
         );
     }
     Some(trouble)
+}
+
+fn not_started(queue: &QueueSnapshot) -> Option<Trouble> {
+    let count = queue.waiting.count;
+    (count > 0).then(|| {
+        Trouble::new(
+            Symptom::NotStarted,
+            "a worker on ".to_owned(),
+            format!(" holds {} that it has not started", counted(count, "job")),
+        )
+    })
+}
+
+fn failing(queue: &QueueSnapshot) -> Option<Trouble> {
+    let failures = queue.failures.as_ref()?;
+    // On a queue that has fallen quiet, one bad job says nothing of the next.
+    let evidence = match queue.jobs_left() {
+        0 => failures.dead_lettered.min(queue.dead_letters),
+        _ => failures.count,
+    };
+    if evidence < LEAST_FAILURES {
+        return None;
+    }
+    let (ending, why) = match &failures.latest {
+        FailedAttempt::Retried(why) => ("was retried".to_owned(), why.as_ref()),
+        FailedAttempt::Deferred(delay) => (format!("was deferred for {}", Span(*delay)), None),
+        FailedAttempt::PutBack(why) => ("was put back".to_owned(), why.as_ref()),
+        FailedAttempt::DeadLettered(why) => ("became a dead letter".to_owned(), Some(why)),
+    };
+    let why = (why.filter(|why| !why.is_empty())).map(|why| format!(": {}", reason(why)));
+    Some(Trouble::new(
+        match failures.latest.is_deferral() {
+            true => Symptom::Deferring,
+            false => Symptom::Failing,
+        },
+        format!("none of the last {} attempts on ", failures.count),
+        format!(
+            " has succeeded. The latest {ending}{}",
+            why.unwrap_or_default()
+        ),
+    ))
 }
 
 fn dropping(queue: &QueueSnapshot) -> Option<Trouble> {

@@ -1,11 +1,11 @@
 //! Reading the journal a stretch at a time.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::dead_letters::DeadLetter;
 use super::stamps::{Seen, Serial};
-use super::{Journal, Listed};
+use super::{Detail, Journal, Listed};
 use crate::state::event::Event;
 use crate::state::ids::{MessageId, QueueId};
 use crate::{Select, Uuid};
@@ -18,11 +18,9 @@ pub(crate) struct Glance<'a> {
     message: MessageId,
     /// The number of the event that it is seen in.
     event: Option<usize>,
-    /// That of the event, or of the dead letter.
-    pub reason: Option<&'a str>,
 }
 
-impl<'a> Glance<'a> {
+impl Glance<'_> {
     pub fn id(self) -> Uuid {
         self.journal.store.id(self.message)
     }
@@ -31,12 +29,9 @@ impl<'a> Glance<'a> {
         self.journal.serial(self.message)
     }
 
-    pub fn payload(self) -> &'a [u8] {
-        self.journal.store.payload(self.message)
-    }
-
-    pub fn headers(self) -> &'a BTreeMap<String, String> {
-        self.journal.store.headers(self.message)
+    /// Whether it is seen in an event that gives a reason.
+    pub fn has_reason(self) -> bool {
+        (self.event).is_some_and(|event| self.journal.history.reason(event).is_some())
     }
 
     /// Whether a scan of the events before `end`, newest first, has met the message already.
@@ -58,13 +53,26 @@ pub(crate) struct Recorded {
 }
 
 impl Journal {
-    pub fn glance<'a>(&'a self, message: MessageId, reason: Option<&'a str>) -> Glance<'a> {
+    pub fn glance(&self, message: MessageId) -> Glance<'_> {
         Glance {
             journal: self,
             message,
             event: None,
-            reason,
         }
+    }
+
+    /// `detail` is that of the retry or the deferral that has sent `message`.
+    pub fn explain_delay(&mut self, message: MessageId, detail: Option<&Detail>) {
+        match detail {
+            Some(Detail::Both(delay, reason)) if !delay.is_zero() => {
+                self.delay_reasons.insert(message, Arc::clone(reason));
+            }
+            _ => {}
+        }
+    }
+
+    pub fn delay_reason(&self, message: MessageId) -> Option<Arc<str>> {
+        self.delay_reasons.get(&message).cloned()
     }
 
     pub fn serial(&self, message: MessageId) -> Serial {
@@ -88,7 +96,7 @@ impl Journal {
         let (history, kept) = (&self.history, self.history.kept());
         let glance = |number| Glance {
             event: Some(number),
-            ..self.glance(history.message(number), history.reason(number))
+            ..self.glance(history.message(number))
         };
         (numbers.start.max(kept.start)..numbers.end.min(kept.end))
             .rev()

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::store::Store;
@@ -19,9 +20,9 @@ pub(in crate::state) enum Detail {
     Delay(Duration),
     Reason(Cow<'static, str>),
     /// A retry or a deferral whose cause is known.
-    Both(Duration, Box<str>),
+    Both(Duration, Arc<str>),
     /// The same, where the cause only repeats the delay.
-    Deferral(Duration, Box<str>),
+    Deferral(Duration, Arc<str>),
 }
 
 impl Detail {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::dead_letters::DeadLetters;
+use super::failures::Failures;
 use super::store::Store;
 use crate::state::ids::{Mark, MessageId};
 use crate::state::stats::QueueStats;
@@ -61,6 +62,7 @@ pub(super) struct Lists {
     pub purged: usize,
     /// Jobs that came to an end, which a retry or a deferral does not.
     pub finished: usize,
+    pub failures: Option<Failures>,
     drops: Drops,
 }
 

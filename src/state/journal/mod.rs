@@ -6,6 +6,7 @@
 #[cfg(feature = "dashboard")]
 mod browse;
 mod dead_letters;
+mod failures;
 mod history;
 mod lists;
 #[cfg(feature = "dashboard")]
@@ -20,6 +21,7 @@ use slotmap::SecondaryMap;
 
 #[cfg(feature = "dashboard")]
 pub(crate) use self::browse::{Glance, Recorded};
+pub(crate) use self::failures::{FailedAttempt, Failures};
 pub(super) use self::history::Detail;
 pub(crate) use self::history::Milestone;
 use self::history::{History, event};
@@ -49,6 +51,9 @@ pub(super) struct Journal {
     store: Store,
     #[cfg(feature = "dashboard")]
     stamps: stamps::Stamps,
+    /// Why each scheduled message was sent round, which the history may forget too soon.
+    #[cfg(feature = "dashboard")]
+    delay_reasons: std::collections::BTreeMap<MessageId, Arc<str>>,
     history: History,
     lists: SecondaryMap<QueueId, Lists>,
     finished: usize,
@@ -119,6 +124,7 @@ impl Journal {
             Succeeded => {
                 lists.acked.add(message, limit, store);
                 lists.succeeded.add(message, limit, store);
+                lists.failures = None;
             }
             Retried | Deferred => lists.acked.add(message, limit, store),
             Abandoned => lists.abandoned.add(message, limit, store),
@@ -134,6 +140,10 @@ impl Journal {
             Dropped => lists.dropped += 1,
             Purged => lists.purged += 1,
             Released | Delivered | Requeued | Faulted | Redriven | Discarded => {}
+        }
+        #[cfg(feature = "dashboard")]
+        if matches!(kind, Released | Dropped | Purged) {
+            self.delay_reasons.remove(&message);
         }
         lists.finished += usize::from(kind.ends_job());
         self.finished += usize::from(kind.ends_job());
@@ -177,6 +187,10 @@ impl Journal {
 
     pub fn note_drop(&mut self, queue: QueueId, mark: Mark) {
         self.lists[queue].note_drop(mark);
+    }
+
+    pub fn note_failure(&mut self, queue: QueueId, attempt: FailedAttempt, mark: Mark) {
+        Failures::add(&mut self.lists[queue].failures, attempt, mark);
     }
 
     pub fn record_milestone(&mut self, at: Duration, text: impl Into<Cow<'static, str>>) {
@@ -242,6 +256,10 @@ impl Journal {
 
     pub fn lasting_drops(&self, queue: QueueId, recent: Mark) -> usize {
         self.lists[queue].lasting_drops(recent)
+    }
+
+    pub fn failures(&self, queue: QueueId) -> Option<&Failures> {
+        self.lists[queue].failures.as_ref()
     }
 
     /// How many of the queue's messages have had no event that ends them.

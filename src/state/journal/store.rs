@@ -93,16 +93,6 @@ impl Store {
         self.get(message).id
     }
 
-    #[cfg(feature = "dashboard")]
-    pub fn payload(&self, message: MessageId) -> &[u8] {
-        &self.get(message).payload
-    }
-
-    #[cfg(feature = "dashboard")]
-    pub fn headers(&self, message: MessageId) -> &BTreeMap<String, String> {
-        (self.get(message).headers.as_deref()).unwrap_or(crate::envelope::NO_HEADERS)
-    }
-
     pub fn retain(&mut self, message: MessageId) {
         if self.frees {
             self.envelopes[message.0 as usize].references += 1;

@@ -1,6 +1,7 @@
 //! Reading the state a page at a time, however much it holds.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::core::State;
@@ -18,6 +19,12 @@ pub(crate) struct Summary {
     pub queues: Vec<QueueSummary>,
     /// The numbers of the events in the history. It starts at 0 until one has been forgotten.
     pub kept_events: Range<usize>,
+}
+
+impl Summary {
+    pub fn has_queue(&self, name: &str) -> bool {
+        self.queues.iter().any(|queue| queue.name == name)
+    }
 }
 
 pub(crate) struct QueueSummary {
@@ -73,7 +80,7 @@ pub(crate) enum Place {
     Pending {
         ahead: usize,
     },
-    /// `since` is `None` until the consumer's stream has yielded it.
+    /// `since` is `None` until its handler has started.
     InFlight {
         since: Option<Duration>,
     },
@@ -81,11 +88,24 @@ pub(crate) enum Place {
     Scheduled {
         due: Option<Duration>,
         purpose: Purpose,
+        /// The failure that it follows.
+        reason: Option<Arc<str>>,
     },
     Dead {
         reason: String,
     },
     Succeeded,
+}
+
+impl Place {
+    /// Why the message is there, if a failure has put it there.
+    pub fn reason(&self) -> Option<&str> {
+        match self {
+            Self::Scheduled { reason, .. } => reason.as_deref(),
+            Self::Dead { reason } => Some(reason),
+            Self::Pending { .. } | Self::InFlight { .. } | Self::Succeeded => None,
+        }
+    }
 }
 
 /// How far a scan has come in the lists that cannot be entered at a position.
@@ -180,43 +200,47 @@ impl State {
         mut wanted: impl FnMut(Glance<'_>) -> bool,
     ) -> Vec<Placed> {
         let (journal, start, count) = (&self.journal, stretch.start, stretch.len());
-        let mut wanted = |message, reason| wanted(journal.glance(message, reason));
+        let mut wanted = |message| wanted(journal.glance(message));
         match section {
             Section::Pending => (self.queues.backlog(queue).iter_from(start).zip(stretch))
-                .filter(|&(message, _)| wanted(message, None))
+                .filter(|&(message, _)| wanted(message))
                 .map(|(message, ahead)| self.placed(message, Place::Pending { ahead }))
                 .collect(),
             Section::InFlight => (self.consumers.in_flight(queue).skip(start).take(count))
-                .filter(|&(message, _)| wanted(message, None))
+                .filter(|&(message, _)| wanted(message))
                 .map(|(message, since)| self.placed(message, Place::InFlight { since }))
                 .collect(),
             Section::Scheduled => (self.timers.after(queue, bookmark.scheduled))
                 .skip(start)
                 .take(count)
                 .inspect(|waiting| bookmark.scheduled = waiting.due)
-                .filter(|waiting| wanted(waiting.message, None))
+                .filter(|waiting| wanted(waiting.message))
                 .map(|waiting| self.scheduled(waiting))
                 .collect(),
             Section::Dead => (journal.dead_letters_after(queue, bookmark.dead_letter))
                 .skip(start)
                 .take(count)
                 .inspect(|dead| bookmark.dead_letter = dead.number)
-                .filter(|dead| wanted(dead.message, Some(&dead.reason)))
+                .filter(|dead| wanted(dead.message))
                 .map(|dead| {
                     let reason = dead.reason.clone();
                     self.placed(dead.message, Place::Dead { reason })
                 })
                 .collect(),
             Section::Succeeded => (journal.succeeded_messages(queue).skip(start).take(count))
-                .filter(|&message| wanted(message, None))
+                .filter(|&message| wanted(message))
                 .map(|message| self.placed(message, Place::Succeeded))
                 .collect(),
         }
     }
 
     fn scheduled(&self, waiting: &Waiting) -> Placed {
-        let (due, purpose) = (waiting.deadline(), waiting.purpose);
-        self.placed(waiting.message, Place::Scheduled { due, purpose })
+        let place = Place::Scheduled {
+            due: waiting.deadline(),
+            purpose: waiting.purpose,
+            reason: self.journal.delay_reason(waiting.message),
+        };
+        self.placed(waiting.message, place)
     }
 
     fn placed(&self, message: MessageId, place: Place) -> Placed {

@@ -1,5 +1,6 @@
 //! Streams.
 
+use std::sync::Arc;
 use std::task::Waker;
 
 use super::core::{Caller, Outcome, State};
@@ -15,13 +16,15 @@ pub(crate) struct Delivered {
     pub tag: DeliveryTag,
     pub envelope: Envelope,
     pub redelivered: bool,
+    /// Whether its stream was already known to be a worker's.
+    pub is_for_worker: bool,
     /// What its holder has said went wrong.
     pub failure: Option<Failure>,
 }
 
 #[derive(Clone)]
 pub(crate) struct Failure {
-    pub text: String,
+    pub text: Arc<str>,
     /// It says no more than how long the job is deferred for.
     pub is_a_deferral: bool,
 }
@@ -79,6 +82,7 @@ impl State {
                     tag,
                     envelope: self.journal.envelope(message),
                     redelivered: delivery.queued.redelivered,
+                    is_for_worker: self.consumers.is_worker(consumer),
                     failure: None,
                 })
             }

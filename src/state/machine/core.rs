@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::progress::LostRun;
 use super::wait::Loss;
 use crate::state::comebacks::{Blame, Tallies};
 use crate::state::connections::Connections;
-use crate::state::consumers::{Consumers, Delivery, Moment};
+use crate::state::consumers::{Consumers, Delivery, DeliveryTag, Moment};
 use crate::state::event::EventKind;
 use crate::state::fault::{Fault, Mode};
 use crate::state::faults::Faults;
@@ -91,6 +92,8 @@ pub(crate) struct State {
     pub(super) panic: Option<Box<HandlerPanic>>,
     /// By queue: the abandoned jobs that no wait has failed for.
     pub(super) losses: BTreeMap<String, Loss>,
+    /// Each lasts until its delivery is settled or dropped.
+    pub(super) lost_runs: BTreeMap<DeliveryTag, LostRun>,
 }
 
 impl State {
@@ -109,6 +112,7 @@ impl State {
             wakeups: Vec::new(),
             panic: None,
             losses: BTreeMap::new(),
+            lost_runs: BTreeMap::new(),
         }
     }
 

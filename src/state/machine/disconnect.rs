@@ -105,6 +105,7 @@ impl State {
     /// What the stream has yielded meets `outcome`, and can no longer be settled. Does not dispatch.
     pub(super) fn revoke(&mut self, consumer: ConsumerId, ending: Ending, outcome: Outcome) {
         let queue = self.consumers.queue(consumer);
+        self.keep_lost_runs(consumer);
         for queued in self.consumers.revoke(consumer, ending) {
             self.end_delivery(Delivery { queue, queued }, outcome.clone());
         }

@@ -1,5 +1,7 @@
 //! The ways in which a handler ends a delivery.
 
+use std::sync::Arc;
+
 use super::consume::{Delivered, Failure};
 use super::core::{Outcome, State};
 use super::publish::Submission;
@@ -10,7 +12,7 @@ use crate::state::event::EventKind;
 use crate::state::fault::{Mode, Op};
 use crate::state::faults::CallKind;
 use crate::state::ids::{ClientId, QueueId};
-use crate::state::journal::Detail;
+use crate::state::journal::{Detail, FailedAttempt};
 use crate::state::timers::Purpose;
 use crate::{Envelope, Error, Result};
 
@@ -51,7 +53,7 @@ impl State {
         forced: Option<Mode>,
     ) -> Result<()> {
         // An outage revokes every delivery, so one that stands also shows that there is none.
-        let delivery = match (self.consumers.claim(delivered.tag), settle) {
+        let delivery = match (self.claim(delivered.tag), settle) {
             (Ok(delivery), _) => delivery,
             // Closing its connection has put it back already.
             (Err(Ending::Closed), Settle::Requeue) => return Ok(()),
@@ -68,7 +70,7 @@ impl State {
             Err(error) => {
                 let outcome = match error {
                     Error::ShutDown => self.unsettled("settled after close", Blame::Other),
-                    _ => Outcome::put_back(error.to_string()),
+                    _ => self.refused(delivery, error.to_string()),
                 };
                 self.finish(delivered.tag, delivery, outcome);
                 return Err(error);
@@ -79,15 +81,13 @@ impl State {
             .faults
             .on_call(settle.op(), CallKind::Settle, forced, queue)
         else {
-            let outcome = self.send_on(delivered, settle, target);
-            self.finish(delivered.tag, delivery, outcome);
+            self.carry_out(delivered, delivery, settle, target);
             return Ok(());
         };
 
         match (failure.mode, settle) {
             (Mode::AfterEffect, _) => {
-                let outcome = self.send_on(delivered, settle, target);
-                self.finish(delivered.tag, delivery, outcome);
+                self.carry_out(delivered, delivery, settle, target);
                 return Err(self.fail(failure, &delivered.envelope));
             }
             (Mode::BeforeAck, Settle::DeadLetter(reason)) => {
@@ -100,12 +100,13 @@ impl State {
             (Mode::NoEffect, _) => {}
         }
         let error = self.fail(failure, &delivered.envelope);
-        self.finish(delivered.tag, delivery, Outcome::put_back("settle failed"));
+        let outcome = self.refused(delivery, "settle failed".to_owned());
+        self.finish(delivered.tag, delivery, outcome);
         Err(error)
     }
 
     pub fn drop_delivery(&mut self, tag: DeliveryTag, dropped: Dropped) {
-        if let Ok(delivery) = self.consumers.claim(tag) {
+        if let Ok(delivery) = self.claim(tag) {
             let outcome = match dropped {
                 Dropped::Normally => self.unsettled("dropped unsettled", Blame::Other),
                 Dropped::InPanic => self.unsettled("dropped unsettled in a panic", Blame::Panic),
@@ -113,6 +114,10 @@ impl State {
             self.journal.note_drop(delivery.queue, self.watches.mark());
             self.finish(tag, delivery, outcome);
         }
+    }
+
+    fn claim(&mut self, tag: DeliveryTag) -> Result<Delivery, Ending> {
+        (self.consumers.claim(tag)).inspect_err(|_| drop(self.lost_runs.remove(&tag)))
     }
 
     /// Checks all that can stop a settle, faults aside. Gives a successor's queue, if it exists.
@@ -125,6 +130,44 @@ impl State {
             Settle::Replace(next) => self.admit(next, &delivered.envelope.headers),
             Settle::Ack | Settle::DeadLetter(_) => Ok(None),
         }
+    }
+
+    fn carry_out(
+        &mut self,
+        delivered: &Delivered,
+        delivery: Delivery,
+        settle: Settle<'_>,
+        target: Option<QueueId>,
+    ) {
+        if let Some(attempt) = self.failed_attempt(delivered, settle) {
+            (self.journal).note_failure(delivery.queue, attempt, self.watches.mark());
+        }
+        let outcome = self.send_on(delivered, settle, target);
+        self.finish(delivered.tag, delivery, outcome);
+    }
+
+    fn failed_attempt(&self, delivered: &Delivered, settle: Settle<'_>) -> Option<FailedAttempt> {
+        let reason = (delivered.failure.as_ref()).map(|failure| Arc::clone(&failure.text));
+        Some(match settle {
+            Settle::Ack => return None,
+            Settle::DeadLetter(reason) => FailedAttempt::DeadLettered(reason.into()),
+            // A worker notes each failure, so it is only giving this job back.
+            _ if reason.is_none() && self.consumers.is_worker(delivered.tag.consumer) => {
+                return None;
+            }
+            Settle::Replace(next) if next.purpose == Purpose::Deferral => {
+                FailedAttempt::Deferred(next.delay.unwrap_or_default())
+            }
+            Settle::Replace(_) => FailedAttempt::Retried(reason),
+            Settle::Requeue => FailedAttempt::PutBack(reason),
+        })
+    }
+
+    /// How a delivery ends whose settle has failed.
+    fn refused(&mut self, delivery: Delivery, reason: String) -> Outcome {
+        let attempt = FailedAttempt::PutBack(Some(reason.as_str().into()));
+        (self.journal).note_failure(delivery.queue, attempt, self.watches.mark());
+        Outcome::put_back(reason)
     }
 
     /// Sends the successor, if there is one, and says how the original is to end.
@@ -142,21 +185,21 @@ impl State {
             }
             Settle::Replace(next) => {
                 let queue = target.unwrap_or_else(|| self.create_queue(&next.envelope.queue));
+                let successor = self.accept(queue, next);
+                let detail = (next.delay).map(|delay| match cause(delivered, next.envelope) {
+                    Some(cause) if cause.is_a_deferral => Detail::Deferral(delay, cause.text),
+                    Some(cause) => Detail::Both(delay, cause.text),
+                    None => Detail::Delay(delay),
+                });
+                #[cfg(feature = "dashboard")]
+                self.journal.explain_delay(successor, detail.as_ref());
                 Outcome::Replaced {
                     kind: match next.purpose {
                         Purpose::Deferral => EventKind::Deferred,
                         Purpose::Retry | Purpose::Publish => EventKind::Retried,
                     },
-                    detail: next
-                        .delay
-                        .map(|delay| match cause(delivered, next.envelope) {
-                            Some(cause) if cause.is_a_deferral => {
-                                Detail::Deferral(delay, cause.text.into())
-                            }
-                            Some(cause) => Detail::Both(delay, cause.text.into()),
-                            None => Detail::Delay(delay),
-                        }),
-                    successor: self.accept(queue, next),
+                    detail,
+                    successor,
                 }
             }
         }
@@ -183,7 +226,7 @@ fn cause(delivered: &Delivered, next: &Envelope) -> Option<Failure> {
         let count = next.headers.get(INTERRUPTIONS_HEADER)?;
         let is_raised = delivered.envelope.headers.get(INTERRUPTIONS_HEADER) != Some(count);
         is_raised.then(|| Failure {
-            text: format!("sent round to count interruption {count}"),
+            text: format!("sent round to count interruption {count}").into(),
             is_a_deferral: false,
         })
     })

@@ -6,10 +6,11 @@ use slotmap::SecondaryMap;
 
 use super::core::State;
 use crate::Envelope;
+use crate::state::consumers::{ConsumerView, Moment};
 use crate::state::event::Event;
 use crate::state::fault::Fault;
 use crate::state::ids::{Mark, QueueId};
-use crate::state::journal::Milestone;
+use crate::state::journal::{Failures, Milestone};
 use crate::state::stats::{QueueStats, Scheduled};
 use crate::state::timers::Purpose;
 
@@ -29,29 +30,59 @@ pub(crate) struct Snapshot {
     pub milestones: Vec<Milestone>,
 }
 
-/// Apart from `stats`, `drops` and `next_due`, this counts only what has stalled.
+/// Apart from `stats`, `dead_letters`, `drops` and `next_due`, this counts only what has stalled.
 pub(crate) struct QueueSnapshot {
     pub name: String,
     pub stats: QueueStats,
+    pub dead_letters: usize,
     /// Messages in flight, yielded or not.
     pub stalled: usize,
-    /// Deliveries that were yielded and not settled.
-    pub unsettled: usize,
-    pub oldest_unsettled: Option<OldestUnsettled>,
+    /// Jobs that a worker has started, with or without a delivery that stands.
+    pub running: Stalled,
+    /// Jobs that a worker has and has not started.
+    pub waiting: Stalled,
+    /// Deliveries that any other reader has not settled.
+    pub unsettled: Stalled,
     /// Messages given to consumers that have never been polled.
     pub never_polled: usize,
     /// Messages given to consumers that have been polled, but are neither polling nor working.
     pub no_longer_polled: usize,
     /// Deliveries that were dropped unsettled. It is 0 once the queue has worked well for a while.
     pub drops: usize,
+    pub failures: Option<Failures>,
     pub next_due: Option<NextDue>,
 }
 
-pub(crate) struct OldestUnsettled {
+impl QueueSnapshot {
+    pub fn jobs_left(&self) -> usize {
+        self.stats.pending + self.stats.in_flight + self.stats.delayed + self.stats.deferred
+    }
+}
+
+/// Jobs that have all stalled in the same way.
+#[derive(Default)]
+pub(crate) struct Stalled {
+    pub count: usize,
+    pub oldest: Option<Oldest>,
+}
+
+pub(crate) struct Oldest {
     pub envelope: Envelope,
-    #[cfg(feature = "dashboard")]
-    pub delivered_at: Duration,
+    pub since: Duration,
     pub duration: Duration,
+}
+
+impl Stalled {
+    fn add(&mut self, since: Moment, now: Duration, envelope: impl FnOnce() -> Envelope) {
+        self.count += 1;
+        if (self.oldest.as_ref()).is_none_or(|oldest| since.now < oldest.since) {
+            self.oldest = Some(Oldest {
+                envelope: envelope(),
+                since: since.now,
+                duration: now.saturating_sub(since.now),
+            });
+        }
+    }
 }
 
 pub(crate) struct NextDue {
@@ -80,50 +111,58 @@ impl State {
     pub fn queue_snapshots(&self, stalled_before: Mark) -> Vec<QueueSnapshot> {
         let snapshot = |id| (id, self.queue_snapshot(id, stalled_before));
         let mut queues: SecondaryMap<_, _> = self.queues.ids().map(snapshot).collect();
-        for consumer in self.consumers.views() {
-            let Some(queue) = queues.get_mut(consumer.queue) else {
-                continue;
-            };
-            if consumer.unread_since < stalled_before {
-                queue.stalled += consumer.unread;
-                match consumer.ever_polled {
-                    _ if !consumer.unsettled.is_empty() => {}
-                    true => queue.no_longer_polled += consumer.unread,
-                    false => queue.never_polled += consumer.unread,
-                }
+        // These first: a clock that stands still cannot tell that they began before the others.
+        let lost_runs = self.lost_runs.values();
+        for run in lost_runs.filter(|run| run.started.mark < stalled_before) {
+            if let Some(queue) = queues.get_mut(run.queue) {
+                (queue.running).add(run.started, self.now, || run.envelope.clone());
             }
-            for (message, delivered) in consumer.unsettled {
-                if delivered.mark >= stalled_before {
-                    continue;
-                }
-                let duration = self.now - delivered.now;
-                queue.stalled += 1;
-                queue.unsettled += 1;
-                if (queue.oldest_unsettled.as_ref()).is_none_or(|so_far| so_far.duration < duration)
-                {
-                    queue.oldest_unsettled = Some(OldestUnsettled {
-                        envelope: self.journal.envelope(message),
-                        #[cfg(feature = "dashboard")]
-                        delivered_at: delivered.now,
-                        duration,
-                    });
-                }
+        }
+        for consumer in self.consumers.views() {
+            if let Some(queue) = queues.get_mut(consumer.queue) {
+                self.count_stalled(consumer, queue, stalled_before);
             }
         }
         let ids = self.queues.ids();
         ids.filter_map(|id| queues.remove(id)).collect()
     }
 
+    fn count_stalled(&self, consumer: ConsumerView, queue: &mut QueueSnapshot, before: Mark) {
+        if consumer.unread_since < before {
+            queue.stalled += consumer.unread;
+            match consumer.ever_polled {
+                _ if consumer.unsettled.iter().any(|job| job.started.is_some()) => {}
+                true => queue.no_longer_polled += consumer.unread,
+                false => queue.never_polled += consumer.unread,
+            }
+        }
+        for job in consumer.unsettled {
+            let (jobs, since) = match job.started {
+                Some(started) if consumer.is_worker => (&mut queue.running, started),
+                Some(_) => (&mut queue.unsettled, job.delivered),
+                None => (&mut queue.waiting, job.delivered),
+            };
+            if since.mark < before {
+                queue.stalled += 1;
+                jobs.add(since, self.now, || self.journal.envelope(job.message));
+            }
+        }
+    }
+
     fn queue_snapshot(&self, id: QueueId, stalled_before: Mark) -> QueueSnapshot {
         QueueSnapshot {
             name: self.queues.name(id).to_string(),
             stats: self.view(id).stats(),
+            dead_letters: self.journal.dead_letter_count(id),
             stalled: 0,
-            unsettled: 0,
-            oldest_unsettled: None,
+            running: Stalled::default(),
+            waiting: Stalled::default(),
+            unsettled: Stalled::default(),
             never_polled: 0,
             no_longer_polled: 0,
             drops: self.journal.lasting_drops(id, stalled_before),
+            failures: (self.journal.failures(id).cloned())
+                .filter(|failures| failures.began < stalled_before),
             next_due: self.timers.of_queue(id).next().map(|waiting| NextDue {
                 scheduled: self.describe(waiting),
                 purpose: waiting.purpose,

@@ -285,7 +285,7 @@ async fn a_throttling_is_named_though_a_manual_clock_has_jumped_past_it() {
         let text = report_on_worker(&backend, 1, async |_| Err(JobError::throttled(delay))).await;
         let cause = format!("Likely cause: a worker on `q` is throttled for {said}");
         assert_mentions(&text, &[&cause, "`advance` does not move"]);
-        for untrue in ["never settled", "no consumer"] {
+        for untrue in ["not finished", "not started", "no consumer"] {
             assert!(!text.contains(untrue), "{text}");
         }
     }
@@ -328,7 +328,7 @@ async fn a_job_that_waits_in_the_last_slot_for_a_job_of_its_own_queue_is_recogni
         std::future::pending().await
     });
     let parts = [
-        "never settled, with 1 other.\n",
+        "has not finished, with 1 other.\n",
         "every slot is taken, so 2 pending cannot start",
         "waits for a job of its own queue",
     ];

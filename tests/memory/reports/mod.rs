@@ -3,6 +3,8 @@
 mod causes;
 mod layout;
 mod progress;
+#[cfg(feature = "tokio")]
+mod workers;
 
 use membroker::{Envelope, MemoryBackend, Uuid};
 
