@@ -43,7 +43,7 @@ impl Actions {
     pub fn take(&mut self, command: Command<'_>, form: &Params) -> Result<Notice, Refusal> {
         match command {
             Command::Enqueue => self.enqueue(form),
-            Command::Skip(to) => self.skip(to),
+            Command::Skip(to) => Ok(self.skip(to)),
             Command::Remove(removal, target) => self.remove(removal, target),
             Command::StartOutage => self.start_outage(),
             Command::EndOutage(number) => self.end_outage(number),
@@ -52,30 +52,26 @@ impl Actions {
 
     fn enqueue(&self, form: &Params) -> Result<Notice, Refusal> {
         let summary = self.backend.window().summary();
-        let exists = |name: &str| summary.queues.iter().any(|queue| queue.name == name);
-        let Draft { envelope, delay } = Draft::parse(form, exists)?;
+        let Draft { envelope, delay } = Draft::parse(form, &summary)?;
         let queue = envelope.queue.as_str();
-        // A strict backend makes no queue, and says so itself.
-        if !exists(queue) && !summary.strict && form.get("create") != queue {
+        if !summary.has_queue(queue) && form.get("create") != queue {
             return Err(Refusal::new_queue(queue));
         }
-        // `Draft` has checked all that can be invalid, but for a strict backend's longest delay.
-        block_on(self.backend.publish(&envelope, delay)).map_err(|error| match error {
-            crate::Error::Invalid(_) => Refusal::of("delay", error),
-            _ => Refusal::of("queue", error),
-        })?;
+        block_on(self.backend.publish(&envelope, delay))?;
         Ok(Notice {
             message: format!("Enqueued a job on {queue}."),
             link: Some(links::job(envelope.id)),
         })
     }
 
-    fn skip(&mut self, to: Duration) -> Result<Notice, Refusal> {
-        let from = self.backend.advance_to(to).ok_or_else(|| {
-            Refusal::conflict("That delay has already ended, so the clock was not moved.")
-        })?;
+    fn skip(&mut self, to: Duration) -> Notice {
+        let Some(from) = self.backend.advance_to(to) else {
+            return "That delay has already ended, so the clock was not moved."
+                .to_owned()
+                .into();
+        };
         self.skips.add(from..to);
-        Ok(format!("Skipped ahead by {}.", roughly(to - from)).into())
+        format!("Skipped ahead by {}.", roughly(to - from)).into()
     }
 
     fn remove(&self, removal: Removal, target: Target<'_>) -> Result<Notice, Refusal> {
@@ -85,7 +81,7 @@ impl Actions {
             Removal::Discard => (queue.discard_seen(seen), queue.depth().dead_letters),
             Removal::Purge => (queue.purge_seen(seen), queue.depth().pending),
         });
-        let (removed, left) = block_on(call).map_err(|error| Refusal::of("queue", error))?;
+        let (removed, left) = block_on(call)?;
         let (verb, noun) = match removal {
             Removal::Redrive => ("Redrove", "dead letter"),
             Removal::Discard => ("Discarded", "dead letter"),

@@ -1,18 +1,20 @@
 //! Reads the form that enqueues a job.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::de::IgnoredAny;
 
 use super::bytes::from_hex;
 use super::links::Params;
-use super::reply::Refusal;
-use crate::Envelope;
-use crate::queue::validate_name;
+use super::reply::{FieldError, Refusal, explain};
+use crate::queue::{validate_broker_delay, validate_name};
+use crate::state::Summary;
+use crate::{Envelope, Error};
 
 /// Far more than anyone types into a form.
 pub(super) const MAX_FIELD_BYTES: usize = 1024 * 1024;
-pub(super) const TOO_LONG: &str = "This is over the limit of 1 MiB.";
+const TOO_LONG: &str = "This is over the limit of 1 MiB.";
 
 const DELAY_UNITS: [(&str, f64); 5] = [
     ("ms", 0.001),
@@ -28,35 +30,81 @@ pub(super) struct Draft {
 }
 
 impl Draft {
-    /// Refuses the first bad field, in the order of the form.
-    pub fn parse(form: &Params, is_queue: impl Fn(&str) -> bool) -> Result<Self, Refusal> {
-        let typed = form.get("queue");
-        let queue = if is_queue(typed) { typed } else { typed.trim() };
-        if queue.is_empty() {
-            return Err(Refusal::bad("queue", "Name a queue."));
+    /// Refuses every bad field at once.
+    pub fn parse(params: &Params, backend: &Summary) -> Result<Self, Refusal> {
+        let errors = Vec::new();
+        let mut form = Form { params, errors };
+        let queue = form.read("queue", |text| queue(text, backend));
+        let payload = form.read("payload", |text| payload(text, params.get("format")));
+        let priority = form.read("priority", priority);
+        let delay = form.read("delay", |text| delay(text, backend));
+        let headers = form.read("headers", headers);
+        if !form.errors.is_empty() {
+            return Err(Refusal::bad(form.errors));
         }
-        validate_name(queue).map_err(|error| Refusal::of("queue", error))?;
-        let payload = payload(form.get("payload"), form.get("format"))
-            .map_err(|message| Refusal::bad("payload", message))?;
-        let priority = priority(form.get("priority").trim())
-            .ok_or_else(|| Refusal::bad("priority", "Give a whole number from 0 to 255."))?;
-        let delay = delay(form.get("delay").trim())
-            .ok_or_else(|| Refusal::bad("delay", "Give a time such as 30s, 5m or 1h30m."))?;
-
         let mut envelope = Envelope::new(queue, payload).with_priority(priority);
-        let lines = (1..).zip(form.get("headers").lines());
-        for (number, line) in lines.filter(|(_, line)| !line.trim().is_empty()) {
-            let refuse = |fault| Refusal::bad("headers", format!("Line {number} {fault}."));
-            let (name, value) = header(line).map_err(refuse)?;
-            let earlier = envelope.headers.insert(name.into(), value.into());
-            if earlier.is_some() {
-                return Err(refuse("repeats a name"));
-            }
-        }
-        (envelope.validate()).map_err(|error| Refusal::of("headers", error))?;
-        let delay = Some(delay).filter(|delay| !delay.is_zero());
+        envelope.headers = headers;
         Ok(Self { envelope, delay })
     }
+}
+
+struct Form<'a> {
+    params: &'a Params,
+    errors: Vec<FieldError>,
+}
+
+impl Form<'_> {
+    /// A bad field is noted, and gives the default.
+    fn read<T: Default>(
+        &mut self,
+        field: &'static str,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> T {
+        // The page only names a field that it would be no use to send.
+        let parsed = match self
+            .params
+            .get("oversized")
+            .split(',')
+            .any(|name| name == field)
+        {
+            true => Err(TOO_LONG.to_owned()),
+            false => parse(self.params.get(field)),
+        };
+        parsed.unwrap_or_else(|message| {
+            self.errors.push(FieldError { field, message });
+            T::default()
+        })
+    }
+}
+
+fn queue(typed: &str, backend: &Summary) -> Result<String, String> {
+    let name = if backend.has_queue(typed) {
+        typed
+    } else {
+        typed.trim()
+    };
+    if name.is_empty() {
+        return Err("Name a queue.".to_owned());
+    }
+    validate_name(name).map_err(explain)?;
+    if backend.strict && !backend.has_queue(name) {
+        return Err(explain(Error::UnknownQueue(name.to_owned())));
+    }
+    Ok(name.to_owned())
+}
+
+fn headers(text: &str) -> Result<BTreeMap<String, String>, String> {
+    let mut job = Envelope::new("any", "");
+    let lines = (1..).zip(text.lines());
+    for (number, line) in lines.filter(|(_, line)| !line.trim().is_empty()) {
+        let refuse = |fault| format!("Line {number} {fault}.");
+        let (name, value) = header(line).map_err(refuse)?;
+        if job.headers.insert(name.into(), value.into()).is_some() {
+            return Err(refuse("repeats a name"));
+        }
+    }
+    job.validate().map_err(explain)?;
+    Ok(job.headers)
 }
 
 /// Its name and its value, or what is wrong with the line.
@@ -72,29 +120,38 @@ fn header(line: &str) -> Result<(&str, &str), &'static str> {
 }
 
 fn payload(text: &str, format: &str) -> Result<Vec<u8>, String> {
-    match format {
-        _ if text.len() > MAX_FIELD_BYTES => Err(TOO_LONG.to_owned()),
-        "hex" => from_hex(text).ok_or("Give pairs of hex digits, such as 00 ff 1a.".to_owned()),
-        "json" => match serde_json::from_str::<IgnoredAny>(text) {
-            Ok(_) => Ok(text.into()),
-            Err(error) => Err(format!(
-                "This is not JSON: {error}. Choose Text to send it as it is."
-            )),
-        },
-        _ => Ok(text.into()),
+    let bytes = match format {
+        "hex" => from_hex(text).ok_or("Give pairs of hex digits, such as 00 ff 1a.")?,
+        _ => text.into(),
+    };
+    if bytes.len() > MAX_FIELD_BYTES {
+        return Err(TOO_LONG.to_owned());
+    }
+    if format == "json" {
+        serde_json::from_str::<IgnoredAny>(text).map_err(|error| {
+            format!("This is not JSON: {error}. Choose Text to send it as it is.")
+        })?;
+    }
+    Ok(bytes)
+}
+
+fn priority(text: &str) -> Result<u8, String> {
+    match text.trim() {
+        "" => Ok(0),
+        text => (text.parse()).map_err(|_| "Give a whole number from 0 to 255.".to_owned()),
     }
 }
 
-fn priority(text: &str) -> Option<u8> {
-    if text.is_empty() {
-        Some(0)
-    } else {
-        text.parse().ok()
+fn delay(text: &str, backend: &Summary) -> Result<Option<Duration>, String> {
+    let delay = duration(text.trim()).ok_or("Give a time such as 30s, 5m or 1h30m.")?;
+    if backend.strict {
+        validate_broker_delay(delay).map_err(explain)?;
     }
+    Ok(Some(delay).filter(|delay| !delay.is_zero()))
 }
 
 /// Numbers with their units, as the page writes them: `1.5s`, `1h 30m`.
-fn delay(text: &str) -> Option<Duration> {
+fn duration(text: &str) -> Option<Duration> {
     let mut rest = if text == "0" { "" } else { text };
     let mut total = Duration::ZERO;
     while !rest.is_empty() {

@@ -37,12 +37,17 @@ impl From<Notice> for Reply {
     }
 }
 
+pub(super) struct FieldError {
+    pub field: &'static str,
+    pub message: String,
+}
+
 /// Why a request did nothing, in a sentence.
 pub(super) struct Refusal {
     status: StatusCode,
     message: String,
-    /// The form's field that the message belongs beside.
-    field: Option<&'static str>,
+    /// What belongs beside the form's fields, in their order.
+    errors: Vec<FieldError>,
     /// The queue that the page may offer to make.
     create: Option<String>,
 }
@@ -52,7 +57,7 @@ impl Refusal {
         Self {
             status,
             message: message.into(),
-            field: None,
+            errors: Vec::new(),
             create: None,
         }
     }
@@ -63,29 +68,31 @@ impl Refusal {
     }
 
     pub fn new_queue(name: &str) -> Self {
+        let (field, message) = ("queue", format!("There is no queue “{name}”."));
         Self {
             create: Some(name.to_owned()),
-            ..Self::bad("queue", format!("There is no queue “{name}”."))
+            ..Self::bad(vec![FieldError { field, message }])
         }
     }
 
-    pub fn bad(field: &'static str, message: impl Into<String>) -> Self {
+    pub fn bad(errors: Vec<FieldError>) -> Self {
+        let message = Vec::from_iter(errors.iter().map(|error| &*error.message)).join(" ");
         Self {
-            field: Some(field),
+            errors,
             ..Self::new(StatusCode::UNPROCESSABLE_ENTITY, message)
         }
     }
+}
 
-    /// The backend's error, put beside `field` if it is about the input.
-    pub fn of(field: &'static str, error: crate::Error) -> Self {
-        match error {
-            crate::Error::Invalid(cause) => Self::bad(field, sentence(&cause)),
-            crate::Error::UnknownQueue(_) => Self::bad(field, sentence(&error.to_string())),
-            crate::Error::Disconnected => {
-                Self::conflict("The broker refuses this during an outage.")
+impl From<crate::Error> for Refusal {
+    fn from(error: crate::Error) -> Self {
+        let status = match error {
+            crate::Error::Invalid(_) | crate::Error::UnknownQueue(_) => {
+                StatusCode::UNPROCESSABLE_ENTITY
             }
-            _ => Self::conflict(sentence(&error.to_string())),
-        }
+            _ => StatusCode::CONFLICT,
+        };
+        Self::new(status, explain(error))
     }
 }
 
@@ -94,15 +101,24 @@ impl From<Refusal> for Reply {
         let Refusal {
             status,
             message,
-            field,
+            errors,
             create,
         } = refusal;
-        let body = json!({ "message": message, "field": field, "create": create });
+        let describe =
+            |FieldError { field, message }| json!({ "field": field, "message": message });
+        let errors = Vec::from_iter(errors.into_iter().map(describe));
+        let body = json!({ "message": message, "errors": errors, "create": create });
         reply(status, "application/json", body.to_string())
     }
 }
 
-fn sentence(clause: &str) -> String {
+/// The backend's error, in a sentence.
+pub(super) fn explain(error: crate::Error) -> String {
+    let clause = match error {
+        crate::Error::Invalid(cause) => cause,
+        crate::Error::Disconnected => "the broker refuses this during an outage".to_owned(),
+        _ => error.to_string(),
+    };
     let mut characters = clause.chars();
     let first = characters.next().into_iter().flat_map(char::to_uppercase);
     first.chain(characters).chain(['.']).collect()

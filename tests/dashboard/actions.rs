@@ -59,10 +59,10 @@ fn a_skip_goes_no_further_than_it_said() {
     page.says_in_order(&["Skip ahead 690ms"]);
 
     rig.backend.advance(soon);
-    let refused = rig.press(&page.button("Skip ahead"));
-    assert_eq!(rig.backend.elapsed(), soon);
+    let answer = rig.press(&page.button("Skip ahead"));
+    assert_eq!((answer.status, rig.backend.elapsed()), (200, soon));
     assert_eq!(
-        refused.field("message"),
+        answer.field("message"),
         "That delay has already ended, so the clock was not moved."
     );
 }

@@ -60,6 +60,7 @@ fn bad_input_is_refused_with_its_field_and_its_cause() {
         ("hex", "payload", "1 2 3 4", "pairs of hex digits"),
         ("hex", "payload", "00f f", "pairs of hex digits"),
         ("text", "payload", &too_long, "limit of 1 MiB"),
+        ("hex", "payload", &"00".repeat(MIB + 1), "limit of 1 MiB"),
         ("text", "priority", "256", "0 to 255"),
         ("text", "delay", "5", "such as 30s"),
         ("text", "delay", "-1s", "such as 30s"),
@@ -79,12 +80,9 @@ fn bad_input_is_refused_with_its_field_and_its_cause() {
             "/enqueue",
             &[("queue", "q"), ("format", format), (field, value)],
         );
-        assert_eq!(
-            (answer.status, &*answer.field("field")),
-            (422, field),
-            "{value:.40}"
-        );
-        assert!(answer.field("message").contains(cause), "{}", answer.body);
+        let [[marked, message]] = answer.errors().try_into().expect(&answer.body);
+        assert_eq!((answer.status, &*marked), (422, field), "{value:.40}");
+        assert!(message.contains(cause), "{message}");
     }
     assert_eq!(rig.backend.history(), []);
 }
@@ -129,4 +127,29 @@ fn a_payload_of_a_mebibyte_is_accepted_however_much_encoding_lengthens_it() {
     ];
     assert_eq!(rig.post("/enqueue", &form).status, 200);
     assert!(rig.backend.peek("q")[0].payload == json);
+}
+
+#[test]
+fn every_bad_field_is_refused_at_once() {
+    let rig = Rig::on(MemoryBackend::builder().strict().build());
+    let form = [
+        ("queue", "undeclared"),
+        ("payload", "{"),
+        ("priority", "high"),
+        ("delay", "366d"),
+        ("headers", "no colon"),
+    ];
+    let answer = rig.post("/enqueue", &[&form[..], &[("format", "json")]].concat());
+    let marked = Vec::from_iter(answer.errors().into_iter().map(|[field, _]| field));
+    assert_eq!(marked, form.map(|(field, _)| field));
+}
+
+#[test]
+fn the_limit_on_hex_counts_its_bytes_and_not_its_digits() {
+    let rig = Rig::new();
+    rig.publish(Envelope::new("q", ""));
+    let hex = "0f ".repeat(MIB);
+    let form = [("queue", "q"), ("format", "hex"), ("payload", &hex)];
+    assert_eq!(rig.post("/enqueue", &form).status, 200);
+    assert!(rig.backend.peek("q")[1].payload == vec![0x0f; MIB]);
 }

@@ -8,13 +8,21 @@ const dialog = byId("enqueue");
 const form = dialog.querySelector("form");
 const typedFields = form.querySelectorAll("input:not([type]), textarea");
 
-async function submit(create = "") {
-  // The server would refuse it too, but the browser may then see only a broken connection.
-  const { limit, tooLong } = form.dataset;
-  const oversized = [...typedFields].find((field) => new Blob([field.value]).size > limit);
-  if (oversized) return show({ field: oversized.id, message: tooLong });
-
+// A request that is too large would be cut off, and the browser would see only a broken connection.
+// So a field that is over the limit is named, and not sent.
+function request(create) {
   const body = new URLSearchParams([...new FormData(form), ["create", create]]);
+  const isHex = (name) => name === "payload" && body.get("format") === "hex";
+  if (isHex("payload")) body.set("payload", body.get("payload").replace(/\s+/g, " "));
+  const size = (name) => (isHex(name) ? body.get(name).replaceAll(" ", "").length / 2 : new Blob([body.get(name)]).size);
+  const oversized = [...typedFields].map((field) => field.name).filter((name) => size(name) > form.dataset.limit);
+  for (const name of oversized) body.delete(name);
+  body.set("oversized", oversized.join());
+  return body;
+}
+
+async function submit(create = "") {
+  const body = request(create);
   // What was typed from now on would look as if it had been sent.
   lock(true);
   const outcome = await act(form.action, body);
@@ -35,19 +43,26 @@ function lock(isLocked) {
   form.querySelector(".choice").inert = isLocked;
 }
 
-function show(outcome) {
+function clearErrors() {
   for (const error of form.querySelectorAll(".error")) error.textContent = "";
   for (const field of typedFields) field.ariaInvalid = null;
+}
+
+function show(outcome) {
+  clearErrors();
   // What was typed stays, since the next job tends to be much the same.
   if (outcome.ok) dialog.close();
-  if (!dialog.open) toast(outcome);
-  if (outcome.ok) return;
-  byId(`${outcome.field ?? "form"}-error`).textContent = outcome.message;
-  if (outcome.field) {
-    byId(outcome.field).ariaInvalid = "true";
-    byId(outcome.field).focus();
+  if (!dialog.open) return toast(outcome);
+  const errors = outcome.errors ?? [];
+  for (const { field, message } of errors) {
+    byId(`${field}-error`).textContent = message;
+    byId(field).ariaInvalid = "true";
   }
+  if (errors.length) byId(errors[0].field).focus();
+  else byId("form-error").textContent = outcome.message;
 }
+
+dialog.addEventListener("close", clearErrors);
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();

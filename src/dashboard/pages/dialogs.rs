@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::scene::Scene;
 use crate::dashboard::commands::ENQUEUE;
-use crate::dashboard::draft::{MAX_FIELD_BYTES, TOO_LONG};
+use crate::dashboard::draft::MAX_FIELD_BYTES;
 
 /// Any other name can still be typed.
 const QUEUES_SUGGESTED: usize = 200;
@@ -12,7 +12,7 @@ const QUEUES_SUGGESTED: usize = 200;
 pub fn enqueue(scene: &Scene<'_>, queue: &str) -> Markup {
     html! {
         dialog #enqueue aria-labelledby="enqueue-title" {
-            form action=(ENQUEUE) method="post" data-limit=(MAX_FIELD_BYTES) data-too-long=(TOO_LONG)
+            form action=(ENQUEUE) method="post" data-limit=(MAX_FIELD_BYTES)
                 autocomplete="off" spellcheck="false" {
                 #run data-live hidden { input type="hidden" name="run" value=(scene.run.name()); }
                 h2 #enqueue-title { "Enqueue a job" }

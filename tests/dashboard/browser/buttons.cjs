@@ -92,6 +92,7 @@ test("a skip whose delay has ended meanwhile goes no further", async (page) => {
   await elsewhere.post(await button("Skip to it", row("soon")).getAttribute("data-post"));
   await press(/^Skip ahead/);
   await see("That delay has already ended");
+  assert.equal(await page.locator("#toast .failed").count(), 0);
   await row("late").waitFor();
 });
 

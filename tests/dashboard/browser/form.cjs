@@ -65,3 +65,32 @@ test("half a megabyte of JSON is accepted, and the limit is said beside the fiel
   await page.keyboard.press("Control+Enter");
   await see("Enqueued a job on audit.");
 });
+
+test("every bad field is marked, and no mark is left when the form is opened again", async (page) => {
+  await page.goto("/queue?name=audit");
+  await press("Enqueue");
+  const marked = () => page.locator("[aria-invalid=true]").evaluateAll((fields) => fields.map(({ id }) => id));
+  await page.fill("#delay", "soon");
+  for (const [payload, error] of [["{", "This is not JSON"], ["1".repeat(1024 * 1024 + 1), "over the limit"]]) {
+    await page.locator("#payload").evaluate((field, text) => (field.value = text), payload);
+    await page.keyboard.press("Control+Enter");
+    await see(error, ".field:has(#payload)");
+    assert.deepEqual(await marked(), ["payload", "delay"]);
+  }
+
+  await press("Close");
+  await press("Enqueue");
+  assert.deepEqual(await marked(), []);
+  assert.equal(await page.locator(".error:not(:empty)").count(), 0);
+});
+
+test("400 kB of spaced hex is accepted", async (page) => {
+  await page.goto("/queue?name=audit");
+  await press("Enqueue");
+  await page.getByLabel("Hex").check();
+  const hex = `${"0f ".repeat(15)}0f\n`.repeat(25_000);
+  await page.locator("#payload").evaluate((field, text) => (field.value = text), hex);
+  await page.keyboard.press("Control+Enter");
+  await page.getByRole("link", { name: "See it" }).click();
+  await see("Binary, 390.6 KiB");
+});
