@@ -8,9 +8,9 @@ const TOAST_MS = 6000;
 const WAITING_AFTER_MS = 400;
 
 const byId = (id) => document.getElementById(id);
-let toastTimer;
+const toastTimers = {};
 
-// Gives { ok, message, field?, link?, create? } once the page shows the result, and is busy until
+// Gives { ok, message, errors?, link?, create? } once the page shows the result, and is busy until
 // then. There is no time-out, since a stopped program still carries the action out when it goes on.
 export async function act(address, body) {
   setBusy(true);
@@ -40,13 +40,26 @@ function sayWaiting(text) {
 }
 
 export function toast({ ok, message, link }) {
-  const note = Object.assign(document.createElement("p"), { className: ok ? "note" : "note failed" });
-  note.append(message);
+  const note = showNote("note", message);
+  note.classList.toggle("failed", !ok);
   if (link) note.append(Object.assign(document.createElement("a"), { href: link, text: "See it" }));
-  byId("toast").querySelector(".note")?.remove();
+}
+
+// This has a note of its own, since the result of an earlier click may be about to arrive.
+export function sayIgnored(reason) {
+  const clicks = Number(byId("toast").querySelector(".ignored")?.dataset.clicks ?? 0) + 1;
+  const count = clicks === 1 ? "A click was" : `${clicks} clicks were`;
+  showNote("ignored", `${count} ignored. ${reason}`).dataset.clicks = clicks;
+}
+
+// It takes the place of the last of its kind.
+function showNote(kind, text) {
+  const note = Object.assign(document.createElement("p"), { className: kind, textContent: text });
+  byId("toast").querySelector(`.${kind}`)?.remove();
   byId("toast").append(note);
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => note.remove(), TOAST_MS);
+  clearTimeout(toastTimers[kind]);
+  toastTimers[kind] = setTimeout(() => note.remove(), TOAST_MS);
+  return note;
 }
 
 export function confirmed({ question, consequence, verb, destroys }) {

@@ -1,7 +1,7 @@
 // The buttons and the keyboard.
 
-import { act, confirmed, toast } from "/actions.js";
-import { hasJustChanged, isBusy } from "/aim.js";
+import { act, confirmed, sayIgnored, toast } from "/actions.js";
+import { addressSeen, hasJustChanged, isBusy } from "/aim.js";
 import "/form.js";
 
 const byId = (id) => document.getElementById(id);
@@ -13,6 +13,7 @@ function ignoreRepeats(type, isRepeat) {
     if (!isRepeat(event)) return;
     event.preventDefault();
     event.stopPropagation();
+    if (type === "click" && event.target.closest("[data-post]")) sayIgnored("A double click counts as one.");
   };
   document.addEventListener(type, ignore, { capture: true });
 }
@@ -26,13 +27,13 @@ document.addEventListener("click", async (event) => {
   const button = event.target.closest("button");
   if (!button) return;
   // Read now, since a refresh may change the button while the question is open.
-  const { post: address, confirm: question, open, close } = button.dataset;
+  const { confirm: question, open, close } = button.dataset;
+  const address = addressSeen(button);
   if (open) byId(open).showModal();
   if (close !== undefined) button.closest("dialog").close();
-  if (!address || isBusy()) return;
-  if (hasJustChanged(button)) {
-    return toast({ ok: false, message: "That button changed just as you clicked, so nothing was done." });
-  }
+  if (!address) return;
+  if (isBusy()) return sayIgnored("The action before it was not done yet.");
+  if (hasJustChanged(button)) return sayIgnored("That button changed just as you clicked.");
   const asked = { question, consequence: "This cannot be undone.", verb: button.textContent, destroys: true };
   if (!question || (await confirmed(asked))) toast(await act(address));
 });

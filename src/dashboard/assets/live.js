@@ -1,6 +1,6 @@
 // Keeps the page up to date, and says whether it is.
 
-import { rowsUnderPointer, watchButtons } from "/aim.js";
+import { heldLists, keepAimInPlace, watchButtons } from "/aim.js";
 import { patchChildren } from "/patch.js";
 
 const PERIOD_MS = 1000;
@@ -33,7 +33,7 @@ async function load(request) {
   if (request !== latestRequest) return latest;
   clearTimeout(timer);
   timer = setTimeout(tick, PERIOD_MS);
-  if (page) watchButtons(() => update(page));
+  if (page) watchButtons(() => keepAimInPlace(() => update(page)));
   // A pause would hide the program's return.
   else paused = false;
   showStatus(failure ?? "answering");
@@ -65,7 +65,7 @@ function update(page) {
   const focused = document.activeElement;
   const row = focused.closest("[data-rows] > tr");
   const [list, position] = [row?.parentNode, row?.sectionRowIndex];
-  const still = isAfresh ? {} : { rows: rowsUnderPointer(), row };
+  const still = isAfresh ? { lists: [] } : { lists: heldLists(), row };
   for (const region of document.querySelectorAll("[data-live]")) {
     if (!holdsSelection(region)) patchChildren(region, page.getElementById(region.id), still);
   }
@@ -84,7 +84,7 @@ function status() {
   if (program === "gone") return "Gone";
   if (program === "silent") return "Waiting";
   if (paused || holdsSelection(byId("content"))) return "Paused";
-  return rowsUnderPointer() ? "Held" : "Live";
+  return heldLists().length ? "Held" : "Live";
 }
 
 function showStatus(news = program) {
@@ -99,6 +99,8 @@ byId("pulse").addEventListener("click", () => {
   if (program === "answering") paused = !paused;
   showStatus();
 });
-for (const event of ["selectionchange", "pointermove"]) document.addEventListener(event, () => showStatus());
+for (const event of ["selectionchange", "pointermove", "focusin"]) {
+  document.addEventListener(event, () => showStatus());
+}
 document.addEventListener("visibilitychange", () => paused || document.hidden || refresh());
 timer = setTimeout(tick, PERIOD_MS);

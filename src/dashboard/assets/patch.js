@@ -3,8 +3,9 @@
 
 const keyOf = (node) => `${node.nodeName} ${node.id || node.dataset?.key || ""}`;
 
-// `still.rows` is a list that must neither gain, lose nor reorder a row. `still.row` must not go.
+// `still.lists` must neither gain, lose nor reorder a row. `still.row` must not go.
 export function patchChildren(parent, model, still) {
+  const isHeld = still.lists.includes(parent);
   const spare = Map.groupBy(parent.childNodes, keyOf);
   const wanted = [...model.childNodes].map((child) => {
     const existing = spare.get(keyOf(child))?.shift();
@@ -13,14 +14,14 @@ export function patchChildren(parent, model, still) {
   });
   const before = [...parent.childNodes];
   for (const child of [...spare.values()].flat()) {
-    if (parent === still.rows || child === still.row) {
+    if (isHeld || child === still.row) {
       child.classList.add("left");
       wanted.splice(before.indexOf(child), 0, child);
     } else {
       child.remove();
     }
   }
-  if (parent !== still.rows) arrange(parent, wanted);
+  if (!isHeld) arrange(parent, wanted);
 }
 
 // A node that is moved loses the focus, so the others are moved around the one that has it.

@@ -74,9 +74,7 @@ fn controls(scene: &Scene<'_>) -> Markup {
         span title="The time since the backend's first call, with what has been skipped" {
             span.hint { "Clock" } span.clock { (clock(scene.now)) }
         }
-        // The script takes no click on a button whose label or `data-aim` has only just changed.
-        button #skip data-post=[skip.as_ref()] data-aim=[skip.as_ref()]
-            aria-disabled=[skip.is_none().then_some("true")]
+        button #skip data-post=[skip.as_ref()] aria-disabled=[skip.is_none().then_some("true")]
             title="Move the clock to the end of the next delay" {
             "Skip ahead"
             span.hint { @match next_due {

@@ -32,10 +32,11 @@ test("a refresh keeps the scroll position, the focus, a selection and a form", a
   assert.ok(await page.evaluate(() => scrollY > 0));
   await enqueue("long", "last");
   await refresh();
-  await row("last").waitFor();
+  await see("31", "#lists");
   assert.equal((await link.boundingBox()).y, top);
   assert.ok(await link.evaluate((link) => link === document.activeElement));
 
+  await link.blur();
   await row("job-20;").getByText("20 ahead of it").selectText();
   await enqueue("long", "urgent", { priority: "9" });
   await refresh();
@@ -92,15 +93,17 @@ test("a tap on a button that has only just taken another's place does nothing", 
   assert.deepEqual(page.posts, []);
 });
 
-test("a click on Skip ahead just after it has got a new goal does nothing", async (page) => {
+test("a click on Skip ahead just after it has got a new goal is for the old one, and is no error", async (page) => {
   await enqueue("goal", "soon", { delay: "1m" });
   await enqueue("goal", "late", { delay: "2d" });
   await openWithTimeStopped(page, "/queue?name=goal&show=scheduled");
   await elsewhere.post(await button("Skip to it", row("soon")).getAttribute("data-post"));
   await refresh();
   await page.locator("#skip").click({ force: true });
-  await see("changed just as you clicked");
-  assert.deepEqual(page.posts, []);
+  await see(/Skipped ahead by|has already ended|changed just as/, "#toast");
+  assert.equal(await page.locator("#toast .failed").count(), 0);
+  assert.deepEqual(page.posts, ["/skip"]);
+  assert.match(await elsewhere.read("/queue?name=goal&show=scheduled"), /<code>late/);
 });
 
 test("a row keeps the focus when a refresh moves it to the top", async (page) => {
@@ -110,7 +113,8 @@ test("a row keeps the focus when a refresh moves it to the top", async (page) =>
   const skip = await button("Skip to it").getAttribute("data-post");
   await page.goto("/search?q=mover");
   const link = row("mover: a").getByRole("link");
-  await link.focus();
+  // The keyboard's focus would hold the list still.
+  await link.evaluate((link) => link.focus({ focusVisible: false }));
   await elsewhere.post(skip);
   await refresh();
   assert.deepEqual(await payloads(page), ["mover: a", "mover: b"]);

@@ -5,4 +5,5 @@ require("./form.cjs");
 require("./buttons.cjs");
 require("./one_at_a_time.cjs");
 require("./live.cjs");
+require("./stillness.cjs");
 require("./looks.cjs");

@@ -29,6 +29,7 @@ for (const [name, path, action] of [
     await until(async () => (await page.locator("[data-post][aria-disabled=true]").count()) === 0);
     await page.mouse.down({ clickCount: 2 });
     await page.mouse.up({ clickCount: 2 });
+    if (action !== "/redrive") await see("A double click counts as one");
     await refresh();
     assert.deepEqual(page.posts, [action]);
   });
@@ -83,4 +84,22 @@ test("while the program is stopped, a form that was sent cannot be changed", asy
   assert.deepEqual(page.posts, ["/enqueue"]);
   await button("Live").waitFor();
   assert.ok(await page.isEditable("#payload"));
+});
+
+test("of four Redrives in quick turn, each that is ignored shows it", async (page) => {
+  for (let number = 0; number < 4; number++) await deadLetter("emails", `quick-${number}`);
+  await page.setViewportSize({ width: 1200, height: 900 });
+  await page.goto("/queue?name=emails&show=dead");
+  await pause();
+  await page.clock.install();
+  await button("Redrive", row("quick-0")).click({ trial: true });
+  await page.clock.pauseAt(Date.now() + 60_000);
+  await shop.whileStopped(async () => {
+    for (let number = 0; number < 4; number++) {
+      await button("Redrive", row(`quick-${number}`)).click({ force: true });
+    }
+  });
+  await see("Redrove 1 dead letter.");
+  await see("3 clicks were ignored");
+  assert.deepEqual(page.posts, ["/redrive"]);
 });
