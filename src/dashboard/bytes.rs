@@ -20,8 +20,8 @@ pub fn text_start(bytes: &[u8], most: usize) -> Option<&str> {
         }
         Err(_) => return None,
     };
-    let is_unprintable = |each: char| each < ' ' && !matches!(each, '\n' | '\r' | '\t');
-    (!text.contains(is_unprintable)).then_some(text)
+    let is_unprintable = |byte: u8| byte < b' ' && !matches!(byte, b'\n' | b'\r' | b'\t');
+    (!text.bytes().any(is_unprintable)).then_some(text)
 }
 
 pub fn is_binary(payload: &[u8]) -> bool {

@@ -5,10 +5,6 @@
 
 use std::ops::Range;
 
-/// JSON's punctuation moves to this private-use plane, so that it cannot match a comma or a quote
-/// inside a string.
-const PUNCTUATION_PLANE: u32 = 0xf_0000;
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Syntax {
     Plain,
@@ -20,60 +16,73 @@ pub enum Syntax {
 /// Gives each character that counts, with the bytes of `text` that it stands for.
 pub fn fold(text: &[u8], mut syntax: Syntax, mut visit: impl FnMut(char, Range<usize>)) {
     let (mut at, mut space, mut follows_punctuation) = (0, None, false);
-    while at < text.len() {
-        let escaped = (text[at] == b'\\' && syntax != Syntax::Plain).then(|| escape(&text[at..]));
-        let (character, length) = escaped
-            .flatten()
-            .unwrap_or_else(|| first_character(&text[at..]));
+    while let Some(&byte) = text.get(at) {
+        // Most of a payload is such bytes.
+        if byte.is_ascii_alphanumeric() && space.is_none() {
+            visit(char::from(byte.to_ascii_lowercase()), at..at + 1);
+            (at, follows_punctuation) = (at + 1, false);
+            continue;
+        }
+        let (character, length) = match byte {
+            b'\\' if syntax != Syntax::Plain => escape(&text[at..]).unwrap_or(('\\', 1)),
+            0x80.. => utf8(&text[at..]).unwrap_or(('\0', 1)),
+            _ => (char::from(byte), 1),
+        };
         let source = at..at + length;
         at += length;
-        let is_punctuation = match syntax {
-            Syntax::Plain => false,
-            Syntax::Json => matches!(character, '{' | '}' | '[' | ']' | ',' | ':' | '"'),
-            Syntax::JsonString => character == '"' && escaped.is_none(),
-        };
         if character.is_whitespace() {
             space = space.or(Some(source));
             continue;
         }
-        let is_layout = syntax == Syntax::Json && (is_punctuation || follows_punctuation);
+        let punctuation = punctuation(byte, syntax);
+        let is_layout = syntax == Syntax::Json && (punctuation.is_some() || follows_punctuation);
         if let Some(space) = space.take().filter(|_| !is_layout) {
             visit(' ', space);
         }
-        let moved = char::from_u32(PUNCTUATION_PLANE + u32::from(character));
-        visit(
-            moved
-                .filter(|_| is_punctuation)
-                .unwrap_or_else(|| caseless(character)),
-            source,
-        );
-        follows_punctuation = is_punctuation;
-        syntax = match syntax {
-            Syntax::Json if character == '"' => Syntax::JsonString,
-            Syntax::JsonString if is_punctuation => Syntax::Json,
-            unchanged => unchanged,
+        visit(punctuation.unwrap_or_else(|| caseless(character)), source);
+        follows_punctuation = punctuation.is_some();
+        syntax = match (syntax, byte) {
+            (Syntax::Json, b'"') => Syntax::JsonString,
+            (Syntax::JsonString, b'"') => Syntax::Json,
+            _ => syntax,
         };
     }
 }
 
-fn caseless(character: char) -> char {
-    if character.is_ascii() {
-        return character.to_ascii_lowercase();
+/// JSON's own punctuation must not match a comma or a quote inside a string. So it is given as
+/// capitals, which nothing else folds to.
+fn punctuation(byte: u8, syntax: Syntax) -> Option<char> {
+    match (syntax, byte) {
+        (Syntax::Json | Syntax::JsonString, b'"') => Some('Q'),
+        (Syntax::Json, _) => {
+            let index = b"{}[],:".iter().position(|&each| each == byte)?;
+            Some(char::from(b'A' + index as u8))
+        }
+        _ => None,
     }
-    // The way through upper case joins the letters that have two lower forms, such as `σ` and `ς`.
-    let capital = Some(character.to_uppercase()).filter(|capitals| capitals.len() == 1);
-    let capital = capital.and_then(|mut one| one.next()).unwrap_or(character);
-    capital.to_lowercase().next().unwrap_or(capital)
 }
 
-/// With its length. A byte that is not UTF-8 is read as a NUL.
-fn first_character(text: &[u8]) -> (char, usize) {
-    if text[0].is_ascii() {
-        return (char::from(text[0]), 1);
+fn caseless(character: char) -> char {
+    match character {
+        // These share their capital with another small letter.
+        'ς' => 'σ',
+        'ı' => 'i',
+        'ſ' => 's',
+        'µ' => 'μ',
+        _ if character.is_ascii() => character.to_ascii_lowercase(),
+        _ if character.is_uppercase() => character.to_lowercase().next().unwrap_or(character),
+        _ => character,
     }
-    let bytes = text.get(..text[0].leading_ones() as usize);
-    let character = bytes.and_then(|bytes| std::str::from_utf8(bytes).ok()?.chars().next());
-    character.map_or(('\0', 1), |character| (character, character.len_utf8()))
+}
+
+/// The character that `text` starts with, and its length.
+fn utf8(text: &[u8]) -> Option<(char, usize)> {
+    let length = Some(text[0].leading_ones() as usize).filter(|length| (2..=4).contains(length))?;
+    let lead = u32::from(text[0]) & (0x7f >> length);
+    let code = text.get(1..length)?.iter().try_fold(lead, |code, &byte| {
+        (byte & 0xc0 == 0x80).then(|| code << 6 | u32::from(byte & 0x3f))
+    })?;
+    Some((char::from_u32(code)?, length))
 }
 
 /// The character of the JSON escape that `text` starts with, and the escape's length.

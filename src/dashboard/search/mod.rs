@@ -102,15 +102,12 @@ fn matching_jobs(needle: &Needle, window: Window<'_>, most: usize) -> Vec<Hit> {
 /// Those of a job's messages that match. If none does, the job matched in its past, and all count.
 fn present_messages(needle: &Needle, places: Vec<Placed>, past: &Match) -> Vec<Hit> {
     let find = |placed: &Placed| needle.find(&placed.envelope, placed.place.reason());
-    let past = places
-        .iter()
-        .all(|placed| find(placed).is_none())
-        .then_some(past);
-    let hit = |placed| {
-        let found = past.cloned().or_else(|| find(&placed))?;
-        Some(listed(placed, found))
-    };
-    places.into_iter().filter_map(hit).collect()
+    let mut matches = Vec::from_iter(places.iter().map(find));
+    if matches.iter().all(Option::is_none) {
+        matches.fill(Some(past.clone()));
+    }
+    let messages = places.into_iter().zip(matches);
+    Vec::from_iter(messages.filter_map(|(placed, found)| Some(listed(placed, found?))))
 }
 
 fn listed(placed: Placed, found: Match) -> Hit {

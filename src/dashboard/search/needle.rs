@@ -5,8 +5,8 @@ use std::ops::Range;
 use memchr::memmem::{self, Finder};
 
 use super::fold::{Syntax, fold};
-use crate::Envelope;
 use crate::dashboard::bytes::{TEXT_BYTES, from_hex, is_binary, is_json, text_start};
+use crate::{Envelope, Uuid};
 
 /// A shorter text would match the start of too many ids by chance.
 const LEAST_ID_DIGITS: usize = 4;
@@ -100,7 +100,11 @@ impl Needle {
 
     fn in_id(&self, job: &Envelope) -> Option<Match> {
         let digits = self.id_digits.as_ref()?;
-        job.id.simple().to_string().strip_prefix(digits)?;
+        let mut room = Uuid::encode_buffer();
+        job.id
+            .simple()
+            .encode_lower(&mut room)
+            .strip_prefix(digits)?;
         let id = job.id.to_string();
         let (last, _) = id.match_indices(|each| each != '-').nth(digits.len() - 1)?;
         let (field, span) = (Field::Id(id), 0..last + 1);
