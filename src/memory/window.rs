@@ -104,8 +104,8 @@ impl Window<'_> {
         self.shared.lock().state.next_mark()
     }
 
-    /// What `Stuck` would say of each queue, worst first. `age` tells how long ago a time on the backend's
-    /// clock was.
+    /// What `Stuck` would say of each queue, worst first. `age` tells how long ago a time on the
+    /// backend's clock was.
     pub fn troubles(
         self,
         stalled_before: Mark,

@@ -12,9 +12,13 @@ const typedFields = form.querySelectorAll("input:not([type]), textarea");
 // So a field that is over the limit is named, and not sent.
 function request(create) {
   const body = new URLSearchParams([...new FormData(form), ["create", create]]);
-  const isHex = (name) => name === "payload" && body.get("format") === "hex";
-  if (isHex("payload")) body.set("payload", body.get("payload").replace(/\s+/g, " "));
-  const size = (name) => (isHex(name) ? body.get(name).replaceAll(" ", "").length / 2 : new Blob([body.get(name)]).size);
+  const isHex = body.get("format") === "hex";
+  // Encoded, a line break takes three bytes and a space one.
+  if (isHex) body.set("payload", body.get("payload").replace(/\s+/g, " "));
+  const size = (name) => {
+    const text = body.get(name);
+    return isHex && name === "payload" ? text.replaceAll(" ", "").length / 2 : new Blob([text]).size;
+  };
   const oversized = [...typedFields].map((field) => field.name).filter((name) => size(name) > form.dataset.limit);
   for (const name of oversized) body.delete(name);
   body.set("oversized", oversized.join());

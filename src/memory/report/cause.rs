@@ -287,7 +287,7 @@ fn blame(trouble: Trouble, queue: &QueueSnapshot, wait: &Wait<'_>) -> Option<Cau
             return None;
         }
         Symptom::Failing | Symptom::Deferring => {
-            "Mend the handler, or what it depends on. If that is what the test expects, use `wait_until`."
+            "Mend the handler, or what it depends on. If the test expects this, use `wait_until`."
         }
         Symptom::NotStarted | Symptom::Unsubscribed => {
             "It waits for its `rate_limit` or for a free slot, or nobody polls it.\n\

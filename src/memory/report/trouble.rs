@@ -196,7 +196,8 @@ fn failing(queue: &QueueSnapshot) -> Option<Trouble> {
         FailedAttempt::PutBack(why) => ("was put back".to_owned(), why.as_ref()),
         FailedAttempt::DeadLettered(why) => ("became a dead letter".to_owned(), Some(why)),
     };
-    let why = (why.filter(|why| !why.is_empty())).map(|why| format!(": {}", reason(why)));
+    let why = (why.filter(|why| !why.is_empty()))
+        .map(|why| format!(": {}", reason(why.trim_end_matches('.'))));
     Some(Trouble::new(
         match failures.latest.is_deferral() {
             true => Symptom::Deferring,
