@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use socket2::{SockRef, Socket};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
@@ -30,6 +31,36 @@ struct Tally {
     pauses: usize,
     /// Alive until the request that comes in short pieces is answered.
     trickle: Weak<()>,
+    /// The sockets to which long messages have been written.
+    senders: Vec<Weak<Socket>>,
+}
+
+impl Tally {
+    fn is_under_way(&self) -> bool {
+        let mut senders = self.senders.iter().filter_map(Weak::upgrade);
+        self.trickle.strong_count() > 0 || senders.any(|it| has_unsent_bytes(&it).unwrap_or(false))
+    }
+}
+
+/// On a busy machine, the system can take many milliseconds to send the rest.
+#[cfg(target_os = "linux")]
+fn has_unsent_bytes(socket: &Socket) -> io::Result<bool> {
+    use std::os::fd::AsRawFd;
+
+    let (mut poll, mut events) = (mio::Poll::new()?, mio::Events::with_capacity(1));
+    let source = &mut mio::unix::SourceFd(&socket.as_raw_fd());
+    // With this mark it is writable only once all has been sent.
+    socket.set_tcp_notsent_lowat(1)?;
+    let polled = (poll.registry())
+        .register(source, mio::Token(0), mio::Interest::WRITABLE)
+        .and_then(|()| poll.poll(&mut events, Some(Duration::ZERO)));
+    socket.set_tcp_notsent_lowat(0)?;
+    polled.map(|()| events.is_empty())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn has_unsent_bytes(_: &Socket) -> io::Result<bool> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 /// The long messages of all of a scope's sockets.
@@ -42,6 +73,12 @@ impl Bulk {
         (tally.bytes, tally.pauses) = (tally.bytes.saturating_add(bytes), 0);
     }
 
+    fn watch(&self, sender: &Arc<Socket>) {
+        let (senders, sender) = (&mut lock(&self.0).senders, Arc::downgrade(sender));
+        senders.retain(|other| !other.ptr_eq(&sender));
+        senders.push(sender);
+    }
+
     fn begin_a_trickle(&self) -> Arc<()> {
         let tally = &mut *lock(&self.0);
         let trickle = tally.trickle.upgrade().unwrap_or_default();
@@ -52,11 +89,8 @@ impl Bulk {
     /// Blocks for a moment if more may still arrive, and says whether it has.
     pub fn pause(&self) -> bool {
         let tally = &mut *lock(&self.0);
-        let wanted = match tally.trickle.strong_count() {
-            0 => MOST_PAUSES.min(tally.bytes.div_ceil(BYTES_PER_PAUSE)),
-            _ => MOST_PAUSES,
-        };
-        if tally.pauses >= wanted {
+        let has_waited = tally.pauses >= tally.bytes.div_ceil(BYTES_PER_PAUSE);
+        if tally.pauses >= MOST_PAUSES || (has_waited && !tally.is_under_way()) {
             *tally = Tally::default();
             return false;
         }
@@ -75,6 +109,8 @@ pub(super) struct Link {
     /// Since the last write. A client with a small buffer sends a long message in short pieces.
     bytes_read: usize,
     trickle: Option<Arc<()>>,
+    /// A second handle on the socket, from the first long message that is written.
+    watched: Option<Arc<Socket>>,
 }
 
 impl Link {
@@ -89,6 +125,7 @@ impl Link {
             owes_an_ack: false,
             bytes_read: 0,
             trickle: None,
+            watched: None,
         })
     }
 
@@ -142,7 +179,13 @@ impl AsyncWrite for Link {
     ) -> Poll<io::Result<usize>> {
         let written = ready!(Pin::new(&mut self.socket).poll_write(cx, bytes))?;
         if written >= BULK_BYTES {
+            let watched = match self.watched.take() {
+                Some(watched) => watched,
+                None => Arc::new(SockRef::from(&self.socket).try_clone()?),
+            };
             self.bulk.count(written);
+            self.bulk.watch(&watched);
+            self.watched = Some(watched);
         }
         if written > 0 {
             (self.owes_an_ack, self.bytes_read, self.trickle) = (false, 0, None);

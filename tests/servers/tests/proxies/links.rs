@@ -230,14 +230,23 @@ fn no_byte_is_on_its_way_when_the_clock_moves_whatever_the_clients_socket_option
                     }
                     let mut head = String::new();
                     while !head.ends_with("\r\n\r\n") && socket.read_line(&mut head).await? > 0 {}
+                    assert_eq!(
+                        start.elapsed(),
+                        Duration::ZERO,
+                        "asking: {buffers:?}, {size}"
+                    );
                     socket.read_exact(&mut vec![0; 2 * size]).await
                 };
                 timeout(30 * SECOND, exchange)
                     .await
                     .map_err(|_| format!("{buffers:?}, {size}"))??;
+                assert_eq!(
+                    start.elapsed(),
+                    Duration::ZERO,
+                    "reading: {buffers:?}, {size}"
+                );
             }
         }
-        assert_eq!(start.elapsed(), Duration::ZERO);
         Ok(())
     })
 }
