@@ -158,7 +158,8 @@ fn find(wait: &Wait<'_>, ending: Option<&Ending>, snapshot: &Snapshot) -> Vec<Ca
         causes.push(Cause::new(
             Kind::NothingLeft,
             "no job is left, so the test is waiting for something else",
-            "Look for a process that never returns, a lock or a channel, or a sleep in a `hold`.",
+            "Look for a process that never returns, a lock or a channel, a sleep in a `hold`, or a \
+             `spawn_blocking`\ntask that lives on, which stops the clock.",
         ));
     }
     if snapshot.closed {
@@ -326,8 +327,8 @@ fn not_settled(time: Time) -> &'static str {
              tokio\nor `runtime::paused`. If the work is merely slow, raise `wait_timeout`."
         }
         Time::Paused | Time::ManualInPaused | Time::RealInPaused => {
-            "The test holds it, or its handler waits for something that does not come.\n\
-             If the work is merely slow, raise `wait_timeout`."
+            "The test holds it, or its handler waits for something that does not come. No sleep ends \
+             while\na `spawn_blocking` task runs. If the work is merely slow, raise `wait_timeout`."
         }
     }
 }
@@ -356,7 +357,7 @@ fn not_due(queue: &QueueSnapshot, time: Time) -> Option<Cause> {
         }
         Time::Paused => {
             "The clock jumps only when every task waits, and to the nearest timer. Is a task always \
-             busy,\na `hold` open, or a short timer always running?"
+             busy,\na `spawn_blocking` task still running, a `hold` open, or a short timer always running?"
         }
         Time::RealInPaused => {
             "The backend is on real time, though this code is not. Let it find the runtime by itself."

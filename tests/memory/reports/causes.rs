@@ -345,3 +345,23 @@ async fn slots_are_not_blamed_while_no_job_waits_for_one_or_no_consumer_has_any(
     drop(stream);
     assert!(!why_not_idle(&backend).await.contains("slot"));
 }
+
+#[cfg(feature = "tokio")]
+#[tokio::test(start_paused = true)]
+async fn a_blocking_task_that_stops_the_paused_clock_is_among_the_causes() {
+    let (_keeps_it_alive, end) = std::sync::mpsc::channel::<()>();
+    tokio::task::spawn_blocking(move || end.recv());
+    let backend = MemoryBackend::builder().wait_timeout(50 * MILLI).build();
+    backend.defer(&known_job("q", "a"), HOUR).await.unwrap();
+    let stuck = backend.wait_drained().await.unwrap_err();
+    assert_mentions(stuck, &["is due in 1h", "a `spawn_blocking` task"]);
+
+    publish(&backend, &["b"]).await;
+    let worker = Worker::new(backend.clone(), QueueConfig::new("q"));
+    tokio::spawn(worker.run(async |_| {
+        tokio::time::sleep(SECOND).await;
+        Ok(())
+    }));
+    let stuck = why_not_idle(&backend).await;
+    assert_mentions(stuck, &["has not finished", "a `spawn_blocking` task"]);
+}
