@@ -81,6 +81,9 @@ impl Explorer {
     /// default is 2 hours. Choose more than your longest lock or time-out, and no more than your
     /// retries are meant to outlast.
     ///
+    /// On real servers it is 2 minutes. Through proxies the default also allows for leases: if a crash
+    /// sets the work back by longer than that, each single `Slow` is tried again so as to outlast it.
+    ///
     /// # Panics
     ///
     /// If `length` is 0, or over 365 days.
@@ -229,6 +232,7 @@ impl Explorer {
             max_mishaps: self.max_mishaps,
             budget: self.max_runs.map_or(defaults.budget, Budget::InAll),
             lasting: self.lasting.unwrap_or(defaults.lasting),
+            outlasts_leases: self.world == World::Proxied && self.lasting.is_none(),
             only: self.only,
             without: self.without,
             replay: self.replay,

@@ -7,6 +7,8 @@ pub(super) const SETBACK: Duration = Duration::from_secs(1);
 /// How long `finish` waits for more to happen. It is enough for a restart, a reconnection or a short
 /// pause between two of a worker's calls.
 pub(super) const QUIET: Duration = Duration::from_secs(60);
+/// Longer than the leases of job queues in tables, which go up to four hours.
+pub(super) const LONGEST_WORK: Duration = Duration::from_secs(6 * 3_600);
 
 /// Something that a broker, a network or an operating system can do to a process.
 ///

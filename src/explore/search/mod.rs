@@ -16,7 +16,7 @@ pub(super) use self::notices::notice;
 use self::notices::{ProgressLines, notice_cut_off, notice_excused_panic, notice_unexplored};
 use self::order::{Branch, Candidate, Order};
 use super::action::Action;
-use super::mishap::{Mishap, QUIET};
+use super::mishap::{LONGEST_WORK, Mishap, QUIET};
 use super::report::{Counterexample, REPLAY_VARIABLE, Summary};
 use super::schedule::{self, Marks, Planned};
 use super::sim::{Failure, Host, Offer, Outcome, Pace, Restarts, Rules, Runner, Scenario};
@@ -41,6 +41,8 @@ pub(super) struct Settings {
     pub max_mishaps: usize,
     pub budget: Budget,
     pub lasting: Duration,
+    /// Whether a delay is made longer than `lasting`, where a crash shows that a lease is.
+    pub outlasts_leases: bool,
     pub only: Option<Vec<Mishap>>,
     pub without: Vec<Mishap>,
     pub replay: Option<String>,
@@ -132,6 +134,7 @@ impl<S: Scenario> Search<S> {
         let mut order = Order::new(max_runs - 1, self.settings.max_mishaps);
         order.offer(&Arc::default(), &singles);
 
+        let (mut singles_left, mut setback) = (singles.len(), Duration::ZERO);
         while let Some(branch) = order.next() {
             let schedule = self.schedule_of(branch);
             let outcome = self.pass(&schedule).await?;
@@ -139,6 +142,15 @@ impl<S: Scenario> Search<S> {
                 order.offer(&schedule, &self.candidates(&outcome));
             }
             progress.update(self.summary.runs, max_runs, schedule.len());
+            if let [only] = *schedule {
+                if matches!(only.mishap, Mishap::CrashBefore | Mishap::CrashAfter) {
+                    setback = setback.max(outcome.busy_for.saturating_sub(first.busy_for));
+                }
+                singles_left -= 1;
+                if singles_left == 0 {
+                    self.outlast(setback, &singles, &mut order).await?;
+                }
+            }
         }
         if !order.is_exhaustive() {
             self.summary.exhaustive = false;
@@ -154,6 +166,31 @@ impl<S: Scenario> Search<S> {
                 .iter()
                 .map(|&site| self.judge.runner.sites.get(site)),
         );
+        Ok(())
+    }
+
+    /// After a crash, work waits for its lease to run out. So the longest `setback` from a crash shows
+    /// how long a delay must be to outlast the lease.
+    async fn outlast(
+        &mut self,
+        setback: Duration,
+        singles: &[Candidate],
+        order: &mut Order,
+    ) -> Result<(), Counterexample> {
+        let lasting = self.settings.lasting;
+        if !self.settings.outlasts_leases || setback < lasting {
+            return Ok(());
+        }
+        let length = Duration::from_secs(setback.min(LONGEST_WORK).as_secs() / 60 * 60) + lasting;
+        let delays = Vec::from_iter(singles.iter().filter(|it| it.mishap == Mishap::Slow));
+        for &&Candidate { point, mishap, .. } in &delays[..order.set_aside(delays.len())] {
+            let delay = Planned {
+                point,
+                mishap,
+                length,
+            };
+            self.pass(&[delay]).await?;
+        }
         Ok(())
     }
 
@@ -207,7 +244,11 @@ impl<S: Scenario> Search<S> {
             Some(_) => self.summary.count_stray(),
             None => {}
         }
-        if self.settings.world.is_real() && matches!(outcome.failure, Some(Failure::Stuck(_))) {
+        let is_stuck = matches!(
+            outcome.failure,
+            Some(Failure::Stuck(_) | Failure::Unfinished(_))
+        );
+        if is_stuck && self.settings.world.is_real() {
             notice("A run got stuck. It is repeated for the report, which can take some minutes.");
         }
         match outcome.failure {

@@ -188,6 +188,14 @@ impl Order {
         self.batch.next()
     }
 
+    /// Gives up to `wanted` of the runs that are left to single mishaps that were not offered.
+    pub fn set_aside(&mut self, wanted: usize) -> usize {
+        let granted = wanted.min(self.runs_left);
+        self.runs_left -= granted;
+        self.levels[0].has_lost_some |= granted < wanted;
+        granted
+    }
+
     /// Asked at the end: whether every schedule that was offered has been given out.
     pub fn is_exhaustive(&self) -> bool {
         (self.levels.iter()).all(|it| !it.has_lost_some && it.untried.iter().all(Vec::is_empty))

@@ -9,7 +9,7 @@ use futures::future::{Either, select};
 
 use super::real_io::RealIo;
 use super::simulation::Simulation;
-use crate::explore::mishap::QUIET;
+use crate::explore::mishap::{LONGEST_WORK, QUIET};
 use crate::explore::world::World;
 use crate::queue::QueueName as Name;
 use crate::support::text::Span;
@@ -21,8 +21,6 @@ const HOPEFUL_QUIETS: usize = 10;
 const LONGEST_BUSY: Duration = Duration::from_secs(3_600);
 /// The same where the scenario has said what to wait for, so that the quiet is only a precaution.
 const LONGEST_BUSY_IF_TOLD: Duration = Duration::from_secs(600);
-/// Longer than the leases of job queues in tables, which go up to four hours.
-const LONGEST_WORK: Duration = Duration::from_secs(6 * 3_600);
 
 const USE_FINISH_WHEN: &str =
     "Call `run.finish_when(..)`, with a query that says whether the work is done.";

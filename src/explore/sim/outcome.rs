@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::Stuck;
 use crate::explore::action::Exposure;
@@ -102,6 +103,8 @@ pub(in crate::explore) struct Outcome {
     pub starts: Vec<Offer>,
     /// Whether a call of `finish` returned `Ok`.
     pub has_finished: bool,
+    /// From its start to its last news.
+    pub busy_for: Duration,
     pub clues: Clues,
     pub trace: Option<Trace>,
 }

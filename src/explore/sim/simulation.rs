@@ -4,7 +4,7 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::task::Waker;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use event_listener::Event;
 use futures::channel::oneshot;
@@ -63,6 +63,7 @@ pub(super) struct Simulation {
     pub progress: Progress,
     /// Notified when a lasting mishap begins.
     pub lasting_began: Event,
+    began: Instant,
     record: Mutex<Record>,
 }
 
@@ -76,6 +77,7 @@ impl Simulation {
             real_io: (rules.world == World::RealIo).then(|| RealIo::new(rules.pace)),
             progress: Progress::default(),
             lasting_began: Event::new(),
+            began: runtime::now(),
             record: Mutex::new(Record {
                 sites,
                 points: Points::new(plan),
@@ -304,7 +306,9 @@ impl Simulation {
         record.clues.used_a_hold = self.root.has_held();
         let points = std::mem::take(&mut record.points);
         record.clues.spin = points.busiest(runtime::now()).filter(|it| it.count > SPIN);
+        let last_news = record.news.latest(&self.backend);
         Outcome {
+            busy_for: last_news.map_or(Duration::ZERO, |last| last - self.began),
             failure: record.failure.take(),
             unreached: points.unreached,
             offers: points.offers,

@@ -62,7 +62,16 @@ fn by(clock: &str) -> [String; 2] {
     ]
 }
 
-async fn two_pollers(run: Run, db: &Proxy, lease: Lease, has_a_key: bool) -> Outcome {
+/// What keeps the mail from going twice.
+#[derive(Clone, Copy)]
+enum Guard {
+    Nothing,
+    /// A look beforehand, which is enough after a crash.
+    ACheck,
+    AKey,
+}
+
+async fn two_pollers(run: Run, db: &Proxy, lease: Lease, guard: Guard) -> Outcome {
     let mut own = Driver::Sqlx.connect(&db.url()).await?;
     own.run(&format!(
         "delete from tasks; insert into {} (is_done) values (false)",
@@ -78,9 +87,14 @@ async fn two_pollers(run: Run, db: &Proxy, lease: Lease, has_a_key: bool) -> Out
                 let mut db = Driver::Sqlx.connect(&url).await?;
                 loop {
                     if lease.claim(&mut db).await? {
+                        let was_sent = !sent.lock().unwrap().is_empty();
                         effect("mail/send", async {
                             let sent = &mut sent.lock().unwrap();
-                            let key = if has_a_key { 0 } else { sent.len() };
+                            let key = match guard {
+                                Guard::AKey => 0,
+                                Guard::ACheck if was_sent => 0,
+                                Guard::ACheck | Guard::Nothing => sent.len(),
+                            };
                             sent.insert(key);
                         })
                         .await;
@@ -105,19 +119,24 @@ async fn two_pollers(run: Run, db: &Proxy, lease: Lease, has_a_key: bool) -> Out
     }
 }
 
-fn search(explorer: Explorer, lease: Lease, has_a_key: bool) -> Result<Summary, Counterexample> {
+fn search(explorer: Explorer, lease: Lease, guard: Guard) -> Result<Summary, Counterexample> {
     let db = temporary().unwrap();
     proxy::block_on(async { Driver::Sqlx.connect(&db.url()).await?.run(SCHEMA).await }).unwrap();
-    explorer.check_with_proxies(async |run| two_pollers(run, &db, lease, has_a_key).await)
+    explorer.check_with_proxies(async |run| two_pollers(run, &db, lease, guard).await)
 }
 
 fn assert_the_right_verdicts(lease: Lease) {
-    let found = search(Explorer::thorough().only([Mishap::Slow]), lease, false).unwrap_err();
+    let found = search(
+        Explorer::thorough().only([Mishap::Slow]),
+        lease,
+        Guard::Nothing,
+    )
+    .unwrap_err();
     assert_eq!(found.mishaps(), [Mishap::Slow], "{found}");
     assert_mentions(&found, &["`mail/send`", "it was sent 2 times"]);
     assert!(!found.to_string().contains("broker"), "{found}");
 
-    let mended = search(Explorer::thorough().max_mishaps(1), lease, true).unwrap();
+    let mended = search(Explorer::thorough().max_mishaps(1), lease, Guard::AKey).unwrap();
     assert!(mended.exhaustive && mended.runs > 40, "{mended}");
 }
 
@@ -190,9 +209,29 @@ fn by_the_wall_clock() {
 }
 
 #[test]
+fn a_lease_that_is_longer_than_the_usual_delay_is_outlasted_unless_the_test_sets_the_length() {
+    let lease = Lease::of(|| by("now()").map(|it| it.replace("1 minute", "5 minutes")));
+    let explorer = || {
+        Explorer::thorough()
+            .max_mishaps(1)
+            .only([Mishap::CrashBefore, Mishap::Slow])
+    };
+    let found = search(explorer(), lease, Guard::ACheck).unwrap_err();
+    assert_eq!(found.mishaps(), [Mishap::Slow], "{found}");
+    assert_mentions(
+        &found,
+        &["slow-7m", "longer than about 5m", "it was sent 2 times"],
+    );
+
+    let brief = search(explorer().lasting(120 * SECOND), lease, Guard::ACheck).unwrap();
+    let mended = search(explorer(), lease, Guard::AKey).unwrap();
+    assert!(mended.exhaustive && mended.runs > brief.runs, "{mended}");
+}
+
+#[test]
 #[ignore = "a long search, which .ci/long-searches runs"]
 fn a_mended_lease_passes_a_whole_search() {
-    let summary = search(Explorer::thorough(), Lease::of(|| by("now()")), true).unwrap();
+    let summary = search(Explorer::thorough(), Lease::of(|| by("now()")), Guard::AKey).unwrap();
     assert!(
         summary.runs > 1_000 && !summary.to_string().contains("planned point"),
         "{summary}"
