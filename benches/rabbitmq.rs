@@ -220,12 +220,9 @@ async fn run(rig: &Rig, filter: &str) {
         for _ in 0..3 {
             rates.push(rate(&empty, work).await);
         }
-        let (jobs, ladder) = (
-            median(rates),
-            rig.backend.delay_ladder(&rig.queue.name).await,
-        );
-        let (stops, ladder) = (jobs * f64::from(stops), ladder.unwrap());
-        println!("{name:<24} {jobs:>7.0}/s, or {stops:.0} stops/s, on the {ladder:?} ladder");
+        let jobs = median(rates);
+        let stops = jobs * f64::from(stops);
+        println!("{name:<24} {jobs:>7.0}/s, or {stops:.0} stops/s");
     }
     if filter == "steady" {
         let latencies = rig.steady_latencies().await;

@@ -93,6 +93,6 @@ pub use crate::producer::Producer;
 pub use crate::queue::QueueConfig;
 #[cfg(feature = "rabbitmq")]
 #[cfg_attr(docsrs, doc(cfg(feature = "rabbitmq")))]
-pub use crate::rabbitmq::{DelayLadder, RabbitMqBackend, RabbitMqBackendBuilder};
+pub use crate::rabbitmq::{RabbitMqBackend, RabbitMqBackendBuilder};
 pub use crate::state::{Event, EventKind, Fault, InjectedFault, Op, QueueStats, Scheduled};
 pub use crate::worker::Worker;

@@ -7,7 +7,6 @@ use async_trait::async_trait;
 use super::client::Client;
 use super::consuming::stream;
 use super::dead_letters;
-use super::delays::ladder::DelayLadder;
 use super::known_queues::Declared;
 use super::publishing;
 use super::topology::{self, QueueType};
@@ -80,30 +79,6 @@ impl RabbitMqBackend {
             dead_letters::prepare_queue(&self.client, queue).await?;
         }
         Ok(letters.unwrap_or_default())
-    }
-
-    /// Asks which ladder holds the delayed jobs and retries of `queue`.
-    ///
-    /// It is [`Quorum`](DelayLadder::Quorum), unless the broker or the user's permissions refuse
-    /// that. To find out, this declares and binds as a delayed publish does. It is cancel safe.
-    ///
-    /// ```no_run
-    /// use membroker::{DelayLadder, RabbitMqBackend};
-    ///
-    /// # async fn example(backend: RabbitMqBackend) -> membroker::Result<()> {
-    /// let ladder = backend.delay_ladder("payments").await?;
-    /// assert_eq!(ladder, DelayLadder::Quorum, "a crash of the broker could lose a retry");
-    /// # Ok(()) }
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// As for a delayed publish to `queue`.
-    pub async fn delay_ladder(&self, queue: &str) -> Result<DelayLadder> {
-        self.ready_for(queue).await?;
-        let (delays, queue) = (&self.client.delays, self.client.queues.get(queue));
-        let route = delays.route(&queue, Duration::from_millis(1), 0).await;
-        Ok(route.inspect_err(|_| delays.check_again())?.ladder)
     }
 
     /// Has a call come after earlier drops.

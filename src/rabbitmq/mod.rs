@@ -28,4 +28,3 @@ mod transport;
 
 pub use self::backend::RabbitMqBackend;
 pub use self::builder::RabbitMqBackendBuilder;
-pub use self::delays::ladder::DelayLadder;

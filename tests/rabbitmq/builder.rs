@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use lapin::types::AMQPValue::LongInt;
-use membroker::{Admin, Backend, DelayLadder, Error, RabbitMqBackend, RabbitMqBackendBuilder};
+use membroker::{Admin, Backend, Error, RabbitMqBackend, RabbitMqBackendBuilder};
 
 use crate::connection::dead_broker;
 use crate::proxy::Mode;
@@ -13,7 +13,7 @@ use crate::support::*;
 #[test]
 fn the_public_types_can_be_shared_and_shown_without_the_password() {
     fn is_shareable<T: std::fmt::Debug + Send + Sync>() {}
-    is_shareable::<(RabbitMqBackend, RabbitMqBackendBuilder, DelayLadder)>();
+    is_shareable::<(RabbitMqBackend, RabbitMqBackendBuilder)>();
     let builder = RabbitMqBackend::builder("amqp://u:hunter2@a").or("amqp://u:hunter2@b");
     assert!(!format!("{builder:?}").contains("hunter2"));
 }

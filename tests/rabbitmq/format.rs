@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lapin::types::AMQPValue::{self, FieldArray, LongInt, LongLongInt};
 use lapin::{BasicProperties, ExchangeKind};
-use membroker::{Backend, DelayLadder, Envelope, Uuid};
+use membroker::{Backend, Envelope, Uuid};
 
 use crate::support::*;
 
@@ -72,8 +72,6 @@ async fn messages_and_dead_letters_are_written_and_read_in_version_1() {
 async fn the_topology_is_version_2_and_carries_a_message_that_another_client_delays() {
     let backend = connect().await;
     let queue = Queue::declared(&backend).await;
-    let ladder = backend.delay_ladder(&queue.0).await.unwrap();
-    assert_eq!(ladder, DelayLadder::Quorum);
     let mut stream = backend.consume(&queue.config()).await.unwrap();
     let delay = Duration::from_millis(255);
     backend.defer(&sample(&queue), delay).await.unwrap();

@@ -124,8 +124,8 @@ impl ConsumerChannel {
         confirmed.or_else(|error| self.check().and(Err(error)))
     }
 
-    /// A quorum queue can send a message after its answer to a cancel, and lapin drops that. So this
-    /// lets the queue fill the consumer's room first.
+    /// If a quorum queue sends a message while the cancel is on its way, the broker's channel puts
+    /// it back as redelivered. So this lets the queue fill the consumer's room first.
     pub async fn cancel_when_filled(&self) -> Result<()> {
         let may_be_filling = || {
             let since = lock(&self.inbox).has_room_since(self.config.prefetch);

@@ -1,8 +1,8 @@
-//! The layout of the delay ladders. They outlive any release of this crate, so their names and
-//! arguments must not change: a different ladder needs a new version in its names.
+//! The layout of the delay ladder. It outlives any release of this crate, so its names and arguments
+//! must not change: a different ladder needs a new version in its names.
 //!
 //! RabbitMQ expires only the message at the head of a queue, so delays of different lengths cannot
-//! share one. A delay is taken as a binary number of milliseconds instead. Rung `n` of a ladder
+//! share one. A delay is taken as a binary number of milliseconds instead. Rung `n` of the ladder
 //! holds every message for 2^n ms, and a message stops on the rungs whose bit is set.
 
 use std::time::Duration;
@@ -11,7 +11,7 @@ use lapin::ExchangeKind;
 use lapin::types::{AMQPValue, FieldTable};
 
 use crate::rabbitmq::format::wire::{string, table};
-use crate::rabbitmq::topology::{self, Binding, DEFAULT_EXCHANGE, QueueType};
+use crate::rabbitmq::topology::{self, Binding, QueueType};
 use crate::rabbitmq::transport::pool::Pool;
 use crate::{Envelope, Result};
 
@@ -19,44 +19,21 @@ use crate::{Envelope, Result};
 const RUNGS: u32 = 35;
 /// No quorum queue tells higher priorities apart.
 const TOP_PRIORITY: u8 = 31;
+/// The exchange below rung 0.
+pub(crate) const EXIT: &str = "membroker.delay.v2.exit";
 const ORPHANS: &str = "membroker.delay.v2.orphans";
 /// What the broker's record of one stop takes, besides the name of the job's queue.
 const RECORD_BYTES: usize = 200;
 
-/// The queues in which RabbitMQ holds delayed jobs.
-/// See [`delay_ladder`](crate::RabbitMqBackend::delay_ladder).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum DelayLadder {
-    /// Topology 1, of classic queues. A crash of the broker can lose the jobs on it.
-    Classic,
-    /// Topology 2, of quorum queues. The jobs on it survive a crash.
-    Quorum,
+fn exchange(n: u32) -> String {
+    format!("membroker.delay.v2.{n:02}")
 }
 
-impl DelayLadder {
-    fn name(self, part: impl std::fmt::Display) -> String {
-        match self {
-            Self::Classic => format!("membroker.delay.v1.{part}"),
-            Self::Quorum => format!("membroker.delay.v2.{part}"),
-        }
-    }
-
-    /// The exchange below rung 0.
-    pub(crate) fn exit(self) -> String {
-        self.name("exit")
-    }
-
-    fn exchange(self, n: u32) -> String {
-        self.name(format_args!("{n:02}"))
-    }
-
-    fn exchange_below(self, n: u32) -> String {
-        (n.checked_sub(1)).map_or_else(|| self.exit(), |below| self.exchange(below))
-    }
+fn exchange_below(n: u32) -> String {
+    n.checked_sub(1).map_or_else(|| EXIT.to_owned(), exchange)
 }
 
-/// One piece of a ladder. They sort from the bottom up, which is the order to declare them in: what
+/// One piece of the ladder. They sort from the bottom up, which is the order to declare them in: what
 /// a message can reach is then always there.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Part {
@@ -65,15 +42,15 @@ pub(crate) enum Part {
     Exchange {
         n: u32,
     },
-    /// On a quorum ladder each priority has its own, or an urgent message would go to the head of
-    /// the queue and keep those behind it from expiring.
+    /// Each priority has its own, or an urgent message would go to the head of the queue and keep
+    /// those behind it from expiring.
     Rung {
         n: u32,
         priority: u8,
     },
 }
 
-/// The priority under which a job goes down the quorum ladder, to a queue with this maximum.
+/// The priority under which a job goes down the ladder, to a queue with this maximum.
 ///
 /// Levels that the queue cannot tell apart share its top one, and so its rungs. Those above 31, as
 /// of every deferral, share rungs anyway. They stay as they are, for the sake of other clients.
@@ -84,23 +61,18 @@ pub(crate) fn travelling_priority(priority: u8, max_priority: Option<u8>) -> u8 
     }
 }
 
-/// One message's way down a ladder.
+/// One message's way down the ladder.
 pub(crate) struct Route {
-    pub ladder: DelayLadder,
     millis: u128,
     priority: u8,
 }
 
 impl Route {
     /// `delay` must not be zero, nor more than the ladder holds.
-    pub fn new(ladder: DelayLadder, delay: Duration, priority: u8) -> Self {
+    pub fn new(delay: Duration, priority: u8) -> Self {
         Self {
-            ladder,
             millis: delay.as_nanos().div_ceil(1_000_000),
-            priority: match ladder {
-                DelayLadder::Classic => 0,
-                DelayLadder::Quorum => priority.min(TOP_PRIORITY),
-            },
+            priority: priority.min(TOP_PRIORITY),
         }
     }
 
@@ -109,17 +81,14 @@ impl Route {
     }
 
     pub fn entry_exchange(&self) -> String {
-        self.ladder.exchange(self.millis.ilog2())
+        exchange(self.millis.ilog2())
     }
 
     /// The headers that steer the message.
     pub fn headers(&self) -> FieldTable {
         let mut headers = FieldTable::default();
         for n in self.stops() {
-            headers.insert(
-                stop_header(n).into(),
-                stop_value(self.ladder, self.priority),
-            );
+            headers.insert(stop_header(n).into(), stop_value(self.priority));
         }
         headers
     }
@@ -132,14 +101,10 @@ impl Route {
 
     /// A quorum queue is costly, so only those that the message stops on are needed.
     pub fn parts(&self) -> impl Iterator<Item = Part> {
-        let (height, rungs) = match self.ladder {
-            DelayLadder::Classic => (RUNGS, Vec::from_iter(0..RUNGS)),
-            DelayLadder::Quorum => (self.millis.ilog2() + 1, self.stops().collect()),
-        };
         let priority = self.priority;
         std::iter::once(Part::Exit)
-            .chain((0..height).map(|n| Part::Exchange { n }))
-            .chain(rungs.into_iter().map(move |n| Part::Rung { n, priority }))
+            .chain((0..=self.millis.ilog2()).map(|n| Part::Exchange { n }))
+            .chain(self.stops().map(move |n| Part::Rung { n, priority }))
     }
 }
 
@@ -147,81 +112,55 @@ fn stop_header(n: u32) -> String {
     format!("membroker-delay-{n}")
 }
 
-fn stop_value(ladder: DelayLadder, priority: u8) -> AMQPValue {
-    match ladder {
-        DelayLadder::Classic => AMQPValue::Boolean(true),
-        DelayLadder::Quorum => string(&format!("p{priority}")),
-    }
+fn stop_value(priority: u8) -> AMQPValue {
+    string(&format!("p{priority}"))
 }
 
-pub(crate) async fn declare(pool: &Pool, ladder: DelayLadder, part: Part) -> Result<()> {
+pub(crate) async fn declare(pool: &Pool, part: Part) -> Result<()> {
     match part {
-        Part::Exit => declare_exit(pool, ladder).await,
+        Part::Exit => declare_exit(pool).await,
         Part::Exchange { n } => {
-            let (name, below) = (ladder.exchange(n), ladder.exchange_below(n));
+            let (name, below) = (exchange(n), exchange_below(n));
             topology::declare_exchange(pool, &name, ExchangeKind::Headers, Some(&below)).await
         }
-        Part::Rung { n, priority } => {
-            let queue = match ladder {
-                DelayLadder::Classic => ladder.exchange(n),
-                DelayLadder::Quorum => ladder.name(format_args!("p{priority}.{n:02}")),
-            };
-            let arguments = expiring(ladder, 1 << n, &ladder.exchange_below(n));
-            topology::declare_queue(pool, &queue, arguments).await?;
-            let binding = Binding {
-                exchange: &ladder.exchange(n),
-                queue: &queue,
-                routing_key: "",
-                arguments: table([
-                    ("x-match", string("all")),
-                    (&stop_header(n), stop_value(ladder, priority)),
-                ]),
-            };
-            topology::bind(pool, binding).await
-        }
+        Part::Rung { n, priority } => declare_rung(pool, n, priority).await,
     }
 }
 
-async fn declare_exit(pool: &Pool, ladder: DelayLadder) -> Result<()> {
-    let exit = ladder.exit();
-    match ladder {
-        DelayLadder::Classic => {
-            declare_fanout(pool, &exit, expiring(ladder, 0, DEFAULT_EXCHANGE)).await
-        }
-        // A quorum rung keeps a message that it cannot route, and enough of them stall it. So those
-        // whose queue has gone must have somewhere to go.
-        DelayLadder::Quorum => {
-            declare_fanout(pool, ORPHANS, QueueType::Quorum.arguments()).await?;
-            topology::declare_exchange(pool, &exit, ExchangeKind::Direct, Some(ORPHANS)).await
-        }
-    }
-}
-
-/// An exchange that sends everything to the queue of the same name.
-async fn declare_fanout(pool: &Pool, name: &str, arguments: FieldTable) -> Result<()> {
-    topology::declare_queue(pool, name, arguments).await?;
-    topology::declare_exchange(pool, name, ExchangeKind::Fanout, None).await?;
+/// A rung keeps a message that it cannot route, and enough of them stall it. So those whose queue
+/// has gone are sent to the orphans.
+async fn declare_exit(pool: &Pool) -> Result<()> {
+    topology::declare_queue(pool, ORPHANS, QueueType::Quorum.arguments()).await?;
+    topology::declare_exchange(pool, ORPHANS, ExchangeKind::Fanout, None).await?;
     let binding = Binding {
-        exchange: name,
-        queue: name,
+        exchange: ORPHANS,
+        queue: ORPHANS,
         routing_key: "",
         arguments: FieldTable::default(),
     };
-    topology::bind(pool, binding).await
+    topology::bind(pool, binding).await?;
+    topology::declare_exchange(pool, EXIT, ExchangeKind::Direct, Some(ORPHANS)).await
 }
 
-/// The arguments of a queue that holds each message for `millis`, and then sends it to `exchange`.
-fn expiring(ladder: DelayLadder, millis: i64, exchange: &str) -> FieldTable {
-    let mut arguments = match ladder {
-        DelayLadder::Classic => QueueType::Classic.arguments(),
+async fn declare_rung(pool: &Pool, n: u32, priority: u8) -> Result<()> {
+    let queue = format!("membroker.delay.v2.p{priority}.{n:02}");
+    let arguments = table([
+        ("x-queue-type", string("quorum")),
+        ("x-message-ttl", AMQPValue::LongLongInt(1 << n)),
+        ("x-dead-letter-exchange", string(&exchange_below(n))),
+        ("x-dead-letter-strategy", string("at-least-once")),
         // The broker ignores the strategy unless the overflow is set so.
-        DelayLadder::Quorum => table([
-            ("x-queue-type", string("quorum")),
-            ("x-dead-letter-strategy", string("at-least-once")),
-            ("x-overflow", string("reject-publish")),
+        ("x-overflow", string("reject-publish")),
+    ]);
+    topology::declare_queue(pool, &queue, arguments).await?;
+    let binding = Binding {
+        exchange: &exchange(n),
+        queue: &queue,
+        routing_key: "",
+        arguments: table([
+            ("x-match", string("all")),
+            (&stop_header(n), stop_value(priority)),
         ]),
     };
-    arguments.insert("x-message-ttl".into(), AMQPValue::LongLongInt(millis));
-    arguments.insert("x-dead-letter-exchange".into(), string(exchange));
-    arguments
+    topology::bind(pool, binding).await
 }

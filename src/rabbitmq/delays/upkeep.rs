@@ -1,4 +1,4 @@
-//! Makes the parts of the ladders, and keeps them whole.
+//! Makes the parts of the ladder, and keeps them whole.
 //!
 //! The broker tells no one when a part is deleted. So a task declares each again in turn, spread
 //! evenly over time, and a publish waits only for parts of its own route that are new or in doubt.
@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures_timer::Delay;
 
-use super::ladder::{self, DelayLadder, Part, Route};
+use super::ladder::{self, Part, Route};
 use crate::rabbitmq::tasks::{detach, spawn};
 use crate::rabbitmq::transport::pool::{Pool, Role};
 use crate::rabbitmq::transport::refusal::is_not_found;
@@ -22,12 +22,6 @@ const ROUND: Duration = Duration::from_secs(20);
 /// A tall ladder has short pauses, which must not be the pace of attempts on a broker that is down.
 const RECONNECT_PAUSE: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct LadderPart {
-    ladder: DelayLadder,
-    part: Part,
-}
-
 pub(super) struct Upkeep {
     pool: Arc<Pool>,
     state: Mutex<State>,
@@ -39,9 +33,9 @@ pub(super) struct Upkeep {
 struct State {
     /// All that this backend has declared, the next to check first. Its earlier messages may still
     /// need any of it.
-    used: VecDeque<LadderPart>,
-    /// What has been declared since the ladders were last in doubt.
-    intact: BTreeSet<LadderPart>,
+    used: VecDeque<Part>,
+    /// What has been declared since the ladder was last in doubt.
+    intact: BTreeSet<Part>,
     generation: u64,
     is_checking: bool,
 }
@@ -59,7 +53,7 @@ impl Upkeep {
         self.state().intact.clear();
     }
 
-    /// A broker that was lost may have come back without the ladders.
+    /// A broker that was lost may have come back without the ladder.
     fn state(&self) -> MutexGuard<'_, State> {
         let mut state = lock(&self.state);
         let generation = self.pool.generation();
@@ -71,8 +65,7 @@ impl Upkeep {
 
     /// Returns when every part of `route` is there.
     pub async fn provide(self: &Arc<Self>, route: &Route) -> Result<()> {
-        let ladder = route.ladder;
-        let mut needed = Vec::from_iter(route.parts().map(|part| LadderPart { ladder, part }));
+        let mut needed = Vec::from_iter(route.parts());
         {
             let state = self.state();
             needed.retain(|part| !state.intact.contains(part));
@@ -84,7 +77,7 @@ impl Upkeep {
         spawn(Arc::clone(self).declare(needed)).await
     }
 
-    async fn declare(self: Arc<Self>, needed: Vec<LadderPart>) -> Result<()> {
+    async fn declare(self: Arc<Self>, needed: Vec<Part>) -> Result<()> {
         let connection = self.pool.get(Role::Requests).await?;
         let _only_one = self.declaring.lock().await;
         // Those who waited behind a time-out fail with it, and do not each sit out their own.
@@ -93,7 +86,7 @@ impl Upkeep {
             if self.state().intact.contains(&each) {
                 continue;
             }
-            ladder::declare(&self.pool, each.ladder, each.part).await?;
+            ladder::declare(&self.pool, each).await?;
             let mut state = self.state();
             state.intact.insert(each);
             if !state.used.contains(&each) {
@@ -110,7 +103,7 @@ impl Upkeep {
         let Some(next) = self.state().take_turn() else {
             return;
         };
-        let Err(error) = ladder::declare(&self.pool, next.ladder, next.part).await else {
+        let Err(error) = ladder::declare(&self.pool, next).await else {
             return;
         };
         // The next publish that needs the part meets the error, and has a caller to tell.
@@ -125,7 +118,7 @@ impl Upkeep {
 }
 
 impl State {
-    fn take_turn(&mut self) -> Option<LadderPart> {
+    fn take_turn(&mut self) -> Option<Part> {
         let next = self.used.pop_front()?;
         self.used.push_back(next);
         Some(next)

@@ -9,7 +9,8 @@ use lapin::types::FieldTable;
 
 use self::confirms::{Message, Sent};
 use super::client::Client;
-use super::delays::ladder::{DelayLadder, Route, travelling_priority};
+use super::delays::explain_refusal;
+use super::delays::ladder::{Route, travelling_priority};
 use super::format::incoming::Incoming;
 use super::format::outgoing::Outgoing;
 use super::topology::{self, DEFAULT_EXCHANGE};
@@ -89,48 +90,29 @@ impl Job<'_> {
     }
 
     async fn send_delayed(&self, delay: Duration) -> Result<()> {
-        let outcome = self.send_down_a_ladder(delay).await;
+        let outcome = self.send_down_the_ladder(delay).await;
         if let Err(Error::Backend(_)) = outcome {
             self.client.delays.check_again();
         }
         outcome
     }
 
-    async fn send_down_a_ladder(&self, delay: Duration) -> Result<()> {
-        let Client { delays, queues, .. } = self.client;
-        let name = &self.envelope.queue;
-        let max_priority = queues.declared(name).and_then(|queue| queue.max_priority);
+    async fn send_down_the_ladder(&self, delay: Duration) -> Result<()> {
+        let (client, name) = (self.client, &self.envelope.queue);
+        let max_priority = (client.queues.declared(name)).and_then(|queue| queue.max_priority);
         let priority = travelling_priority(self.priority, max_priority);
-        let mut route = delays.route(&queues.get(name), delay, priority).await?;
-        if route.ladder == DelayLadder::Quorum {
-            let message = self.delayed_message(&route, priority)?;
-            match self.send_along(&route, message).await {
-                // The user may not write to its exchanges.
-                Err(Error::Invalid(refusal)) => delays.fall_back(&refusal),
-                sent => return check_on_ladder(name, sent?),
-            }
-            route = delays.classic_route(name, delay).await?;
+        let route = Route::new(delay, priority);
+        let message = self.message(priority, &route.headers(), route.growth(self.envelope))?;
+        let send = async {
+            (client.delays.prepare(&route, &client.queues.get(name))).await?;
+            (client.batches.send(&route.entry_exchange(), name, message)).await
+        };
+        match send.await.map_err(|error| explain_refusal(error, name))? {
+            Sent::Returned => Err(Error::backend(
+                "a part of the delay ladder has been deleted",
+            )),
+            sent => sent.into_result(name),
         }
-        let message = self.delayed_message(&route, self.priority)?;
-        check_on_ladder(name, self.send_along(&route, message).await?)
-    }
-
-    fn delayed_message(&self, route: &Route, priority: u8) -> Result<Message> {
-        self.message(priority, &route.headers(), route.growth(self.envelope))
-    }
-
-    async fn send_along(&self, route: &Route, message: Message) -> Result<Sent> {
-        let (exchange, queue) = (route.entry_exchange(), &self.envelope.queue);
-        self.client.batches.send(&exchange, queue, message).await
-    }
-}
-
-fn check_on_ladder(queue: &str, sent: Sent) -> Result<()> {
-    match sent {
-        Sent::Returned => Err(Error::backend(
-            "a part of the delay ladder has been deleted",
-        )),
-        sent => sent.into_result(queue),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use membroker::{Admin, Backend, DelayLadder, Envelope, QueueConfig, RabbitMqBackend};
+use membroker::{Admin, Backend, Envelope, Error, QueueConfig, RabbitMqBackend};
 
 use crate::node::Node;
 use crate::support::*;
@@ -37,7 +37,7 @@ async fn a_damaged_ladder_is_mended_after_a_declare_or_a_refusal_and_has_no_need
 
 #[tokio::test]
 #[ignore = "starts RabbitMQ"]
-async fn jobs_of_a_deleted_queue_are_kept_and_stall_no_other_and_a_refused_ladder_falls_back() {
+async fn jobs_of_a_deleted_queue_are_kept_and_stall_no_other_and_a_refused_rung_is_an_error() {
     let node = Node::start("");
     let (backend, operator) = (node.connect().await, other_client_at(&node.url()).await);
     let queues = ["doomed", "jobs"].map(QueueConfig::new);
@@ -64,15 +64,17 @@ async fn jobs_of_a_deleted_queue_are_kept_and_stall_no_other_and_a_refused_ladde
 
     // What a broker without such quorum queues answers, too.
     make_queue(&operator, "membroker.delay.v2.p0.00", &[]).await;
-    assert_delay_holds(&backend, "jobs", 101).await;
-    let ladder = backend.delay_ladder("jobs").await.unwrap();
-    assert_eq!(ladder, DelayLadder::Classic);
+    let job = Envelope::new("jobs", "");
+    let refused = backend.defer(&job, Duration::from_millis(101)).await;
+    let names_it = |error: &Error| error.to_string().contains("membroker.delay.v2.p0.00");
+    assert!(
+        matches!(&refused, Err(error @ Error::Backend(_)) if names_it(error)),
+        "{refused:?}"
+    );
 
     let delete = operator.queue_delete("membroker.delay.v2.p0.00".into(), Default::default());
     delete.await.unwrap();
-    backend.declare(&queues).await.unwrap();
-    let ladder = backend.delay_ladder("jobs").await.unwrap();
-    assert_eq!(ladder, DelayLadder::Quorum);
+    assert_delay_holds(&backend, "jobs", 101).await;
 }
 
 /// `jobs` has the default maximum of 10.

@@ -1,100 +1,95 @@
 //! Users who may do only some things.
 
-use lapin::ExchangeKind;
-use lapin::types::AMQPValue::{LongInt, LongLongInt};
-use membroker::{Admin, Backend, DelayLadder, Envelope, QueueConfig, RabbitMqBackend, Select};
+use std::time::Duration;
+
+use membroker::{Admin, Backend, Envelope, Error, QueueConfig, RabbitMqBackend, Select, Worker};
+use tokio::sync::watch;
 
 use crate::node::Node;
 use crate::support::*;
 
-const DOCUMENTED: &str = r"^(jobs|membroker\..*)$";
-const DOCUMENTED_WRITE: &str = r"^(jobs|membroker\..*|amq\.default)$";
-const ONLY_VERSION_1: &str = r"^(jobs|membroker\.(dead|delay\.v1)\..*|amq\.default)$";
+const DOCUMENTED: &str = r"^(jobs|membroker\..*|amq\.default)$";
+const NOT_THE_LADDER: &str = r"^(jobs|membroker\.(dead|delay\.v1)\..*|amq\.default)$";
 const NOT_THE_QUEUE: &str = r"^(membroker\..*|amq\.default)$";
 
-struct User {
-    name: &'static str,
-    configure: &'static str,
-    write: &'static str,
-    gets: DelayLadder,
+fn allow(node: &Node, [configure, write, read]: [&str; 3]) {
+    node.control(&["set_permissions", "app", configure, write, read]);
+}
+
+async fn connect_as_app(node: &Node) -> RabbitMqBackend {
+    let backend = RabbitMqBackend::connect(&node.url_for("app"))
+        .await
+        .unwrap();
+    backend.declare(&[QueueConfig::new("jobs")]).await.unwrap();
+    backend
+}
+
+fn node_with_app() -> Node {
+    let node = Node::start("");
+    node.control(&["add_user", "app", "app"]);
+    node
 }
 
 #[tokio::test]
 #[ignore = "starts RabbitMQ"]
-async fn each_user_gets_the_best_ladder_that_their_permissions_allow() {
-    let node = Node::start("");
-    for user in [
-        User {
-            name: "documented",
-            configure: DOCUMENTED,
-            write: DOCUMENTED_WRITE,
-            gets: DelayLadder::Quorum,
-        },
-        User {
-            name: "narrow",
-            configure: ONLY_VERSION_1,
-            write: ONLY_VERSION_1,
-            gets: DelayLadder::Classic,
-        },
-        User {
-            name: "unbinding",
-            configure: DOCUMENTED,
-            write: NOT_THE_QUEUE,
-            gets: DelayLadder::Classic,
-        },
+async fn the_documented_permissions_are_enough_and_with_fewer_a_delay_fails_and_names_the_cure() {
+    let (node, job) = (node_with_app(), Envelope::new("jobs", ""));
+    let no_default = r"^(jobs|membroker\..*)$";
+    allow(&node, [no_default, DOCUMENTED, no_default]);
+    let backend = connect_as_app(&node).await;
+    assert_delay_holds(&backend, "jobs", 100).await;
+    backend.publish(&job, None).await.unwrap();
+    let delivery = next(&mut backend.consume(&QueueConfig::new("jobs")).await.unwrap()).await;
+    delivery.dead_letter("no").await.unwrap();
+    assert_eq!(backend.redrive("jobs", Select::All).await.unwrap(), 1);
+    backend.delete_queue("jobs").await.unwrap();
+
+    for permissions in [
+        [NOT_THE_LADDER, DOCUMENTED, DOCUMENTED],
+        [DOCUMENTED, NOT_THE_LADDER, DOCUMENTED],
+        [DOCUMENTED, DOCUMENTED, NOT_THE_LADDER],
+        [DOCUMENTED, NOT_THE_QUEUE, DOCUMENTED],
     ] {
-        node.control(&["add_user", user.name, user.name]);
-        node.control(&[
-            "set_permissions",
-            user.name,
-            user.configure,
-            user.write,
-            DOCUMENTED,
-        ]);
-        let log = Log::default();
-        let writer = log.clone();
-        let subscriber = tracing_subscriber::fmt().with_writer(move || writer.clone());
-        let _logging = tracing::subscriber::set_default(subscriber.finish());
-
-        let backend = RabbitMqBackend::connect(&node.url_for(user.name))
-            .await
-            .unwrap();
-        let queue = QueueConfig::new("jobs");
-        backend.declare(std::slice::from_ref(&queue)).await.unwrap();
-        assert_delay_holds(&backend, "jobs", 100).await;
-        assert_eq!(backend.delay_ladder("jobs").await.unwrap(), user.gets);
-        let warnings = log.text().matches("delays use the classic one").count();
-        assert_eq!(warnings, usize::from(user.gets == DelayLadder::Classic));
-
-        backend
-            .publish(&Envelope::new("jobs", ""), None)
-            .await
-            .unwrap();
-        let delivery = next(&mut backend.consume(&queue).await.unwrap()).await;
-        delivery.dead_letter("no").await.unwrap();
-        assert_eq!(backend.redrive("jobs", Select::All).await.unwrap(), 1);
-        backend.delete_queue("jobs").await.unwrap();
+        allow(&node, permissions);
+        let backend = connect_as_app(&node).await;
+        let refused = backend.defer(&job, Duration::from_millis(100)).await;
+        let Err(error @ Error::Backend(_)) = refused else {
+            panic!("{permissions:?}: {refused:?}")
+        };
+        let cure =
+            r"configure, write and read on `^membroker\.delay\.v2\.`, and write on queue `jobs`";
+        assert!(error.to_string().contains(cure), "{error}");
     }
-    assert_ladder_is_version_1(&node).await;
+    let queues = node.control(&["list_queues", "name"]);
+    assert!(!queues.contains("membroker.delay.v1"), "{queues}");
 }
 
-/// What users have left in a broker depends on these values: change none.
-async fn assert_ladder_is_version_1(node: &Node) {
-    let channel = other_client_at(&node.url()).await;
-    let mut below = "membroker.delay.v1.exit".to_owned();
-    let exit = [
-        ("x-message-ttl", LongInt(0)),
-        ("x-dead-letter-exchange", text("")),
-    ];
-    assert_queue(&channel, &below, &exit).await;
-    for n in 0..35 {
-        let name = format!("membroker.delay.v1.{n:02}");
-        let arguments = [
-            ("x-message-ttl", LongLongInt(1 << n)),
-            ("x-dead-letter-exchange", text(&below)),
-        ];
-        assert_queue(&channel, &name, &arguments).await;
-        assert_exchange(&channel, &name, ExchangeKind::Headers, &below).await;
-        below = name;
-    }
+#[tokio::test]
+#[ignore = "starts RabbitMQ"]
+async fn a_worker_that_may_not_make_the_ladder_makes_no_dead_letter_and_retries_once_it_may() {
+    let node = node_with_app();
+    allow(&node, [NOT_THE_LADDER; 3]);
+    let backend = connect_as_app(&node).await;
+    backend
+        .publish(&Envelope::new("jobs", ""), None)
+        .await
+        .unwrap();
+
+    let attempts = watch::Sender::new(Vec::new());
+    let handler = async |job: Envelope| {
+        attempts.send_modify(|attempts| attempts.push(job.attempt));
+        if job.attempt == 1 { Err("no")? } else { Ok(()) }
+    };
+    let operator = async {
+        let mut seen = attempts.subscribe();
+        drop(in_time(seen.wait_for(|attempts| attempts.len() >= 6)).await);
+        assert!(attempts.borrow().iter().all(|&attempt| attempt == 1));
+        allow(&node, [DOCUMENTED; 3]);
+        drop(in_time(seen.wait_for(|attempts| attempts.contains(&2))).await);
+    };
+    // With no interruption allowed, a single count would make a dead letter too.
+    let worker = Worker::new(backend.clone(), QueueConfig::new("jobs")).max_interruptions(0);
+    worker.run_until(operator, &handler).await.unwrap();
+    let depth = backend.depth("jobs").await.unwrap();
+    assert_eq!((depth.pending, depth.dead_letters), (0, 0));
 }

@@ -5,8 +5,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use lapin::options::BasicConsumeOptions;
 use membroker::{
-    Admin, Backend, DelayLadder, Envelope, Error, JobError, QueueConfig, RabbitMqBackend, Result,
-    Select, Worker,
+    Admin, Backend, Envelope, Error, JobError, QueueConfig, RabbitMqBackend, Result, Select, Worker,
 };
 use tokio::sync::watch;
 
@@ -49,8 +48,6 @@ async fn a_payload_over_the_brokers_limit_is_invalid_and_no_other_is_blamed() {
         }
     }
     assert_eq!(next(&mut stream).await.envelope().payload.len(), 10_000);
-    let ladder = backend.delay_ladder("jobs").await.unwrap();
-    assert_eq!(ladder, DelayLadder::Quorum);
 
     // These are small enough to share a channel.
     let jobs = [1, 10_001, 1].map(|size| Envelope::new("other", vec![0; size]));
@@ -94,8 +91,7 @@ async fn at_the_limit_of_queues_errors_say_so_and_a_worker_goes_on() {
         ended = Worker::new(backend.clone(), queue).run(fail) => panic!("it ended: {ended:?}"),
         () = operator => {}
     }
-    let ladder = backend.delay_ladder("jobs").await.unwrap();
-    assert_eq!(ladder, DelayLadder::Quorum);
+    assert_delay_holds(&backend, "jobs", 1).await;
 }
 
 #[tokio::test]
@@ -115,7 +111,7 @@ async fn a_missing_permission_or_a_wrong_login_is_invalid_and_what_can_pass_is_n
     let (job, words) = (Envelope::new("jobs", ""), "lacks a permission");
     assert_invalid(backend.declare(std::slice::from_ref(&queue)).await, words);
     assert_invalid(backend.publish(&job, None).await, words);
-    assert_invalid(backend.defer(&job, SOON).await, words);
+    assert_transient(backend.defer(&job, SOON).await, words);
     assert_invalid(backend.consume(&queue).await, words);
     assert_invalid(backend.purge("jobs").await, words);
     assert_invalid(backend.delete_queue("jobs").await, words);
