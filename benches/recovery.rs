@@ -13,7 +13,6 @@ use recovery::*;
 
 const JOBS: usize = 5_000;
 const JOB_LENGTH: Duration = Duration::from_millis(500);
-const NEIGHBOURS: usize = 1_000;
 
 struct RabbitMq(QueueConfig);
 
@@ -60,12 +59,5 @@ async fn main() {
             }
         };
         measure(&format!("work after {crashes} crashes"), crash, work).await;
-    }
-    for workers in [1, 3] {
-        let name = format!("isolate a poison job, with {workers} workers");
-        let isolate = async |broker: &RabbitMq| {
-            poison_is_the_only_dead_letter(broker, NEIGHBOURS, workers).await;
-        };
-        measure(&name, async |_| (), isolate).await;
     }
 }

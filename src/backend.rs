@@ -8,7 +8,6 @@ use futures::Stream;
 
 use crate::cooperation::progress::Progress;
 use crate::cooperation::seeds;
-use crate::cooperation::turns::Turns;
 use crate::{Envelope, JobError, QueueConfig, Result};
 
 /// One consumer's deliveries.
@@ -75,12 +74,6 @@ pub trait Backend: Send + Sync + 'static {
     #[doc(hidden)]
     fn jitter_seed(&self) -> u64 {
         seeds::next()
-    }
-
-    /// What the workers on this handle and its clones share, since they live and die together.
-    #[doc(hidden)]
-    fn suspect_turns(&self) -> Option<&Turns> {
-        None
     }
 }
 
@@ -196,10 +189,6 @@ macro_rules! forward_backend {
 
             fn jitter_seed(&self) -> u64 {
                 (**self).jitter_seed()
-            }
-
-            fn suspect_turns(&self) -> Option<&Turns> {
-                (**self).suspect_turns()
             }
         }
     };

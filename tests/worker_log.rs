@@ -118,3 +118,57 @@ fn a_panic_in_on_outcome_is_logged_and_changes_nothing() {
     assert!(text.contains("`on_outcome` panicked") && text.contains("no such metric"));
     assert_eq!(backend.succeeded("q")[0].attempt, 1);
 }
+
+#[test]
+fn a_worker_warns_of_a_job_from_its_third_interruption() {
+    let backend = MemoryBackend::new();
+    let text = log_of(async {
+        for count in ["1", "2"] {
+            let job = Envelope::new("q", "").with_header("membroker-interruptions", count);
+            backend.publish(&job, None).await?;
+        }
+        drop(backend.crash());
+        let drained = async { backend.wait_drained().await.unwrap() };
+        let worker = Worker::new(backend.clone(), QueueConfig::new("q"));
+        worker.run_until(drained, async |_| Ok(())).await
+    });
+    let lines = Vec::from_iter(text.lines().filter(|line| line.contains("unsettled")));
+    let [second, third] = lines[..] else {
+        panic!("{text}")
+    };
+    assert!(
+        second.contains("INFO") && second.contains("interruption 2"),
+        "{text}"
+    );
+    assert!(
+        third.contains("WARN") && third.contains("interruption 3, so it waits"),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_worker_logs_each_job_that_it_does_not_run_again() {
+    for (away, words) in [
+        (1, "is left to that run"),
+        (100, "had succeeded, and is acked"),
+    ] {
+        let backend = MemoryBackend::new();
+        let trouble = async {
+            backend
+                .publish(&Envelope::new("q", ""), None)
+                .await
+                .unwrap();
+            runtime::sleep(Duration::from_secs(20)).await;
+            let outage = backend.outage();
+            runtime::sleep(Duration::from_secs(away)).await;
+            drop(outage);
+            backend.wait_drained().await.unwrap();
+        };
+        let worker = Worker::new(backend.clone(), QueueConfig::new("q"));
+        let text = log_of(worker.run_until(trouble, async |_| {
+            runtime::sleep(Duration::from_secs(60)).await;
+            Ok(())
+        }));
+        assert_eq!(text.matches(words).count(), 1, "{text}");
+    }
+}

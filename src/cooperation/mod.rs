@@ -3,4 +3,3 @@
 pub(crate) mod draining;
 pub(crate) mod progress;
 pub(crate) mod seeds;
-pub(crate) mod turns;

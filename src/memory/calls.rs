@@ -55,7 +55,7 @@ impl Calls<'_> {
     }
 }
 
-/// Implements `Backend` for a type that has `fn calls(&self) -> Calls` and `fn turns(&self) -> &Turns`.
+/// Implements `Backend` for a type that has `fn calls(&self) -> Calls`.
 macro_rules! implement_backend {
     ($handle:ty) => {
         const _: () = {
@@ -94,10 +94,6 @@ macro_rules! implement_backend {
 
                 fn jitter_seed(&self) -> u64 {
                     self.calls().next_jitter_seed()
-                }
-
-                fn suspect_turns(&self) -> Option<&$crate::cooperation::turns::Turns> {
-                    Some(self.turns())
                 }
             }
         };

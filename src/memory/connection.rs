@@ -4,7 +4,6 @@ use std::sync::Arc;
 use super::MemoryBackend;
 use super::calls::{Calls, implement_backend};
 use super::shared::Shared;
-use crate::cooperation::turns::Turns;
 use crate::state::{ClientId, State};
 
 /// One client of a [`MemoryBackend`], as one process is of a real broker. Made by
@@ -41,7 +40,6 @@ pub struct Connection {
 struct Client {
     shared: Arc<Shared>,
     id: ClientId,
-    turns: Turns,
 }
 
 impl MemoryBackend {
@@ -53,7 +51,6 @@ impl MemoryBackend {
             client: Arc::new(Client {
                 id: self.shared.call(State::connect),
                 shared: Arc::clone(&self.shared),
-                turns: Turns::default(),
             }),
         }
     }
@@ -67,10 +64,6 @@ impl Connection {
     /// this handle works again.
     pub fn cut(&self) {
         self.backend.shared.call(|state| state.cut(self.client.id));
-    }
-
-    fn turns(&self) -> &Turns {
-        &self.client.turns
     }
 
     pub(crate) fn calls(&self) -> Calls<'_> {

@@ -41,7 +41,6 @@ use self::shared::Shared;
 pub(crate) use self::stream::MemoryStream;
 #[cfg(feature = "dashboard")]
 pub(crate) use self::window::{Symptom, TroubledQueue, Window};
-use crate::cooperation::turns::Turns;
 use crate::state::{ClientId, Mark, Snapshot};
 
 /// A broker in memory, with the means to wait on it, look inside it, and make it fail.
@@ -152,10 +151,6 @@ impl MemoryBackend {
             shared: &self.shared,
             caller: ClientId::BACKEND.into(),
         }
-    }
-
-    fn turns(&self) -> &Turns {
-        &self.shared.turns
     }
 
     fn snapshot(&self) -> Snapshot {

@@ -10,7 +10,6 @@ use super::pauses::{Pauses, Workers};
 use super::timer::{self, Waking};
 use super::timing::{Locator, Timing};
 use super::trace::Tracing;
-use crate::cooperation::turns::Turns;
 use crate::runtime::ambient::{Reading, RuntimeId, is_paused};
 use crate::state::{Settings, State};
 use crate::support::sync::{Mutex, MutexGuard};
@@ -28,8 +27,6 @@ pub(super) struct Shared {
     /// Whether a panic is still to be reported.
     pub report_on_panic: AtomicBool,
     pub jitter_seeds: AtomicU64,
-    /// Of the workers on the backend's own handles.
-    pub turns: Turns,
 }
 
 /// All that the lock guards.
@@ -75,7 +72,6 @@ impl Shared {
             budget: Budget::default(),
             report_on_panic: AtomicBool::new(false),
             jitter_seeds: AtomicU64::new(0),
-            turns: Turns::default(),
         }
     }
 

@@ -12,7 +12,6 @@ use super::publishing;
 use super::topology::{self, QueueType};
 use super::transport::pool::Role;
 use crate::cooperation::seeds;
-use crate::cooperation::turns::Turns;
 use crate::queue::{validate_broker_settings, validate_name};
 use crate::{Backend, DeliveryStream, Envelope, QueueConfig, Result};
 
@@ -163,10 +162,6 @@ impl Backend for RabbitMqBackend {
 
     fn jitter_seed(&self) -> u64 {
         seeds::random()
-    }
-
-    fn suspect_turns(&self) -> Option<&Turns> {
-        Some(&self.client.turns)
     }
 }
 

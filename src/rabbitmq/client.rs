@@ -8,7 +8,6 @@ use super::delays::Delays;
 use super::known_queues::KnownQueues;
 use super::publishing::batches::Batches;
 use super::transport::pool::Pool;
-use crate::cooperation::turns::Turns;
 
 pub(super) struct Client {
     pub pool: Arc<Pool>,
@@ -17,7 +16,6 @@ pub(super) struct Client {
     pub queues: KnownQueues,
     pub consumers: Consumers,
     pub cleanups: Cleanups,
-    pub turns: Turns,
 }
 
 impl Client {
@@ -30,7 +28,6 @@ impl Client {
             queues: KnownQueues::default(),
             consumers: Consumers::default(),
             cleanups: Cleanups::default(),
-            turns: Turns::default(),
         }
     }
 }

@@ -16,7 +16,7 @@ impl<F> Default for Concurrent<F> {
 }
 
 impl<F: Future + Unpin> Concurrent<F> {
-    /// Gives the output if the first poll does. So one job's outcome is known before the next starts.
+    /// Polls it at once, so that a quick job's outcome is known before the next job starts.
     pub fn begin(&mut self, mut future: F, cx: &mut Context<'_>) -> Option<F::Output> {
         if let Poll::Ready(output) = future.poll_unpin(cx) {
             return Some(output);
@@ -38,8 +38,8 @@ impl<F: Future + Unpin> Concurrent<F> {
     }
 }
 
-/// Leaves the set once it has used up the task's budget, to join again at the back. The others
-/// would otherwise be polled in vain, and lose their places.
+/// A future that uses up tokio's budget moves to the back of the set. If it kept its place, it would
+/// use up each new budget too, and starve the others.
 struct Member<F>(Option<F>);
 
 enum Exit<F: Future> {

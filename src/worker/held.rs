@@ -1,5 +1,6 @@
 //! A delivery in a worker's hands: how it is described to the policy, and how a verdict is carried out.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
@@ -14,7 +15,7 @@ use super::settings::Settings;
 use crate::admin::INTERRUPTIONS_HEADER;
 use crate::cooperation::progress::Progress;
 use crate::queue::MAX_BROKER_DELAY;
-use crate::support::text::{counted, shortened};
+use crate::support::text::{Span, counted, shortened};
 use crate::{Delivery, Envelope, JobError, JobErrorKind, Result};
 
 /// A broker may have to fit the reason into one frame, beside the job's own headers.
@@ -41,18 +42,32 @@ impl Held {
     pub fn arrival(&self) -> Arrival {
         let job = self.delivery.envelope();
         let count = job.headers.get(INTERRUPTIONS_HEADER);
+        let others = (job.headers.iter()).filter(|(name, _)| *name != INTERRUPTIONS_HEADER);
+        let headers_hash = others.fold(0, |so_far, header| {
+            let mut hasher = DefaultHasher::new();
+            (so_far, header).hash(&mut hasher);
+            hasher.finish()
+        });
         Arrival {
             id: job.id,
             attempt: job.attempt,
             deferrals: job.deferrals,
             priority: job.priority,
+            payload: job.payload.clone(),
+            headers_hash,
             interruptions: count.and_then(|count| count.parse().ok()).unwrap_or(0),
             redelivered: self.delivery.redelivered(),
         }
     }
 
-    /// The count is the worker's own, so the user's code never sees it, and a handler that returns
-    /// clears it.
+    /// Takes the run's old delivery in exchange.
+    pub fn hand_delivery_to(&mut self, run: &mut Self) {
+        self.inform("a job came back while it was running, and is left to that run");
+        self.delivery.note_progress(Progress::TookOver);
+        std::mem::swap(&mut self.delivery, &mut run.delivery);
+    }
+
+    /// The job without its count, as the user's code sees it and as a retry sends it.
     pub fn uncounted(&self) -> Envelope {
         let mut job = self.delivery.envelope().clone();
         job.headers.remove(INTERRUPTIONS_HEADER);
@@ -67,13 +82,17 @@ impl Held {
         self.delivery.note_progress(Progress::Started);
     }
 
+    fn inform(&self, what: &str) {
+        log::recovery(self.delivery.envelope(), what);
+    }
+
     pub fn note_failure(&mut self, failure: &Failure) {
         self.tell_backend(failure.error());
         self.cause.clone_from(&failure.text);
     }
 
     fn tell_backend(&mut self, error: &JobError) {
-        // It shows the error once more, which may panic this time.
+        // The backend formats the error again, which may panic.
         let _ = catch(|| self.delivery.note_failure(error));
     }
 
@@ -134,6 +153,10 @@ impl Held {
     pub fn settle(mut self, job: JobKey, verdict: Verdict, settings: &Settings) -> Settling {
         let call = match verdict {
             Verdict::Ack => self.delivery.ack(),
+            Verdict::AckAgain => {
+                self.inform("a job came back after it had succeeded, and is acked");
+                self.delivery.ack()
+            }
             Verdict::Retry { default_delay } => {
                 self.log("a job failed, and will be retried", &self.cause);
                 let delay = self.chosen_backoff(settings).unwrap_or(default_delay);
@@ -149,15 +172,14 @@ impl Held {
                 let next = self.uncounted();
                 self.delivery.defer(next, delay)
             }
-            Verdict::Count(count) => {
-                let cause = format!("interruption {count}");
-                self.log("a job came back unsettled", &cause);
-                let next = (self.uncounted()).with_header(INTERRUPTIONS_HEADER, count.to_string());
-                self.delivery.retry(next, Duration::ZERO)
-            }
-            Verdict::GiveBack { delay } => {
-                let next = self.delivery.envelope().clone();
+            Verdict::Count { times, delay } => {
+                self.log_count(times, delay, settings);
+                let next = (self.uncounted()).with_header(INTERRUPTIONS_HEADER, times.to_string());
                 self.delivery.retry(next, delay)
+            }
+            Verdict::GiveBack => {
+                let next = self.delivery.envelope().clone();
+                self.delivery.retry(next, Duration::ZERO)
             }
             Verdict::Requeue => self.delivery.requeue(),
             Verdict::DeadLetter(reason) => {
@@ -168,7 +190,20 @@ impl Held {
         Settling { job, call }
     }
 
-    /// An overflow at a late attempt must not end the worker, and then every worker after it.
+    /// The first interruptions are routine, and have no delay.
+    fn log_count(&self, times: u32, delay: Duration, settings: &Settings) {
+        let what = "a job came back unsettled";
+        if delay.is_zero() && times <= settings.limits.max_interruptions {
+            self.inform(&format!("{what}, which is interruption {times}"));
+        } else {
+            self.log(
+                what,
+                &format!("interruption {times}, so it waits {}", Span(delay)),
+            );
+        }
+    }
+
+    /// A panic, such as an overflow at a late attempt, would end each worker that got the job.
     fn chosen_backoff(&self, settings: &Settings) -> Option<Duration> {
         let backoff = settings.backoff.as_ref()?;
         catch(|| backoff(self.delivery.envelope().attempt))

@@ -15,7 +15,6 @@ use crate::runtime::Sleep;
 use crate::{Backend, Delivery, DeliveryStream, Error, QueueConfig, Result};
 
 pub(super) enum News {
-    Opened,
     Job(Box<dyn Delivery>),
     /// `ShutDown` stands for a clean end too.
     Lost(Error),
@@ -66,7 +65,7 @@ impl<'a> Intake<'a> {
         self.status.set_unsubscribed(false);
     }
 
-    /// The jobs that can still be had come first, and then [`News::Closed`].
+    /// It then yields the jobs that are on their way, and ends with [`News::Closed`].
     pub fn close(&mut self, patience: Duration) {
         let timer = None;
         self.closing = Some(Closing { patience, timer });
@@ -100,11 +99,14 @@ impl<'a> Intake<'a> {
                 }
                 Err(error) => Err(error),
             },
-            Stage::Consuming(call) => ready!(call.poll_unpin(cx)).map(|stream| {
-                log::subscribed(&self.config.name);
-                self.stage = Stage::Open(stream);
-                News::Opened
-            }),
+            Stage::Consuming(call) => match ready!(call.poll_unpin(cx)) {
+                Ok(stream) => {
+                    log::subscribed(&self.config.name);
+                    self.stage = Stage::Open(stream);
+                    return self.poll_stage(cx);
+                }
+                Err(error) => Err(error),
+            },
             Stage::Open(stream) => match ready!(stream.poll_next_unpin(cx)) {
                 Some(job) => job.map(News::Job),
                 None => Err(Error::ShutDown),
@@ -123,8 +125,8 @@ impl<'a> Intake<'a> {
         });
         let waker = Waker::from(Arc::clone(&probe));
         let drained = drain(|| self.poll_stage(&mut Context::from_waker(&waker)));
-        // A stream that wakes itself is only giving other tasks a turn. And the broker may have sent
-        // jobs before its answer to the consume.
+        // A stream that wakes itself is only yielding, and may have more. So may a `consume` that
+        // has not yet been answered.
         let may_have_more = probe.was_woken.load(SeqCst) || !matches!(self.stage, Stage::Open(_));
         match drained {
             Drained::Item(news) => Poll::Ready(news),

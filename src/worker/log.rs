@@ -31,6 +31,16 @@ mod imp {
         );
     }
 
+    pub fn recovery(job: &Envelope, what: &str) {
+        tracing::info!(
+            target: TARGET,
+            queue = job.queue.as_str(),
+            id = %job.id,
+            attempt = job.attempt,
+            "{what}"
+        );
+    }
+
     pub fn pausing(queue: &str, error: &Error, pause: Duration) {
         tracing::warn!(
             target: TARGET,
@@ -70,9 +80,11 @@ mod imp {
 
     pub fn job(_: &Envelope, _what: &str, _cause: &str) {}
 
+    pub fn recovery(_: &Envelope, _what: &str) {}
+
     pub fn pausing(_queue: &str, _: &Error, _pause: Duration) {}
 
     pub fn subscribed(_queue: &str) {}
 }
 
-pub(super) use imp::{Span, job, pausing, span, subscribed};
+pub(super) use imp::{Span, job, pausing, recovery, span, subscribed};

@@ -17,7 +17,6 @@ use std::time::Duration;
 
 use self::policy::Rate;
 use self::settings::Settings;
-use crate::cooperation::turns::Turns;
 use crate::{Backend, Envelope, JobError, QueueConfig, Result};
 
 /// Runs a handler for each job of a queue, up to `prefetch` at once, and settles the job by what
@@ -30,10 +29,11 @@ use crate::{Backend, Envelope, JobError, QueueConfig, Result};
 /// | Returns [`JobError::permanent`] | Dead-lettered |
 /// | Returns [`JobError::defer`] | Deferred, or dead-lettered after [too many](Self::max_deferrals) |
 /// | Returns [`JobError::throttled`] | Deferred at no cost, and the whole queue waits |
-/// | Kills the process [six times running](Self::max_interruptions) | Dead-lettered |
+/// | Kills the process [13 times running](Self::max_interruptions) | Dead-lettered |
 ///
-/// After a lost connection it pauses and subscribes again. **A job can be handled more than once**,
-/// so make the handler idempotent, and check that with [`explore`](crate::explore).
+/// After a lost connection it pauses and subscribes again, and running handlers go on. **A job can be
+/// handled more than once**, so make the handler idempotent, and check that with
+/// [`explore`](crate::explore).
 /// [The guide](crate::guide::workers) covers deploys, rate limits, poison jobs and metrics.
 ///
 /// ```
@@ -60,18 +60,15 @@ pub struct Worker {
     backend: Arc<dyn Backend>,
     config: QueueConfig,
     settings: Settings,
-    /// For a backend that has none of its own.
-    turns: Arc<Turns>,
 }
 
 impl Worker {
-    /// A worker for one queue, with 20 attempts, 100 deferrals, 5 interruptions and no time-out.
+    /// A worker for one queue, with 20 attempts, 100 deferrals, 12 interruptions and no time-out.
     pub fn new(backend: impl Backend, config: QueueConfig) -> Self {
         Self {
             backend: Arc::new(backend),
             config,
             settings: Settings::default(),
-            turns: Arc::default(),
         }
     }
 
@@ -94,12 +91,12 @@ impl Worker {
     }
 
     /// A job that has been interrupted this often in a row is dead-lettered if it happens again. The
-    /// default is 5.
+    /// default is 12, and `u32::MAX` turns the counting off.
     ///
-    /// A job is interrupted when it comes back unsettled, as after a crash or a lost connection. On
-    /// its last three chances it runs apart from other such jobs of its process, so that a poison
-    /// job does not use up theirs. `u32::MAX` turns the counting off.
-    /// [The guide](crate::guide::workers#crashes-and-poison-jobs) has the limits of this.
+    /// A job is interrupted when it comes back unsettled, as after a crash. From the third time it
+    /// waits, longer each time, so that it outlasts trouble that is not its fault. **A lower limit
+    /// shortens that a lot**: 12 outlasts 10 hours of trouble, 8 half an hour, and 5 one minute.
+    /// See [the guide](crate::guide::workers#crashes-and-poison-jobs).
     pub fn max_interruptions(mut self, interruptions: u32) -> Self {
         self.settings.limits.max_interruptions = interruptions;
         self

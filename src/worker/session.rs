@@ -13,16 +13,15 @@ use super::concurrent::Concurrent;
 use super::guarded::{Ended, Guarded, Outcome, catch, limited};
 use super::held::{Held, Settled, Settling};
 use super::intake::{Intake, News};
-use super::policy::{JobKey, Policy, Reaction, Reason, Step};
+use super::policy::{JobKey, Policy, Reaction, Reason, Received, Step};
 use super::settings::HookFuture;
 use super::{Worker, budget, log};
-use crate::cooperation::turns::Seat;
 use crate::runtime::{self, Sleep};
-use crate::{Envelope, Error, Result};
+use crate::{Delivery, Envelope, Error, Result};
 
 /// A backlog of jobs that never wait must leave the executor its turns.
 const STEPS_PER_YIELD: u32 = 128;
-/// What a dead letter's reason calls each.
+/// What a dead letter's reason calls the handler and the hook.
 const HANDLER: &str = "the handler";
 const HOOK: &str = "it";
 
@@ -38,7 +37,7 @@ struct Alarm {
 struct Session<'a, H, F> {
     worker: &'a Worker,
     handler: H,
-    policy: Policy<'a>,
+    policy: Policy,
     intake: Intake<'a>,
     /// Kept apart from their handlers, so that a handler can be dropped and its job sent back.
     jobs: SecondaryMap<JobKey, Held>,
@@ -70,13 +69,11 @@ where
 {
     fn new(worker: &'a Worker, handler: H) -> Self {
         let (backend, now) = (&*worker.backend, runtime::now());
-        let turns = backend.suspect_turns().unwrap_or(&worker.turns);
-        let seat = Seat::take(turns, &worker.config.name, now);
         let seed = backend.jitter_seed();
         Self {
             worker,
             handler,
-            policy: Policy::new(&worker.config, worker.settings.limits, seed, seat),
+            policy: Policy::new(&worker.config, worker.settings.limits, seed),
             intake: Intake::new(backend, &worker.config),
             jobs: SecondaryMap::new(),
             work: Concurrent::default(),
@@ -90,8 +87,8 @@ where
 
     fn poll(&mut self, mut stop: Pin<&mut impl Future>, cx: &mut Context<'_>) -> Poll<Result<()>> {
         for steps in 0..STEPS_PER_YIELD {
-            // Before each step, since the last handler may be what made it ready. With no budget
-            // left it may not say so, and a neighbour in the task may never leave any.
+            // The stop is polled before each step, since the last handler may have caused it. Its
+            // first poll ignores tokio's budget, which another future of the task may always use up.
             let is_stopped = match steps == 0 && budget::is_used_up() {
                 true => budget::exempt(cx, |cx| stop.as_mut().poll(cx)).is_ready(),
                 false => stop.as_mut().poll(cx).is_ready(),
@@ -191,7 +188,7 @@ where
         let (held, on_outcome) = (&mut self.jobs[ended.job], &self.worker.settings.on_outcome);
         let outcome = ended.result();
         if outcome.is_err() || on_outcome.is_some() {
-            // A throttling counts from here, and a run's length to here, even if the handler blocked.
+            // The handler may have blocked the thread since the clock was last read.
             self.now = runtime::now();
         }
         if let Some(observe) = on_outcome {
@@ -266,7 +263,7 @@ where
         Poll::Ready(())
     }
 
-    /// Takes all that is ready, so that a suspect among the jobs is known before any of them starts.
+    /// Takes all that is ready, so that an urgent job or a lost connection is known before a start.
     fn poll_intake(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         budget::exempt(cx, |cx| {
             let mut polled = Poll::Pending;
@@ -280,17 +277,21 @@ where
 
     fn note_news(&mut self, news: News) {
         match news {
-            News::Opened => self.policy.subscribed(self.now),
-            News::Job(delivery) => {
-                let held = Held::new(delivery);
-                let job = self.policy.received(held.arrival(), self.now);
-                self.jobs.insert(job, held);
-            }
+            News::Job(delivery) => self.receive(delivery),
             News::Lost(error) => {
                 let reaction = self.policy.lost(&error, self.now);
                 self.react(reaction, error);
             }
             News::Closed => self.policy.unsubscribed(),
         }
+    }
+
+    fn receive(&mut self, delivery: Box<dyn Delivery>) {
+        let mut held = Held::new(delivery);
+        let Received { job, run } = self.policy.received(held.arrival(), self.now);
+        if let Some(run) = run {
+            held.hand_delivery_to(&mut self.jobs[run]);
+        }
+        self.jobs.insert(job, held);
     }
 }

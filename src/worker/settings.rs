@@ -27,7 +27,7 @@ impl Default for Settings {
             limits: Limits {
                 max_attempts: 20,
                 max_deferrals: 100,
-                max_interruptions: 5,
+                max_interruptions: 12,
                 grace: None,
                 rate: None,
                 has_hook: false,

@@ -10,8 +10,10 @@ use futures::channel::oneshot;
 use futures::future::{Either, Shared, join_all, pending, select, try_join_all};
 use membroker::{Admin, Backend, Envelope, JobError, QueueConfig, Worker, runtime};
 
-pub const COUNT_HEADER: &str = "membroker-interruptions";
+const COUNT_HEADER: &str = "membroker-interruptions";
 const PATIENCE: Duration = Duration::from_secs(240);
+/// With the default, a poison job takes about a day to end.
+const MOST_INTERRUPTIONS: u32 = 3;
 
 /// A broker with one declared queue.
 pub trait Broker {
@@ -71,7 +73,8 @@ async fn live<F: Future<Output = Result<(), JobError>>>(
     handler: impl Fn(Envelope) -> F,
 ) {
     let client = broker.connect().await;
-    let worker = pin!(Worker::new(client.clone(), broker.config()).run(handler));
+    let worker = Worker::new(client.clone(), broker.config());
+    let worker = pin!(worker.max_interruptions(MOST_INTERRUPTIONS).run(handler));
     if let Either::Right((outcome, _)) = select(pin!(death), worker).await {
         panic!("the worker ended by itself: {outcome:?}");
     }
@@ -112,7 +115,7 @@ pub async fn work_off(broker: &impl Broker, jobs: usize, length: Duration) {
     client.close().await.unwrap();
 }
 
-/// The neighbours are still running at the first three deaths, so they become suspects too.
+/// The neighbours are still running at the first two deaths, and are done before the third.
 pub async fn poison_is_the_only_dead_letter(
     broker: &impl Broker,
     neighbours: usize,
@@ -126,24 +129,30 @@ pub async fn poison_is_the_only_dead_letter(
     )
     .await;
 
-    let (deaths, three_deaths) = (Cell::new(0), Gate::new());
+    let (deaths, two_deaths, all_done) = (Cell::new(0), Gate::new(), Gate::new());
     let done = RefCell::new(BTreeSet::new());
     let supervise = async |_| {
         loop {
             let death = Gate::new();
             let handler = async |job: Envelope| {
                 if job.payload == "poison" {
+                    if deaths.get() >= 2 {
+                        all_done.passed().await;
+                    }
                     runtime::sleep(Duration::from_millis(300)).await;
                     death.open();
                     return pending().await;
                 }
-                three_deaths.passed().await;
+                two_deaths.passed().await;
                 done.borrow_mut().insert(job.id);
+                if done.borrow().len() == neighbours {
+                    all_done.open();
+                }
                 Ok(())
             };
             live(broker, death.passed(), &handler).await;
-            if deaths.replace(deaths.get() + 1) == 2 {
-                three_deaths.open();
+            if deaths.replace(deaths.get() + 1) == 1 {
+                two_deaths.open();
             }
         }
     };
@@ -163,7 +172,8 @@ pub async fn poison_is_the_only_dead_letter(
     };
     let fleet = join_all((0..workers).map(&supervise));
     in_time(select(pin!(outcome), fleet)).await;
-    assert!((4..=6).contains(&deaths.get()), "{deaths:?}");
+    // It can be counted for a death at which it had not started, or miss one in a crowd.
+    assert!((3..=6).contains(&deaths.get()), "{deaths:?}");
 }
 
 /// Every worker is stopped with `running` handlers, which outlast its grace period, and as many jobs

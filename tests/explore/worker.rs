@@ -93,7 +93,8 @@ fn a_worker_finishes_an_interrupted_job_before_a_block_ends() {
             Worker::new(process, QueueConfig::new("orders")).run(async |_| Ok(()))
         });
         run.backend().wait_drained().await?;
-        assert!(run.backend().elapsed() < 5 * SECOND);
+        // A block lasts a minute, and a third interruption costs up to 15 s.
+        assert!(run.backend().elapsed() < 20 * SECOND);
         let history = run.backend().history();
         blocks += usize::from(
             history

@@ -155,10 +155,6 @@ impl Backend for Process {
     fn jitter_seed(&self) -> u64 {
         self.0.connection.jitter_seed()
     }
-
-    fn suspect_turns(&self) -> Option<&crate::cooperation::turns::Turns> {
-        self.0.connection.suspect_turns()
-    }
 }
 
 /// These calls are no points, so no mishap strikes at one. They fail during an

@@ -1,134 +1,98 @@
-//! Counts the runs of a job that ended without a settle, to find one that kills its process.
+//! Counts how often a job has come back unsettled, to end one that kills its process.
 //!
-//! Classic queues count no deliveries. So a redelivered job is sent round once with a count in a
-//! header, before it runs.
+//! Classic queues count no deliveries, so a redelivered job is sent round with its count in a header.
+//! Most interruptions are no job's fault. Growing delays let a healthy job outlast the trouble.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use super::row::Row;
-use super::terms::MOST_IDS_REMEMBERED;
-use super::terms::{Arrival, Limits, Reason};
-use crate::Uuid;
+use super::jitter::Jitter;
+use super::terms::{Limits, Reason, Verdict};
 
-/// Most interruptions are no job's fault, so a job is a suspect only for this many last runs.
-const CHANCES_ALONE: u32 = 3;
+/// With the default limit of 12, the delays add up to over 10 hours, even with the least jitter.
+const FIRST_DELAYED_COUNT: u32 = 3;
+const FIRST_DELAY: Duration = Duration::from_secs(10);
+const DELAY_FACTOR: u32 = 3;
+const LONGEST_DELAY: Duration = Duration::from_secs(6 * 3_600);
 /// The hook of a job that is past its limit can kill the process too. One death may be chance.
-const CHANCES_FOR_HOOK: u32 = 2;
-/// After a count has failed, no other is tried for this long. A broker that refuses publishes needs
-/// its queues emptied more than it needs them counted.
-const AMNESTY: Duration = Duration::from_secs(60);
-
-/// Why a job's next redelivery is no interruption.
-pub(super) enum Excuse {
-    NeverRan,
-    /// Its handler has returned, which also clears it of suspicion.
-    Returned,
-    /// All that is left is to store it.
-    GivenUp(Reason),
-}
-
-/// What is to be done with a job that has arrived.
-pub(super) enum Triage {
-    Run,
-    /// Run its handler apart from other suspects, or its hook if it has this reason to.
-    Isolate(Option<Reason>),
-    Count(u32),
-    GiveUp(Reason),
-}
+const TRIES_FOR_HOOK: u32 = 2;
+/// A broker that refuses publishes needs its queues emptied more than it needs them counted.
+const PAUSE_AFTER_FAILED_COUNT: Duration = Duration::from_secs(60);
+/// After a crash of the broker, a classic queue marks its whole backlog as redelivered. So in this
+/// time, no more jobs get their first count than the death of one worker would explain.
+const FIRST_COUNTS_WINDOW: Duration = Duration::from_secs(1);
 
 pub(super) struct Interruptions {
-    most: u32,
+    limit: u32,
     has_hook: bool,
-    row: Row,
-    amnesty_until: Option<Instant>,
-    excuses: BTreeMap<Uuid, Excuse>,
+    /// 0 is no limit.
+    prefetch: usize,
+    /// When each job in the window got its first count.
+    first_counts: VecDeque<Instant>,
+    paused_until: Option<Instant>,
+    jitter: Jitter,
 }
 
 impl Interruptions {
-    pub fn new(prefetch: u16, limits: &Limits) -> Self {
+    pub fn new(prefetch: u16, limits: &Limits, seed: u64) -> Self {
         Self {
-            most: limits.max_interruptions,
+            limit: limits.max_interruptions,
             has_hook: limits.has_hook,
-            row: Row::new(prefetch),
-            amnesty_until: None,
-            excuses: BTreeMap::new(),
+            prefetch: prefetch.into(),
+            first_counts: VecDeque::new(),
+            paused_until: None,
+            jitter: Jitter::new(seed),
         }
     }
 
-    pub fn note_arrival(&mut self, job: &Arrival) {
-        self.row.note_arrival(job.redelivered);
-    }
-
-    pub fn triage(&mut self, job: &Arrival, now: Instant) -> Triage {
-        match self
-            .excuses
-            .remove(&job.id)
-            .filter(|_| job.may_be_a_return())
-        {
-            Some(Excuse::GivenUp(reason)) => Triage::GiveUp(reason),
-            Some(Excuse::Returned) => {
-                // It holds until the job starts, in case that is given back first.
-                self.excuse(job.id, Excuse::Returned);
-                Triage::Run
+    /// For a job with `count` in its header. `None` means that it runs.
+    pub fn judge(&mut self, count: u32, was_interrupted: bool, now: Instant) -> Option<Verdict> {
+        let is_raised =
+            was_interrupted && self.limit < u32::MAX && (count > 0 || self.allow_first_count(now));
+        let times = count.saturating_add(is_raised.into());
+        let is_to_be_stored = is_raised && self.paused_until.is_none_or(|until| until <= now);
+        if times <= self.limit {
+            return is_to_be_stored.then(|| Verdict::Count {
+                times,
+                delay: self.jitter.spread(delay_after(times)),
+            });
+        }
+        Some(match self.has_hook {
+            true if is_raised && times - self.limit > TRIES_FOR_HOOK => {
+                Verdict::DeadLetter(Reason::HookSkipped { times })
             }
-            None if self.was_interrupted(job) => self.raise(job.interruptions, now),
-            Some(Excuse::NeverRan) | None => self.at_count(job.interruptions),
+            // The count is stored before the hook runs, in case that kills the process.
+            true if is_to_be_stored => Verdict::Count {
+                times,
+                delay: Duration::ZERO,
+            },
+            _ => Verdict::DeadLetter(Reason::Interrupted { times }),
+        })
+    }
+
+    fn allow_first_count(&mut self, now: Instant) -> bool {
+        if self.prefetch == 0 {
+            return true;
         }
-    }
-
-    fn was_interrupted(&mut self, job: &Arrival) -> bool {
-        job.redelivered
-            && self.most < u32::MAX
-            && (self.is_suspect(job.interruptions) || self.row.judges(job.id))
-    }
-
-    fn raise(&self, count: u32, now: Instant) -> Triage {
-        let times = count.saturating_add(1);
-        let is_past_limit = times > self.most;
-        if self.has_hook && times > self.most.saturating_add(CHANCES_FOR_HOOK) {
-            Triage::GiveUp(Reason::HookSkipped { times })
-        } else if self.amnesty_until.is_some_and(|until| now < until) {
-            self.at_count(if is_past_limit { times } else { count })
-        } else if is_past_limit && !self.has_hook {
-            self.at_count(times)
-        } else {
-            Triage::Count(times)
+        if self.first_counts.len() == self.prefetch {
+            if now < self.first_counts[0] + FIRST_COUNTS_WINDOW {
+                return false;
+            }
+            self.first_counts.pop_front();
         }
-    }
-
-    fn at_count(&self, times: u32) -> Triage {
-        let reason = (times > self.most).then_some(Reason::Interrupted { times });
-        match reason {
-            Some(reason) if !self.has_hook => Triage::GiveUp(reason),
-            _ if self.is_suspect(times) => Triage::Isolate(reason),
-            _ => Triage::Run,
-        }
-    }
-
-    pub fn is_suspect(&self, count: u32) -> bool {
-        self.most < u32::MAX && count > self.most.saturating_sub(CHANCES_ALONE)
-    }
-
-    pub fn excuse(&mut self, id: Uuid, excuse: Excuse) {
-        if self.excuses.len() == MOST_IDS_REMEMBERED {
-            self.excuses.clear();
-        }
-        // That it has not run again since takes nothing from an earlier excuse.
-        if !(matches!(excuse, Excuse::NeverRan) && self.excuses.contains_key(&id)) {
-            self.excuses.insert(id, excuse);
-        }
-    }
-
-    pub fn note_start(&mut self, id: Uuid) {
-        self.excuses.remove(&id);
+        self.first_counts.push_back(now);
+        true
     }
 
     pub fn note_failed_count(&mut self, now: Instant) {
-        self.amnesty_until = Some(now + AMNESTY);
+        self.paused_until = Some(now + PAUSE_AFTER_FAILED_COUNT);
     }
+}
 
-    pub fn note_lost_connection(&mut self) {
-        self.row.end();
-    }
+fn delay_after(times: u32) -> Duration {
+    times
+        .checked_sub(FIRST_DELAYED_COUNT)
+        .map_or(Duration::ZERO, |steps| {
+            (FIRST_DELAY * DELAY_FACTOR.saturating_pow(steps)).min(LONGEST_DELAY)
+        })
 }

@@ -1,144 +1,248 @@
 //! The jobs in a worker's hands, and how far each has got.
 
-use std::collections::BTreeSet;
-use std::time::Instant;
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::{replace, swap};
+use std::time::{Duration, Instant};
 
 use slotmap::SlotMap;
 
 use super::pace::Started;
-use super::subscription::SubscriptionId;
-use super::terms::{Arrival, JobKey, Reason, Verdict};
+use super::terms::{Arrival, JobKey, Verdict};
 use crate::Uuid;
 
-pub(super) struct Job {
-    pub arrival: Arrival,
-    pub subscription: SubscriptionId,
-    /// Counts up with each arrival.
-    pub serial: u64,
-    /// Whether it is a suspect, or will be once it has been counted.
-    pub is_suspect: bool,
+/// A run of this length is not made again when its delivery is lost. A shorter one is, so that a
+/// test with a lost ack still sees the duplicate.
+const LONG_RUN: Duration = Duration::from_secs(10);
+
+struct Job {
+    arrival: Arrival,
+    source: Source,
     stage: Stage,
+    /// Counts up with each arrival.
+    serial: u64,
+    /// A run is the handler, the hook, or one after the other.
+    run_began: Option<Instant>,
+    ran_long: bool,
+    /// The run whose old delivery this is.
+    old_delivery_of: Option<JobKey>,
+    /// Whether a delivery that the run took for its own has proved to be a duplicate.
+    has_duplicate: bool,
+}
+
+impl Job {
+    fn is_long_run(&self, now: Instant) -> bool {
+        self.run_began.is_some_and(|began| began + LONG_RUN <= now)
+    }
+}
+
+/// The subscription that delivered a job.
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    Current,
+    /// The broker may have taken the job back since, and only a settle would show that.
+    Closed,
+    Lost,
 }
 
 enum Stage {
     Held,
-    Running(Started),
-    InHook(Purpose),
-    Settling(Purpose),
+    InHandler(Started),
+    InHook,
+    Settling(SettleKind),
 }
 
-/// Why a job is being settled.
-pub(super) enum Purpose {
-    /// Its handler has returned, and it is acked, retried or deferred.
-    Finish,
-    /// Its handler has returned, and it becomes a dead letter.
-    GiveUp,
-    /// It becomes a dead letter without running.
-    Refuse(Reason),
+impl Stage {
+    fn is_running(&self) -> bool {
+        matches!(self, Self::InHandler(_) | Self::InHook)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum SettleKind {
+    Ack,
+    /// Or a deferral.
+    Retry,
+    DeadLetter,
     Count,
     GiveBack,
 }
 
-impl Purpose {
-    /// The others only spare a job an interruption, so a stopping worker does not wait long for them.
-    pub fn records_an_outcome(&self) -> bool {
+impl SettleKind {
+    pub fn of(verdict: &Verdict) -> Self {
+        match verdict {
+            Verdict::Ack | Verdict::AckAgain => Self::Ack,
+            Verdict::Retry { .. } | Verdict::Defer(_) | Verdict::Throttle(_) => Self::Retry,
+            Verdict::DeadLetter(_) => Self::DeadLetter,
+            Verdict::Count { .. } => Self::Count,
+            Verdict::GiveBack | Verdict::Requeue => Self::GiveBack,
+        }
+    }
+
+    /// If any other kind fails, no work is lost.
+    pub fn records_an_outcome(self) -> bool {
         !matches!(self, Self::Count | Self::GiveBack)
     }
 }
 
 /// The settles that are on their way.
 #[derive(Default)]
-pub(super) struct Settling {
+pub(super) struct Settles {
     pub all: usize,
     pub outcomes: usize,
-    counts: usize,
-    /// When one last began or ended.
-    pub moved: Option<Instant>,
+    /// All but the acks. Such a job can arrive again before its settle has ended.
+    ids: BTreeSet<Uuid>,
+    pub last_change: Option<Instant>,
 }
 
 #[derive(Default)]
 pub(super) struct Jobs {
     jobs: SlotMap<JobKey, Job>,
     arrivals: u64,
-    suspects: usize,
-    settling: Settling,
-    /// The jobs that are being replaced by a copy, which can arrive before its original is acked.
-    copied: BTreeSet<Uuid>,
+    /// How many take up the current subscription's prefetch.
+    prefetched: usize,
+    /// What it held when a subscription last ended. Some of these keys are stale.
+    earlier: BTreeMap<Uuid, Vec<JobKey>>,
+    settles: Settles,
 }
 
 impl Jobs {
-    pub fn add(
-        &mut self,
-        arrival: Arrival,
-        subscription: SubscriptionId,
-        is_suspect: bool,
-    ) -> JobKey {
+    pub fn add(&mut self, arrival: Arrival) -> JobKey {
         self.arrivals += 1;
-        self.suspects += usize::from(is_suspect);
+        self.prefetched += 1;
         self.jobs.insert(Job {
             arrival,
-            subscription,
-            serial: self.arrivals,
-            is_suspect,
+            source: Source::Current,
             stage: Stage::Held,
+            serial: self.arrivals,
+            run_began: None,
+            ran_long: false,
+            old_delivery_of: None,
+            has_duplicate: false,
         })
     }
 
-    pub fn get(&self, key: JobKey) -> &Job {
-        &self.jobs[key]
-    }
-
-    pub fn remove(&mut self, key: JobKey) -> Job {
+    /// Gives its id.
+    pub fn remove(&mut self, key: JobKey) -> Uuid {
         let job = self.jobs.remove(key).expect("a job is removed once");
-        self.suspects -= usize::from(job.is_suspect);
-        job
+        job.arrival.id
     }
 
-    pub fn has_suspect(&self) -> bool {
-        self.suspects > 0
+    pub fn arrival(&self, key: JobKey) -> &Arrival {
+        &self.jobs[key].arrival
     }
 
-    pub fn settling(&self) -> &Settling {
-        &self.settling
+    pub fn is_lost(&self, key: JobKey) -> bool {
+        self.jobs[key].source == Source::Lost
     }
 
-    /// Whether the job must let a settle end before it starts, in case it kills the process.
-    pub fn awaits_a_settle(&self, key: JobKey) -> bool {
-        let job = &self.jobs[key].arrival;
-        // Both it and its original would come back.
-        let is_ahead_of_its_original = self.copied.contains(&job.id);
-        // The same jobs would come before it in every row, so it would never be counted itself.
-        let is_ahead_of_counts = job.redelivered && self.settling.counts > 0;
-        is_ahead_of_its_original || is_ahead_of_counts
+    pub fn ran_long(&self, key: JobKey) -> bool {
+        self.jobs[key].ran_long
     }
 
-    pub fn begin_run(&mut self, key: JobKey, started: Started) {
-        self.jobs[key].stage = Stage::Running(started);
+    pub fn prefetched(&self) -> usize {
+        self.prefetched
     }
 
-    pub fn end_run(&mut self, key: JobKey) -> Started {
-        match std::mem::replace(&mut self.jobs[key].stage, Stage::Held) {
-            Stage::Running(started) => started,
+    pub fn settles(&self) -> &Settles {
+        &self.settles
+    }
+
+    pub fn note_closed_subscription(&mut self) {
+        self.end_subscription(Source::Closed);
+    }
+
+    pub fn note_lost_connection(&mut self) {
+        self.end_subscription(Source::Lost);
+    }
+
+    fn end_subscription(&mut self, how: Source) {
+        self.prefetched = 0;
+        self.earlier.clear();
+        for (key, job) in &mut self.jobs {
+            if job.source == Source::Current {
+                job.source = how;
+            }
+            self.earlier.entry(job.arrival.id).or_default().push(key);
+        }
+    }
+
+    fn earlier_deliveries(&self, id: Uuid) -> impl Iterator<Item = JobKey> {
+        let keys = self.earlier.get(&id).into_iter().flatten().copied();
+        keys.filter(|&key| (self.jobs.get(key)).is_some_and(|job| job.source != Source::Current))
+    }
+
+    /// Whether it holds another delivery of that job, which the broker may have taken back.
+    pub fn has_earlier_delivery(&self, key: JobKey) -> bool {
+        let id = self.jobs[key].arrival.id;
+        self.settles.ids.contains(&id) || self.earlier_deliveries(id).any(|other| other != key)
+    }
+
+    /// The oldest long run of the same job, among those that may have lost their delivery.
+    pub fn long_run_of(&self, arrival: &Arrival, now: Instant) -> Option<JobKey> {
+        if !arrival.may_be_a_return() {
+            return None;
+        }
+        let runs = self.earlier_deliveries(arrival.id).filter(|&key| {
+            let job = &self.jobs[key];
+            job.stage.is_running()
+                && (job.source == Source::Lost || !job.has_duplicate)
+                && job.is_long_run(now)
+                && job.arrival.fingerprint() == arrival.fingerprint()
+        });
+        runs.min_by_key(|&key| self.jobs[key].run_began)
+    }
+
+    /// Gives the new job's delivery to the run, and leaves the run's old one in its place.
+    pub fn swap_deliveries(&mut self, new: JobKey, run: JobKey) {
+        self.jobs[new].old_delivery_of = Some(run);
+        let [new, run] = (self.jobs.get_disjoint_mut([new, run])).expect("both are held");
+        swap(&mut new.arrival, &mut run.arrival);
+        swap(&mut new.source, &mut run.source);
+    }
+
+    /// A run's old delivery that can be put back was never lost. The run must not swap the two
+    /// deliveries again and again.
+    pub fn note_successful_settle(&mut self, key: JobKey) {
+        if let Some(run) = (self.jobs[key].old_delivery_of).and_then(|run| self.jobs.get_mut(run)) {
+            run.has_duplicate = true;
+        }
+    }
+
+    /// Such a copy must not start. If it killed the process, its original would come back too.
+    pub fn is_ahead_of_its_original(&self, key: JobKey) -> bool {
+        self.settles.ids.contains(&self.jobs[key].arrival.id)
+    }
+
+    pub fn begin_handler(&mut self, key: JobKey, started: Started, now: Instant) {
+        let job = &mut self.jobs[key];
+        (job.stage, job.run_began) = (Stage::InHandler(started), Some(now));
+    }
+
+    pub fn end_handler(&mut self, key: JobKey, now: Instant) -> Started {
+        let job = &mut self.jobs[key];
+        job.ran_long = job.is_long_run(now);
+        match replace(&mut job.stage, Stage::Held) {
+            Stage::InHandler(started) => started,
             _ => unreachable!("only a handler that has started can end"),
         }
     }
 
-    pub fn begin_hook(&mut self, key: JobKey, purpose: Purpose) {
-        self.jobs[key].stage = Stage::InHook(purpose);
+    pub fn begin_hook(&mut self, key: JobKey, now: Instant) {
+        let job = &mut self.jobs[key];
+        job.stage = Stage::InHook;
+        job.run_began.get_or_insert(now);
     }
 
-    pub fn end_hook(&mut self, key: JobKey) -> Purpose {
-        match std::mem::replace(&mut self.jobs[key].stage, Stage::Held) {
-            Stage::InHook(purpose) => purpose,
-            _ => unreachable!("only a hook that has started can end"),
-        }
+    pub fn end_hook(&mut self, key: JobKey, now: Instant) {
+        let job = &mut self.jobs[key];
+        job.ran_long = job.is_long_run(now);
     }
 
     /// Ends every handler and hook, and gives their jobs in the order of arrival.
     pub fn end_all_work(&mut self) -> Vec<JobKey> {
         let mut keys = Vec::new();
         for (key, job) in &mut self.jobs {
-            if matches!(job.stage, Stage::Running(_) | Stage::InHook(_)) {
+            if job.stage.is_running() {
                 job.stage = Stage::Held;
                 keys.push(key);
             }
@@ -147,39 +251,29 @@ impl Jobs {
         keys
     }
 
-    pub fn note_verdict(&mut self, key: JobKey, verdict: &Verdict) {
-        if !matches!(
-            verdict,
-            Verdict::Ack | Verdict::Requeue | Verdict::DeadLetter(_)
-        ) {
-            self.copied.insert(self.jobs[key].arrival.id);
+    pub fn begin_settle(&mut self, key: JobKey, kind: SettleKind, now: Instant) {
+        let (job, settles) = (&mut self.jobs[key], &mut self.settles);
+        job.stage = Stage::Settling(kind);
+        self.prefetched -= usize::from(job.source == Source::Current);
+        settles.all += 1;
+        settles.outcomes += usize::from(kind.records_an_outcome());
+        settles.last_change = Some(now);
+        if kind != SettleKind::Ack {
+            settles.ids.insert(job.arrival.id);
         }
     }
 
-    pub fn begin_settle(&mut self, key: JobKey, purpose: Purpose, now: Instant) {
-        self.settling.all += 1;
-        self.settling.outcomes += usize::from(purpose.records_an_outcome());
-        self.settling.counts += usize::from(matches!(purpose, Purpose::Count));
-        self.settling.moved = Some(now);
-        self.jobs[key].stage = Stage::Settling(purpose);
-    }
-
-    pub fn end_settle(&mut self, key: JobKey, now: Instant) -> Settled {
-        let Job { arrival, stage, .. } = self.remove(key);
-        let Stage::Settling(purpose) = stage else {
+    pub fn end_settle(&mut self, key: JobKey, now: Instant) -> SettleKind {
+        let Stage::Settling(kind) = self.jobs[key].stage else {
             unreachable!("only a settle that has begun can end");
         };
-        self.settling.all -= 1;
-        self.settling.outcomes -= usize::from(purpose.records_an_outcome());
-        self.settling.counts -= usize::from(matches!(purpose, Purpose::Count));
-        self.settling.moved = Some(now);
-        self.copied.remove(&arrival.id);
-        let id = arrival.id;
-        Settled { id, purpose }
+        let (id, settles) = (self.remove(key), &mut self.settles);
+        settles.all -= 1;
+        settles.outcomes -= usize::from(kind.records_an_outcome());
+        settles.last_change = Some(now);
+        if kind != SettleKind::Ack {
+            settles.ids.remove(&id);
+        }
+        kind
     }
-}
-
-pub(super) struct Settled {
-    pub id: Uuid,
-    pub purpose: Purpose,
 }

@@ -16,7 +16,7 @@ const PAUSE_FOR_NO_TIME: Duration = Duration::from_millis(100);
 const TIMER_RESOLUTION: Duration = Duration::from_millis(1);
 /// After a throttling, one more job may run at once whenever none has started for this long.
 const WIDENING_STEP: Duration = Duration::from_secs(10);
-/// Each can keep a channel open, so a large prefetch is not fetched in more pieces than this.
+/// A closed subscription keeps its channel while its jobs run, so their number is bounded.
 const MOST_SUBSCRIPTIONS: usize = 64;
 
 /// Says that a handler is running.
@@ -26,7 +26,7 @@ pub(super) struct Started {
     throttlings_before: u64,
 }
 
-/// The widening that follows a throttling. Handlers from before it take no part.
+/// Raises the concurrency from 1 after a throttling. It ignores handlers that started before that.
 struct Ramp {
     allowed: usize,
     running: usize,
@@ -71,7 +71,7 @@ impl Pace {
         self.taken == 0
     }
 
-    pub fn is_whole_prefetch(&self, jobs: usize) -> bool {
+    fn is_whole_prefetch(&self, jobs: usize) -> bool {
         jobs == self.slots
     }
 
@@ -91,17 +91,17 @@ impl Pace {
         self.rate.is_some() || !self.may_start(now)
     }
 
-    /// Whether a job that was fetched now would only lie about.
+    /// Whether a job that was fetched now would wait too long for its start.
     pub fn is_next_start_far_off(&self, now: Instant) -> bool {
         (self.not_before(now)).is_some_and(|instant| instant - now > LOOK_AHEAD)
     }
 
-    /// Whether that is so after every start.
+    /// Whether the rate limit alone puts each next start far off.
     pub fn is_slow(&self) -> bool {
         (self.rate.as_ref()).is_some_and(|rate| rate.interval() > LOOK_AHEAD)
     }
 
-    /// How many jobs to subscribe for, unless slow ones are in the way.
+    /// How many jobs to subscribe for when every slot is free, or soon will be.
     pub fn usual_fetch(&self) -> usize {
         let Some(rate) = &self.rate else {
             return self.slots;
@@ -113,13 +113,22 @@ impl Pace {
 
     /// How many to subscribe for beside the jobs in hand, of which `waiting` have yet to start.
     pub fn further_fetch(&self, waiting: usize) -> usize {
-        // At a rate that cuts the fetch down, one short run may be all that is known of the others.
+        // Under a low rate limit few runs have ended, so one short run says little of the others.
         let is_room_near = self.are_runs_short && self.is_whole_prefetch(self.usual_fetch());
         match self.slots.saturating_sub(self.taken + waiting) {
             _ if is_room_near || self.slots == usize::MAX => self.usual_fetch(),
             free if free < self.slots / MOST_SUBSCRIPTIONS => 0,
             free => free.min(self.usual_fetch()),
         }
+    }
+
+    /// Whether a full subscription of that capacity is holding the worker back.
+    pub fn wants_more(&self, capacity: usize, waiting: usize, now: Instant) -> bool {
+        if self.is_whole_prefetch(capacity) {
+            return false;
+        }
+        let further = self.further_fetch(waiting);
+        further > capacity || (further > 0 && waiting == 0 && self.may_start(now))
     }
 
     pub fn note_overdue_job(&mut self) {

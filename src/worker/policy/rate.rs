@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use super::terms::Rate;
 use crate::queue::MAX_BROKER_DELAY;
 
-/// Timers are late by up to this much. At shorter intervals that would lower the rate, so there
-/// the starts that are overdue are made up for.
+/// Timers are late by up to this much. With a shorter interval, late starts are made up for, or the
+/// rate would never be reached.
 const TIMER_SLACK: Duration = Duration::from_millis(10);
-/// A window with more starts is kept to in equal parts, so that fewer have to be remembered.
+/// A window with more starts is split into equal parts, so that fewer have to be remembered.
 const MOST_STARTS_REMEMBERED: u32 = 65_536;
 
 pub(super) struct RateLimit {
@@ -17,7 +17,7 @@ pub(super) struct RateLimit {
     window: Rate,
     /// When the next start would come if no timer were ever late.
     due: Option<Instant>,
-    /// The latest starts within the window, if any can be made up for.
+    /// The starts within the window. Only an interval below `TIMER_SLACK` needs them.
     starts: VecDeque<Instant>,
 }
 

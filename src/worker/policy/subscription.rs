@@ -1,53 +1,108 @@
-//! What the policy knows of its subscription, and when dropping that is safe.
+//! When a worker subscribes, and with what prefetch.
 //!
-//! A job that is on its way when a stream is dropped can come back as `redelivered`, and so count as
-//! interrupted. None is on its way if all the slots are in the worker's hands, or after a lull.
+//! A subscription's prefetch is fixed. So to fetch fewer or more jobs, the worker closes it and opens
+//! another. The jobs of a closed one can still be settled.
 
 use std::time::{Duration, Instant};
 
-use crate::cooperation::turns::LULL;
+use super::jitter::Jitter;
+use super::pace::Pace;
+use super::pauses::Pause;
+use super::terms::Step;
 
-/// With no limit on the prefetch, a busy queue may never have a lull.
-const LONGEST_WAIT_FOR_LULL: Duration = Duration::from_secs(10);
+/// How long a subscription that is closing waits for the jobs that are on their way.
+pub(super) const WAIT_FOR_DELIVERIES: Duration = Duration::from_secs(1);
 
-/// Tells a worker's subscriptions apart. Their jobs can outlast them.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct SubscriptionId(u64);
-
-impl SubscriptionId {
-    pub fn next(self) -> Self {
-        Self(self.0 + 1)
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Flow {
-    Opening,
-    Open,
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    /// At the start, and after a failure.
+    Missing,
+    Open {
+        capacity: usize,
+    },
     Closing,
+    /// By the worker's choice. It opens another only once it can start a job.
+    Closed,
 }
 
 pub(super) struct Subscription {
-    pub id: SubscriptionId,
-    pub flow: Flow,
-    /// How many jobs its prefetch lets in.
-    pub capacity: usize,
-    /// Its jobs whose settle has not begun.
-    pub in_hand: usize,
-    /// When it opened, or its latest job arrived.
-    pub last_heard: Instant,
+    state: State,
+    /// Before it subscribes again.
+    pause: Option<Pause>,
+    jitter: Jitter,
 }
 
 impl Subscription {
-    pub fn is_full(&self) -> bool {
-        self.in_hand >= self.capacity
+    pub fn new(seed: u64) -> Self {
+        Self {
+            state: State::Missing,
+            pause: None,
+            jitter: Jitter::new(seed),
+        }
     }
 
-    /// For a worker that has wanted to drop it since `wanted_since`.
-    pub fn safe_to_drop_at(&self, wanted_since: Instant) -> Instant {
-        match self.is_full() {
-            true => wanted_since,
-            false => (self.last_heard + LULL).min(wanted_since + LONGEST_WAIT_FOR_LULL),
-        }
+    /// Whether jobs can arrive.
+    pub fn is_active(&self) -> bool {
+        matches!(self.state, State::Open { .. } | State::Closing)
+    }
+
+    /// Opens or closes it, if the jobs in hand call for that. `waiting` of them have yet to start,
+    /// and `prefetched` take up its prefetch.
+    pub fn adjust(
+        &mut self,
+        pace: &Pace,
+        waiting: usize,
+        prefetched: usize,
+        now: Instant,
+    ) -> Option<Step> {
+        let has_enough = pace.is_slow() && waiting > 0;
+        let is_too_small =
+            |capacity| prefetched >= capacity && pace.wants_more(capacity, waiting, now);
+        let capacity = match self.state {
+            State::Open { capacity } if has_enough || is_too_small(capacity) => {
+                return self.close(WAIT_FOR_DELIVERIES);
+            }
+            State::Open { .. } => return None,
+            State::Closing => return Some(Step::Wait(None)),
+            _ if has_enough || pace.is_next_start_far_off(now) => return None,
+            _ if self.pause_ends(now).is_some() => return None,
+            State::Missing => pace.usual_fetch(),
+            State::Closed if pace.may_start(now) => pace.further_fetch(waiting),
+            State::Closed => 0,
+        };
+        (capacity > 0).then(|| {
+            self.state = State::Open { capacity };
+            // Only a prefetch of 0 lets in more than a `u16` holds.
+            let prefetch = u16::try_from(capacity).unwrap_or(0);
+            Step::Subscribe { prefetch }
+        })
+    }
+
+    /// `None` unless it is open.
+    pub fn close(&mut self, patience: Duration) -> Option<Step> {
+        matches!(self.state, State::Open { .. }).then(|| {
+            self.state = State::Closing;
+            Step::Unsubscribe { patience }
+        })
+    }
+
+    pub fn note_closed(&mut self) {
+        self.state = State::Closed;
+    }
+
+    /// Gives the pause before the next try.
+    pub fn note_lost(&mut self, now: Instant) -> Duration {
+        self.state = State::Missing;
+        let pause = Pause::after(self.pause, &mut self.jitter, now);
+        self.pause.insert(pause).until - now
+    }
+
+    /// A call to the broker has worked, so the next pause is a short one.
+    pub fn note_success(&mut self, now: Instant) {
+        self.pause.take_if(|pause| pause.until <= now);
+    }
+
+    pub fn pause_ends(&self, now: Instant) -> Option<Instant> {
+        self.pause?.ends_after(now)
     }
 }

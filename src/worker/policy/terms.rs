@@ -1,16 +1,14 @@
 //! What the policy is told, and what it answers.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Duration, Instant};
 
-use crate::Uuid;
+use crate::{Bytes, Uuid};
 
 slotmap::new_key_type! {
     /// Names a delivery, from its arrival until its settle has ended.
     pub(in crate::worker) struct JobKey;
 }
-
-/// A job that another worker gets never comes back to this one, so it must be forgotten some time.
-pub(super) const MOST_IDS_REMEMBERED: usize = 65_536;
 
 /// What a [`Worker`](crate::Worker)'s methods have chosen, apart from its closures.
 #[derive(Clone, Copy, Debug)]
@@ -31,29 +29,50 @@ pub(in crate::worker) struct Rate {
 }
 
 /// All that the policy knows of a delivery.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(in crate::worker) struct Arrival {
     pub id: Uuid,
     pub attempt: u32,
     pub deferrals: u32,
     pub priority: u8,
+    pub payload: Bytes,
+    /// Of all headers but the count.
+    pub headers_hash: u64,
     /// The count in its header.
     pub interruptions: u32,
     pub redelivered: bool,
 }
 
 impl Arrival {
-    /// Whether it may be a job that this worker has failed to settle. That can come back as a copy too,
-    /// if a worker has counted it or given it back since.
+    /// Whether it may be a job that this worker has lost. One that another worker has counted since
+    /// comes as a copy, which is not `redelivered`.
     pub fn may_be_a_return(&self) -> bool {
         self.redelivered || self.interruptions > 0
     }
+
+    pub fn fingerprint(&self) -> Fingerprint {
+        let mut hasher = DefaultHasher::new();
+        (self.attempt, self.deferrals, self.priority).hash(&mut hasher);
+        (&self.payload, self.headers_hash).hash(&mut hasher);
+        Fingerprint(hasher.finish())
+    }
+}
+
+/// Tells envelopes with one id apart. The count is no part of it.
+#[derive(PartialEq)]
+pub(in crate::worker) struct Fingerprint(u64);
+
+/// Where a delivery goes.
+pub(in crate::worker) struct Received {
+    pub job: JobKey,
+    /// A run of the same job, which is to settle this delivery. `job` gets the run's old one instead.
+    pub run: Option<JobKey>,
 }
 
 /// What the loop is to do, and which of the policy's methods then wants to hear of it.
 #[derive(Debug)]
 pub(in crate::worker) enum Step {
-    /// Then `subscribed`, `received` for each job, and perhaps `lost`.
+    /// Then `received` for each job, and perhaps `lost`.
     Subscribe {
         prefetch: u16,
     },
@@ -65,7 +84,7 @@ pub(in crate::worker) enum Step {
     Start(JobKey),
     /// Run the dead-letter hook. Then `hook_ended`.
     Hook(JobKey, Reason),
-    /// Then `settled`.
+    /// Then `settled` or `settle_failed`.
     Settle(JobKey, Verdict),
     /// Drop the delivery, which the broker has taken back.
     Forget(JobKey),
@@ -77,9 +96,11 @@ pub(in crate::worker) enum Step {
 }
 
 /// A way to settle.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(in crate::worker) enum Verdict {
     Ack,
+    /// Ack it without a run, since an earlier run has succeeded.
+    AckAgain,
     /// Spend an attempt. The user's `backoff` may choose another delay.
     Retry {
         default_delay: Duration,
@@ -89,11 +110,12 @@ pub(in crate::worker) enum Verdict {
     /// Defer it at no cost.
     Throttle(Duration),
     /// Send it round with this count of interruptions.
-    Count(u32),
-    /// Send an unchanged copy. Unlike a job that is put back, that does not come as `redelivered`.
-    GiveBack {
+    Count {
+        times: u32,
         delay: Duration,
     },
+    /// Send an unchanged copy. Unlike a job that is put back, that does not come as `redelivered`.
+    GiveBack,
     Requeue,
     DeadLetter(Reason),
 }
@@ -107,7 +129,7 @@ pub(in crate::worker) enum Reason {
     Interrupted {
         times: u32,
     },
-    /// As `Interrupted`, and the hook has had its chances too.
+    /// As `Interrupted`, and the hook may be killing the process too.
     HookSkipped {
         times: u32,
     },

@@ -1,9 +1,9 @@
-//! The ordinary jobs that wait for their start, in the order in which they will get it.
+//! The jobs that wait for their start, in the order in which they will get it.
 
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use super::pace::LOOK_AHEAD;
+use super::pace::{LONGEST_WAIT, LOOK_AHEAD};
 use super::terms::JobKey;
 
 struct Entry {
@@ -21,7 +21,7 @@ impl Waiting {
         self.0.push_back(Entry { job, rank, since });
     }
 
-    /// Puts it ahead of lower ranks, apart from jobs that must start soon or become overdue.
+    /// Puts it ahead of lower ranks, but behind any job that is close to being overdue.
     pub fn push_by_rank(&mut self, job: JobKey, rank: u8, now: Instant) {
         let stays_ahead = |other: &Entry| other.rank >= rank || other.since + LOOK_AHEAD <= now;
         let place = self.0.iter().rposition(stays_ahead).map_or(0, |at| at + 1);
@@ -37,19 +37,16 @@ impl Waiting {
         self.0.pop_front().map(|entry| entry.job)
     }
 
-    pub fn remove_if(&mut self, mut is_gone: impl FnMut(JobKey) -> bool) {
-        self.0.retain(|entry| !is_gone(entry.job));
+    pub fn remove_if(&mut self, mut is_removed: impl FnMut(JobKey) -> bool) {
+        self.0.retain(|entry| !is_removed(entry.job));
     }
 
-    pub fn since(&self) -> Option<Instant> {
-        self.0.front().map(|entry| entry.since)
+    /// When the first will have waited too long.
+    pub fn overdue_at(&self) -> Option<Instant> {
+        self.0.front().map(|entry| entry.since + LONGEST_WAIT)
     }
 
     pub fn len(&self) -> usize {
         self.0.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::join;
-use membroker::{Backend, Envelope, EventKind, MemoryBackend, QueueConfig, Worker, runtime};
+use membroker::{Backend, EventKind, MemoryBackend, QueueConfig, Worker, runtime};
 
 use super::process::supervise;
 use super::quirky::{Quirk, Quirky};
@@ -83,45 +83,31 @@ fn after_a_crash_under_a_large_backlog_the_first_job_waits_for_one_prefetch_of_c
 }
 
 #[test]
-fn a_suspect_is_counted_however_long_the_row_before_it() {
+fn a_job_that_has_a_count_is_counted_however_many_come_before_it() {
     in_paused(async |backend| {
         publish_numbered(&backend, 10).await;
-        for count in [2, 3] {
-            let job = interrupted(job(&format!("at {count}")), count);
-            backend.publish(&job, None).await.unwrap();
-        }
+        let job = interrupted(job("at 1"), 1);
+        backend.publish(&job, None).await.unwrap();
         drop(backend.crash());
         drain(&backend, worker(&backend, 1), async |_| Ok(())).await;
-        assert_eq!(counted(&backend), ["0", "at 3"]);
+        assert_eq!(counted(&backend), ["0", "at 1"]);
     });
 }
 
 #[test]
-fn a_row_ends_after_a_prefetch_of_fresh_jobs_in_succession() {
-    for (fresh, expected) in [(1, &["0", "1"][..]), (2, &["0", "1", "4", "5"])] {
-        in_paused(async |backend| {
-            publish_numbered(&backend, 8).await;
-            drop(backend.crash());
-            let handler = async |handled: Envelope| {
-                for _ in 0..if text(&handled) == "2" { fresh } else { 0 } {
-                    backend.publish(&job("new").with_priority(1), None).await?;
-                }
-                take(SECOND).await
-            };
-            drain(&backend, worker(&backend, 2), handler).await;
-            assert_eq!(counted(&backend), expected);
-        });
-    }
+fn a_prefetch_of_jobs_gets_a_first_count_each_second() {
+    in_paused(async |backend| {
+        publish_numbered(&backend, 14).await;
+        drop(backend.crash());
+        drain(&backend, worker(&backend, 2), |_| take(500 * MILLI)).await;
+        assert_eq!(counted(&backend), ["0", "1", "6", "7", "12", "13"]);
+    });
 }
 
 #[test]
-fn a_poison_job_that_is_not_counted_cannot_keep_undoing_the_counts_before_it() {
+fn a_poison_job_that_runs_while_the_counts_before_it_are_on_their_way_is_counted_next_time() {
     in_paused(async |backend| {
-        // Counting these makes suspects, so the worker subscribes anew and gets the next job at once.
-        for _ in 0..16 {
-            let job = interrupted(job("a"), 2);
-            backend.publish(&job, None).await.unwrap();
-        }
+        publish_numbered(&backend, 16).await;
         publish(&backend, &["poison"]).await;
         drop(backend.crash());
         let deaths = supervise(&backend, |process| {
@@ -134,7 +120,7 @@ fn a_poison_job_that_is_not_counted_cannot_keep_undoing_the_counts_before_it() {
             vec![work.boxed_local()]
         })
         .await;
-        assert_eq!((deaths, backend.stats("q").succeeded), (6, 16));
+        assert_eq!((deaths, backend.stats("q").succeeded), (13, 16));
     });
 }
 
@@ -152,7 +138,7 @@ fn a_poison_job_in_a_crashed_backlog_is_still_the_only_dead_letter() {
         })
         .await;
         assert_eq!(reasons(&backend).len(), 1);
-        assert_mentions(&reasons(&backend)[0], &["100: interrupted 6 times"]);
-        assert_eq!(deaths, 6);
+        assert_mentions(&reasons(&backend)[0], &["100: interrupted 13 times"]);
+        assert_eq!(deaths, 12, "the crash is its first interruption");
     });
 }

@@ -13,7 +13,7 @@ use membroker::{
 };
 
 use super::quirky::{Quirk, Quirky};
-use super::{drain, in_paused, reasons, retry_delays, worker};
+use super::{drain, in_paused, in_paused_with_panics, reasons, retry_delays, worker};
 use crate::support::*;
 
 async fn fail_once(job: Envelope) -> Result<(), JobError> {
@@ -147,7 +147,7 @@ fn the_dead_letter_hook_runs_before_each_try_to_store_one() {
 
 #[test]
 fn a_dead_letter_hook_that_fails_is_added_to_the_reason_however_long_that_is() {
-    in_paused(async |backend| {
+    in_paused_with_panics(async |backend| {
         publish(&backend, &["error", "panic", "hang"]).await;
         let worker = worker(&backend, 1).on_dead_letter(async |job, _| match &*text(&job) {
             "error" => Err("no pager".into()),

@@ -1,16 +1,15 @@
 //! Dead-letter hooks that kill the process, hang, or are cut off.
 
-use std::future::{pending, poll_fn};
+use std::future::pending;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::task::Poll;
 use std::time::Duration;
 
 use futures::FutureExt;
 use membroker::{Backend, Envelope, JobError, MemoryBackend, QueueConfig, Worker, runtime};
 
 use super::process::supervise;
-use super::{drain, in_paused, interrupted, reasons, take, worker};
+use super::{drain, ends_within, in_paused, interrupted, reasons, retry_delays, take, worker};
 use crate::support::*;
 
 async fn fail_if_bad(job: Envelope) -> Result<(), JobError> {
@@ -38,18 +37,20 @@ fn a_job_whose_hook_kills_the_process_is_stored_without_it_and_is_the_only_dead_
                 vec![work.boxed_local()]
             })
             .await;
-            let reason = "bad: interrupted 8 times in a row: it may be killing its process, or \
+            let reason = "bad: interrupted 15 times in a row: it may be killing its process, or \
                 outlasting the broker's ack time-out; `on_dead_letter` was skipped, since it may \
                 be killing the process too";
             assert_eq!(reasons(&backend), [reason], "{delay:?}, {handler_kills}");
-            assert_eq!((deaths, backend.stats("q").succeeded), (8, 3));
+            assert_eq!((deaths, backend.stats("q").succeeded), (15, 3));
+            let delays = retry_delays(&backend);
+            assert_eq!(delays[delays.len() - 2..], [Duration::ZERO; 2]);
         });
     }
 }
 
 #[test]
 fn a_poison_jobs_hook_runs_once_and_gets_a_second_chance_if_the_process_dies_meanwhile() {
-    for (dying_calls, times) in [(0, "6 times"), (1, "7 times")] {
+    for (dying_calls, times) in [(0, "13 times"), (1, "14 times")] {
         in_paused(async |backend| {
             publish(&backend, &["poison"]).await;
             let calls = Arc::new(AtomicUsize::new(0));
@@ -76,8 +77,8 @@ fn a_poison_jobs_hook_runs_once_and_gets_a_second_chance_if_the_process_dies_mea
 }
 
 #[test]
-fn a_hook_that_hangs_keeps_neither_a_suspect_nor_an_ordinary_job_from_running() {
-    for (count, longest_wait) in [(0, 2 * SECOND), (3, 2 * MINUTE), (6, 2 * MINUTE)] {
+fn a_hook_that_hangs_holds_up_no_other_job() {
+    for count in [0, 3, 13] {
         in_paused(async |backend| {
             let bad = interrupted(job("bad"), count);
             backend.publish(&bad, None).await.unwrap();
@@ -85,15 +86,33 @@ fn a_hook_that_hangs_keeps_neither_a_suspect_nor_an_ordinary_job_from_running() 
             runtime::spawn(worker.run(fail_if_bad));
             runtime::sleep(2 * SECOND).await;
 
-            publish(&backend, &["ordinary"; 15]).await;
+            publish(&backend, &["ordinary"; 14]).await;
+            let other = interrupted(job("interrupted"), 12);
+            backend.publish(&other, None).await.unwrap();
             runtime::sleep(SECOND + MILLI).await;
             assert_eq!(backend.stats("q").succeeded, 15, "at a count of {count}");
-            let suspect = interrupted(job("suspect"), 3);
-            backend.publish(&suspect, None).await.unwrap();
-            runtime::sleep(longest_wait).await;
-            assert_eq!(backend.stats("q").succeeded, 16, "at a count of {count}");
         });
     }
+}
+
+#[test]
+fn a_hook_that_kills_the_process_takes_no_job_of_another_queue_with_it() {
+    in_paused(async |backend| {
+        declare(&backend, "other").await;
+        publish(&backend, &["bad"]).await;
+        for _ in 0..20 {
+            let job = Envelope::new("other", "");
+            backend.publish(&job, None).await.unwrap();
+        }
+        let deaths = supervise(&backend, |process| {
+            let other = process.worker("other").run(|_| take(HOUR));
+            let worker = process.worker("q");
+            let worker = worker.on_dead_letter(move |_, _| process.clone().die_after(SECOND));
+            vec![worker.run(fail_if_bad).boxed_local(), other.boxed_local()]
+        })
+        .await;
+        assert_eq!((deaths, backend.stats("other").succeeded), (15, 20));
+    });
 }
 
 #[test]
@@ -126,26 +145,17 @@ fn a_hook_that_outlasts_the_grace_gives_its_job_back_at_no_cost() {
 }
 
 #[test]
-fn dropping_a_worker_at_any_poll_among_suspects_and_hooks_loses_no_job() {
+fn dropping_a_worker_at_any_poll_among_hooks_loses_no_job() {
     for polls in 1.. {
         let was_done = in_paused(async |backend| {
-            for (payload, count) in [("a", 0), ("bad", 0), ("a", 3), ("bad", 3), ("lost", 6)] {
+            for (payload, count) in [("a", 0), ("bad", 0), ("a", 3), ("bad", 3), ("lost", 13)] {
                 let job = interrupted(job(payload), count);
                 backend.publish(&job, None).await.unwrap();
             }
-            // On one handle, so that the second would wait for a turn that the first had kept.
             let worker = Worker::new(backend.clone(), QueueConfig::new("q"));
             let worker = worker.on_dead_letter(|_, _| take(SECOND));
-            let (mut first, mut left) =
-                (drain(&backend, worker.clone(), fail_if_bad).boxed(), polls);
-            let was_done = poll_fn(move |cx| {
-                left -= 1;
-                match first.poll_unpin(cx) {
-                    Poll::Pending if left > 0 => Poll::Pending,
-                    polled => Poll::Ready(polled.is_ready()),
-                }
-            });
-            let was_done = was_done.await;
+            let first = drain(&backend, worker.clone(), fail_if_bad);
+            let was_done = ends_within(polls, first).await;
             drain(&backend, worker, fail_if_bad).await;
             let stats = backend.stats("q");
             assert_eq!(

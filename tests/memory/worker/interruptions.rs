@@ -1,6 +1,7 @@
 //! Jobs that kill their process.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use membroker::{
 };
 
 use super::quirky::{Quirk, Quirky};
-use super::{drain, in_paused, publish_numbered, reasons, take, worker};
+use super::{drain, in_paused, interrupted, reasons, retry_delays, worker};
 use crate::support::*;
 
 /// How a poison job ends its process.
@@ -73,11 +74,11 @@ fn a_job_that_kills_its_process_is_the_only_dead_letter_wherever_it_stands_and_h
                 publish(&backend, &jobs).await;
                 let deaths = supervise(&backend, death, |connection| connection).await;
 
-                let reason = "poison: interrupted 6 times in a row: it may be killing its process, \
+                let reason = "poison: interrupted 13 times in a row: it may be killing its process, \
                     or outlasting the broker's ack time-out";
                 assert_eq!(reasons(&backend), [reason], "{death:?} at {place}");
                 assert_eq!(backend.stats("q").succeeded, 20);
-                assert!(deaths <= 6);
+                assert_eq!(deaths, 13);
             });
         }
     }
@@ -91,7 +92,7 @@ fn a_poison_job_does_not_multiply_when_its_copy_arrives_before_its_original_is_a
         let quirk = Quirk::AcksAfterCopy(Duration::from_millis(10));
         let wrap = |connection| Quirky { connection, quirk };
         let deaths = supervise(&backend, Death { awaits, blocks }, wrap).await;
-        assert_eq!((deaths, reasons(&backend).len()), (6, 1));
+        assert_eq!((deaths, reasons(&backend).len()), (13, 1));
     });
 }
 
@@ -117,8 +118,8 @@ fn a_retry_with_no_delay_starts_only_once_the_attempt_before_it_is_acked() {
 #[test]
 fn a_handler_that_returns_clears_the_count() {
     in_paused(async |backend| {
-        let suspect = job("a").with_header("membroker-interruptions", "5");
-        backend.publish(&suspect, None).await.unwrap();
+        let counted = interrupted(job("a"), 12);
+        backend.publish(&counted, None).await.unwrap();
         let handler = async |job: Envelope| {
             if job.attempt == 1 {
                 Err("no".into())
@@ -132,19 +133,40 @@ fn a_handler_that_returns_clears_the_count() {
 }
 
 #[test]
-fn a_job_that_always_outlasts_the_ack_time_out_comes_to_an_end_and_takes_no_other_with_it() {
-    for (prefetch, length) in [(4, HOUR + SECOND), (1, 20 * HOUR)] {
-        block_on(runtime::paused(async {
-            let backend = MemoryBackend::builder().ack_timeout(HOUR).build();
-            publish(&backend, &["slow", "quick"]).await;
-            let handler = async |job: Envelope| {
-                runtime::sleep(if text(&job) == "slow" { length } else { SECOND }).await;
-                Ok(())
-            };
-            drain(&backend, worker(&backend, prefetch), handler).await;
-            assert_mentions(&reasons(&backend)[0], &["slow: interrupted"]);
-            assert_eq!(texts(backend.succeeded("q")), ["quick"]);
-        }));
+fn an_interrupted_job_waits_from_the_third_time_and_three_times_as_long_after_each() {
+    let delays = || {
+        in_paused(async |backend| {
+            publish(&backend, &["poison"]).await;
+            let (awaits, blocks) = (Duration::ZERO, Duration::ZERO);
+            supervise(&backend, Death { awaits, blocks }, |it| it).await;
+            retry_delays(&backend)
+        })
+    };
+    let seconds = [
+        0, 0, 10, 30, 90, 270, 810, 2_430, 7_290, 21_600, 21_600, 21_600,
+    ];
+    let first = delays();
+    assert_eq!((first.len(), &first), (12, &delays()));
+    for (delay, plain) in first.iter().zip(seconds.map(Duration::from_secs)) {
+        assert!((plain / 2..=plain * 3 / 2).contains(delay), "{first:?}");
+    }
+}
+
+#[test]
+fn jobs_that_were_interrupted_together_wait_for_different_times_at_any_count() {
+    for (count, plain) in [(2, 10 * SECOND), (u32::MAX - 2, 6 * HOUR)] {
+        in_paused(async |backend| {
+            for _ in 0..16 {
+                let job = interrupted(job("a"), count);
+                backend.publish(&job, None).await.unwrap();
+            }
+            drop(consume(&backend, 0).await);
+            let worker = worker(&backend, 16).max_interruptions(u32::MAX - 1);
+            drain(&backend, worker, async |_| Ok(())).await;
+            let delays = Vec::from_iter(BTreeSet::from_iter(retry_delays(&backend)));
+            assert!(delays.len() == 16 && delays[15] < plain * 3 / 2);
+            assert!(delays.windows(2).all(|two| two[1] - two[0] > plain / 40));
+        });
     }
 }
 
@@ -176,23 +198,6 @@ fn graceful_stops_raise_no_count() {
         let history = backend.history();
         assert!(history.iter().all(|e| e.envelope.headers.is_empty()));
         assert!(!kinds(&backend).contains(&EventKind::Requeued));
-    });
-}
-
-#[test]
-fn slow_jobs_are_back_in_order_soon_after_a_lost_connection() {
-    in_paused(async |backend| {
-        publish_numbered(&backend, 200).await;
-        let connection = backend.connect();
-        let worker = Worker::new(connection.clone(), QueueConfig::new("q"));
-        runtime::spawn(async move {
-            runtime::sleep(MINUTE).await;
-            connection.cut();
-        });
-        let handler = |job| take(MINUTE * (10 + text(&job).parse::<u32>().unwrap() % 17));
-        drain(&backend, worker, handler).await;
-        // The 16 that were cut off are counted, and the 16 that were fetched meanwhile go back.
-        assert_eq!(backend.stats("q").acked, 200 + 16 + 16);
     });
 }
 

@@ -6,7 +6,7 @@ use futures::FutureExt;
 use futures::future::{join, poll_fn};
 use membroker::{Admin, Backend, Envelope, Error, Fault, JobError, Op, runtime};
 
-use super::{drain, in_paused, worker};
+use super::{drain, ends_within, in_paused, in_paused_with_panics, worker};
 use crate::support::*;
 
 async fn take_an_hour(_: Envelope) -> Result<(), JobError> {
@@ -122,21 +122,8 @@ fn dropping_it_at_any_poll_loses_no_job() {
     for polls in 1.. {
         let was_done = in_paused(async |backend| {
             publish(&backend, &["a"; 50]).await;
-            let (mut first, mut left) = (
-                Box::pin(drain(&backend, worker(&backend, 8), handler)),
-                polls,
-            );
-            let was_done = poll_fn(|cx| {
-                left -= 1;
-                let outcome = first.poll_unpin(cx).map(|()| true);
-                if left == 0 {
-                    (outcome.is_ready()).into()
-                } else {
-                    outcome
-                }
-            });
-            let was_done = was_done.await;
-            drop(first);
+            let first = drain(&backend, worker(&backend, 8), handler);
+            let was_done = ends_within(polls, first).await;
             drain(&backend, worker(&backend, 8), handler).await;
             assert_eq!(backend.stats("q").succeeded, 50, "dropped at poll {polls}");
             was_done
@@ -162,7 +149,7 @@ fn a_backlog_of_jobs_that_never_wait_leaves_the_executor_its_turns() {
 
 #[test]
 fn it_can_be_spawned_with_a_handler_that_is_not_sync_and_panics_before_its_future() {
-    in_paused(async |backend| {
+    in_paused_with_panics(async |backend| {
         publish(&backend, &["a"]).await;
         let calls = Cell::new(0);
         runtime::spawn(worker(&backend, 1).run(move |job| {

@@ -2,10 +2,11 @@
 
 mod broker_crashes;
 mod failures;
+mod fleet;
 mod hooks;
 mod interruptions;
 mod lifecycle;
-mod neighbours;
+mod long_runs;
 mod observing;
 mod outcomes;
 mod pacing;
@@ -13,18 +14,48 @@ mod process;
 mod quirky;
 mod recovery;
 mod stopping;
+mod trouble;
 mod unruly;
 
-use membroker::{Envelope, EventKind, JobError, MemoryBackend, QueueConfig, Worker, runtime};
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
+
+use membroker::{
+    Envelope, EventKind, JobError, MemoryBackend, MemoryBackendBuilder, QueueConfig, Worker,
+    runtime,
+};
 
 use crate::support::*;
 
 fn in_paused<T>(test: impl AsyncFnOnce(MemoryBackend) -> T) -> T {
+    in_paused_on(MemoryBackend::builder(), test)
+}
+
+/// For handlers and hooks that panic on purpose.
+fn in_paused_with_panics(test: impl AsyncFnOnce(MemoryBackend)) {
+    in_paused_on(MemoryBackend::builder().survive_panics(), test);
+}
+
+fn in_paused_on<T>(builder: MemoryBackendBuilder, test: impl AsyncFnOnce(MemoryBackend) -> T) -> T {
     block_on(runtime::paused(async {
-        let backend = MemoryBackend::builder().strict().survive_panics().build();
+        let backend = builder.strict().build();
         declare(&backend, "q").await;
         test(backend).await
     }))
+}
+
+/// Drops `work` after that many polls, and says whether it had ended.
+async fn ends_within(mut polls: usize, work: impl Future) -> bool {
+    let mut work = pin!(work);
+    poll_fn(|cx| {
+        polls -= 1;
+        match work.as_mut().poll(cx) {
+            Poll::Pending if polls > 0 => Poll::Pending,
+            polled => Poll::Ready(polled.is_ready()),
+        }
+    })
+    .await
 }
 
 fn worker(backend: &MemoryBackend, prefetch: u16) -> Worker {

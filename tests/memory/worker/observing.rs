@@ -5,14 +5,14 @@ use std::sync::mpsc::channel;
 
 use membroker::{Backend, Envelope, JobError, JobErrorKind, runtime};
 
-use super::{drain, in_paused, interrupted, take, worker};
+use super::{drain, in_paused, in_paused_with_panics, interrupted, take, worker};
 use crate::support::*;
 
 #[test]
 fn each_run_is_reported_once_before_its_settle_with_its_outcome_and_length() {
-    in_paused(async |backend| {
-        let suspect = interrupted(job("ok"), 3);
-        backend.publish(&suspect, None).await.unwrap();
+    in_paused_with_panics(async |backend| {
+        let counted = interrupted(job("ok"), 3);
+        backend.publish(&counted, None).await.unwrap();
         publish(&backend, &["error", "panic", "hang", "defer"]).await;
         let ((report, reports), broker) = (channel(), backend.clone());
         let worker = worker(&backend, 1).max_attempts(1).max_deferrals(0);

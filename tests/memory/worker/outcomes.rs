@@ -5,7 +5,7 @@ use std::time::Duration;
 use membroker::{Backend, Envelope, JobError, QueueConfig, Worker, runtime};
 
 use super::quirky::{Quirk, Quirky};
-use super::{drain, in_paused, reasons, retry_delays, worker};
+use super::{drain, in_paused, in_paused_with_panics, reasons, retry_delays, worker};
 use crate::support::*;
 
 #[derive(Debug, thiserror::Error)]
@@ -14,7 +14,7 @@ struct Layered(#[source] std::io::Error);
 
 #[test]
 fn each_way_to_fail_ends_as_a_dead_letter_that_says_why() {
-    in_paused(async |backend| {
+    in_paused_with_panics(async |backend| {
         publish(
             &backend,
             &["ok", "permanent", "error", "panic", "hang", "defer"],

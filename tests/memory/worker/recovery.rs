@@ -4,10 +4,12 @@
 mod common;
 
 use std::cell::Cell;
+use std::time::Duration;
 
 use futures::FutureExt;
+use futures::future::join;
 use membroker::{
-    Backend, Connection, Envelope, EventKind, Fault, JobError, MemoryBackend, Op, QueueConfig,
+    Admin, Backend, Connection, Envelope, Fault, JobError, MemoryBackend, Op, QueueConfig, Select,
     runtime,
 };
 
@@ -69,8 +71,8 @@ fn a_poison_job_among_a_thousand_is_the_only_dead_letter_and_costs_each_a_few_ro
             };
             poison_is_the_only_dead_letter(&fake(&backend, prefetch), neighbours, workers).await;
             let stats = backend.stats("q");
-            assert!(stats.acked < 10 * neighbours, "{prefetch}: {stats:?}");
-            assert!(backend.elapsed() < 5 * SECOND, "{:?}", backend.elapsed());
+            assert!(stats.acked <= 3 * (neighbours + 1), "{prefetch}: {stats:?}");
+            assert!(backend.elapsed() < 17 * SECOND, "{:?}", backend.elapsed());
         });
     }
 }
@@ -86,46 +88,38 @@ fn a_hundred_workers_that_each_stop_after_one_job_raise_no_count() {
 }
 
 #[test]
-fn a_worker_that_cannot_publish_still_runs_interrupted_jobs_and_suspects() {
-    for crashes in 1..=4 {
+fn a_worker_that_cannot_publish_still_runs_interrupted_jobs_side_by_side() {
+    for crashes in 1..=3 {
         in_paused(async |backend| {
             let broker = fake(&backend, 100);
             fill(&broker, numbered(100)).await;
-            for crash in 0..crashes {
-                crash_with_running(&broker, if crash < 3 { 100 } else { 1 }).await;
+            for _ in 0..crashes {
+                crash_with_running(&broker, 100).await;
             }
             refuse_all_that_stores(&backend);
-            let start = backend.elapsed();
             work_off(&broker, 100, SECOND).await;
-            let rounds = if crashes < 4 { 1 } else { 100 };
-            assert!(
-                backend.elapsed() - start < SECOND * (rounds + 2),
-                "{crashes}"
-            );
+            assert!(backend.elapsed() < 2 * SECOND, "{crashes}");
         });
     }
 }
 
 #[test]
 fn counting_resumes_a_minute_after_a_count_has_failed() {
-    in_paused(async |backend| {
-        backend.inject(Fault::on(Op::Retry));
-        let connection = backend.connect();
-        let handler = async |_| {
-            runtime::sleep(40 * SECOND).await;
-            connection.cut();
-            Ok(())
-        };
-        publish(&backend, &["a"]).await;
-        drop(consume(&backend, 1).await);
-        let worker = membroker::Worker::new(connection.clone(), QueueConfig::new("q"));
-        drain(&backend, worker.max_interruptions(1), &handler).await;
-
-        let history = backend.history();
-        let counted = history.iter().find(|e| e.kind == EventKind::Retried);
-        assert!((80..90).contains(&counted.unwrap().at.as_secs()));
-        assert_mentions(&reasons(&backend)[0], &["interrupted 2 times"]);
-    });
+    for (later, counts) in [(MINUTE - MILLI, 0), (MINUTE, 1)] {
+        in_paused(async |backend| {
+            publish(&backend, &["first", "second"]).await;
+            let mut held = ready(&mut consume(&backend, 2).await);
+            backend.inject(Fault::on(Op::Retry));
+            drop(held.remove(0));
+            let put_back = async {
+                runtime::sleep(later).await;
+                drop(held);
+            };
+            let work = drain(&backend, worker(&backend, 16), async |_| Ok(()));
+            join(work, put_back).await;
+            assert_eq!(backend.stats("q").acked, 2 + counts);
+        });
+    }
 }
 
 #[test]
@@ -165,30 +159,13 @@ fn a_job_whose_retry_is_refused_waits_alone_and_longer_each_time() {
 }
 
 #[test]
-fn a_suspect_whose_retry_is_refused_does_not_keep_the_queue_to_itself() {
-    in_paused(async |backend| {
-        let suspect = interrupted(job("failing"), 3);
-        backend.publish(&suspect, None).await.unwrap();
-        backend.inject(Fault::on(Op::Retry).times(usize::MAX));
-        runtime::spawn(worker(&backend, 16).run(async |job| match &*text(&job) {
-            "failing" => Err("no".into()),
-            _ => take(SECOND).await,
-        }));
-        runtime::sleep(MINUTE).await;
-        publish(&backend, &["a"; 30]).await;
-        runtime::sleep(2 * SECOND + MILLI).await;
-        assert_eq!(backend.stats("q").succeeded, 30);
-    });
-}
-
-#[test]
-fn nor_do_several_suspects_whose_settles_are_refused() {
+fn interrupted_jobs_whose_settles_are_refused_do_not_keep_the_queue_to_themselves() {
     let refusals = [&[Op::DeadLetter][..], &[Op::DeadLetter, Op::Retry]];
-    for (refused, suspects) in refusals.iter().flat_map(|it| [(it, 2), (it, 8)]) {
+    for (refused, failing) in refusals.iter().flat_map(|it| [(it, 2), (it, 8)]) {
         in_paused(async |backend| {
-            for _ in 0..suspects {
-                let suspect = interrupted(job("failing"), 3);
-                backend.publish(&suspect, None).await.unwrap();
+            for _ in 0..failing {
+                let counted = interrupted(job("failing"), 3);
+                backend.publish(&counted, None).await.unwrap();
             }
             publish(&backend, &["a"; 500]).await;
             for &op in *refused {
@@ -202,74 +179,54 @@ fn nor_do_several_suspects_whose_settles_are_refused() {
                 }
             }));
             runtime::sleep(30 * SECOND).await;
-            assert_eq!(backend.stats("q").succeeded, 500, "{suspects}, {refused:?}");
+            assert_eq!(backend.stats("q").succeeded, 500, "{failing}, {refused:?}");
         });
     }
 }
 
 #[test]
-fn a_short_spell_of_refused_acks_condemns_no_job_that_a_fleet_passes_around() {
-    for workers in 2..=5 {
-        in_paused(async |backend| {
-            for _ in 0..workers {
-                runtime::spawn(worker(&backend, 16).run(|_| take(5 * MILLI)));
-            }
-            runtime::sleep(SECOND).await;
-            backend.inject(Fault::on(Op::Ack).times(usize::MAX));
-            publish(&backend, &["a"]).await;
-            runtime::sleep(300 * MILLI).await;
-            backend.clear_faults();
-            backend.wait_drained().await.unwrap();
-            assert_eq!(reasons(&backend), [""; 0], "{workers} workers");
-        });
-    }
-}
-
-#[test]
-fn a_refused_settle_is_not_counted_and_a_lost_connection_is() {
+fn a_job_whose_settle_is_refused_comes_back_uncounted() {
     in_paused(async |backend| {
         publish(&backend, &["a"]).await;
         backend.inject(Fault::on(Op::Ack).times(20));
         drain(&backend, worker(&backend, 1), async |_| Ok(())).await;
         assert_eq!(backend.stats("q").acked, 1);
-
-        publish(&backend, &["b"]).await;
-        let is_first = Cell::new(true);
-        let handler = async |_| {
-            drop(is_first.take().then(|| backend.outage()));
-            Ok(())
-        };
-        drain(&backend, worker(&backend, 1), &handler).await;
-        assert_eq!(backend.succeeded("q")[1].headers[COUNT_HEADER], "1");
     });
 }
 
 #[test]
-fn jobs_run_one_at_a_time_only_on_their_last_three_chances() {
-    let cases = [
-        (5, 2, 1),
-        (5, 3, 4),
-        (9, 6, 1),
-        (9, 7, 4),
-        (1, 1, 4),
-        (0, 0, 1),
-    ];
-    for (limit, count, rounds) in cases.into_iter().chain([(u32::MAX, u32::MAX, 1)]) {
+fn what_a_worker_held_at_a_lost_connection_comes_back_uncounted_however_late() {
+    for away in [Duration::ZERO, 3 * SECOND, DAY] {
         in_paused(async |backend| {
-            for _ in 0..4 {
-                let job = job("a").with_header(COUNT_HEADER, count.to_string());
-                backend.publish(&job, None).await.unwrap();
-            }
-            let handler = async |_| {
-                runtime::sleep(HOUR).await;
-                Ok(())
+            publish(&backend, &["a"; 8]).await;
+            // Two are running, and the rest are waiting for their start.
+            let worker = worker(&backend, 8).rate_limit(1, SECOND);
+            let trouble = async {
+                runtime::sleep(1_500 * MILLI).await;
+                let _outage = backend.outage();
+                runtime::sleep(away).await;
             };
-            let worker = worker(&backend, 16).max_interruptions(limit);
-            drain(&backend, worker, handler).await;
-            let hours = backend.elapsed().as_secs() / 3_600;
-            assert_eq!(hours, rounds, "count {count} of {limit}");
+            let worker = worker.max_interruptions(0);
+            join(drain(&backend, worker, |_| take(2 * SECOND)), trouble).await;
+            assert_eq!(backend.stats("q").succeeded, 8, "{away:?}");
         });
     }
+}
+
+#[test]
+fn a_job_that_is_redriven_after_an_unconfirmed_dead_letter_starts_afresh() {
+    in_paused(async |backend| {
+        let worn = interrupted(job("a"), 13);
+        backend.publish(&worn, None).await.unwrap();
+        backend.inject(Fault::on(Op::DeadLetter).after_effect());
+        runtime::spawn(worker(&backend, 2).run(|_| take(SECOND)));
+        runtime::sleep(SECOND).await;
+        assert_eq!(backend.redrive("q", Select::All).await.unwrap(), 1);
+        runtime::sleep(MILLI).await;
+        drop(backend.outage());
+        backend.wait_drained().await.unwrap();
+        assert_eq!(backend.stats("q").succeeded, 1);
+    });
 }
 
 #[test]
@@ -281,39 +238,4 @@ fn with_the_counting_off_a_redelivered_job_just_runs() {
         drain(&backend, worker, async |_| Ok(())).await;
         assert_eq!(backend.stats("q").acked, 1);
     });
-}
-
-#[test]
-fn a_worker_is_back_at_full_width_once_the_suspects_are_done() {
-    in_paused(async |backend| {
-        let suspect = job("suspect").with_header(COUNT_HEADER, "3");
-        backend.publish(&suspect, None).await.unwrap();
-        publish(&backend, &["a"; 32]).await;
-        let handler = async |_: Envelope| {
-            runtime::sleep(MINUTE).await;
-            Ok(())
-        };
-        drain(&backend, worker(&backend, 16), handler).await;
-        assert!(backend.elapsed() < 3 * MINUTE + 2 * SECOND);
-    });
-}
-
-#[test]
-fn a_job_that_outlasts_the_ack_time_out_runs_six_times_and_its_reason_names_both_causes() {
-    block_on(runtime::paused(async {
-        let backend = MemoryBackend::builder().ack_timeout(30 * MINUTE).build();
-        publish(&backend, &["report"]).await;
-        let runs = Cell::new(0);
-        let handler = async |_| {
-            runs.set(runs.get() + 1);
-            runtime::sleep(45 * MINUTE).await;
-            Ok(())
-        };
-        drain(&backend, worker(&backend, 16), &handler).await;
-        assert_eq!(runs.get(), 6);
-        assert_mentions(
-            &reasons(&backend)[0],
-            &["killing its process", "ack time-out"],
-        );
-    }));
 }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 
 use membroker::{Envelope, JobError, runtime};
 
-use super::{drain, in_paused, reasons, worker};
+use super::{drain, in_paused_with_panics, reasons, worker};
 use crate::support::*;
 
 #[derive(Debug)]
@@ -34,7 +34,7 @@ impl Drop for Nasty {
 
 #[test]
 fn an_error_that_panics_when_it_is_shown_or_dropped_costs_its_job_alone() {
-    in_paused(async |backend| {
+    in_paused_with_panics(async |backend| {
         publish(&backend, &["shown", "dropped", "a"]).await;
         let worker = worker(&backend, 1).max_attempts(2);
         let worker = worker.on_dead_letter(async |job, _| match &*text(&job) {
@@ -83,7 +83,7 @@ impl Future for PanicsWhenDropped {
 
 #[test]
 fn a_handler_or_hook_that_panics_when_the_grace_drops_it_costs_no_job() {
-    in_paused(async |backend| {
+    in_paused_with_panics(async |backend| {
         publish(&backend, &["hangs", "hangs", "fails"]).await;
         let worker = worker(&backend, 3).grace(SECOND);
         let worker = worker.on_dead_letter(|_, _| nasty_future(false));
@@ -100,7 +100,7 @@ fn a_handler_or_hook_that_panics_when_the_grace_drops_it_costs_no_job() {
 #[test]
 fn a_handler_that_panics_when_it_is_dropped_after_its_end_or_time_out_has_failed() {
     for (is_ready, limit) in [(true, None), (true, Some(SECOND)), (false, Some(SECOND))] {
-        in_paused(async |backend| {
+        in_paused_with_panics(async |backend| {
             publish(&backend, &["a"]).await;
             let mut worker = worker(&backend, 1).max_attempts(1);
             if let Some(limit) = limit {

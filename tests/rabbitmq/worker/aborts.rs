@@ -20,8 +20,9 @@ fn is_poison(job: &Envelope) -> bool {
 }
 
 /// In the test's second process, runs a worker on each queue, for ever. A job takes as many
-/// milliseconds as its payload says, and leaves a file behind.
-async fn work_if_asked() {
+/// milliseconds as its payload says, and leaves a file behind. `limit` stands in for the default
+/// of `max_interruptions`, which takes a day to reach.
+async fn work_if_asked(limit: u32) {
     let (Ok(queues), Ok(done)) = (std::env::var("WORK_QUEUES"), std::env::var("WORK_DONE")) else {
         return;
     };
@@ -37,7 +38,8 @@ async fn work_if_asked() {
     };
     let backend = connect().await;
     let workers = queues.split(' ').map(|queue| {
-        Worker::new(backend.clone(), QueueConfig::new(queue).with_prefetch(8)).run(&handle)
+        let worker = Worker::new(backend.clone(), QueueConfig::new(queue).with_prefetch(8));
+        worker.max_interruptions(limit).run(&handle)
     });
     panic!("they ended: {:?}", try_join_all(workers).await);
 }
@@ -88,7 +90,7 @@ async fn the_poison_is_the_only_dead_letter(url: &str, queues: &[&str], jobs: &[
 #[tokio::test]
 #[ignore = "needs RabbitMQ"]
 async fn a_job_that_aborts_its_process_is_the_only_dead_letter() {
-    work_if_asked().await;
+    work_if_asked(4).await;
     let queue = Queue::undeclared();
     let mut jobs = Vec::from_iter((0..20).map(|_| queue.job("200")));
     jobs.insert(4, poisoned(queue.job("0")));
@@ -101,7 +103,7 @@ mod nodes {
     #[tokio::test]
     #[ignore = "starts RabbitMQ"]
     async fn a_process_with_three_queues_and_one_poison_job_has_one_dead_letter() {
-        work_if_asked().await;
+        work_if_asked(5).await;
         let (node, queues) = (Node::start(""), ["a", "b", "c"]);
         let mut jobs = vec![poisoned(Envelope::new("b", "150"))];
         for millis in ["500", "500", "2000"] {

@@ -1,6 +1,7 @@
 //! `Worker` on RabbitMQ: crashes, deploys and alarms.
 
 mod aborts;
+mod connection;
 mod long;
 mod nodes;
 #[path = "../../common/recovery.rs"]

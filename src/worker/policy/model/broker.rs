@@ -2,20 +2,67 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use crate::worker::policy::Arrival;
+use super::plan::Job;
+use crate::worker::policy::{Arrival, Verdict};
+use crate::{Bytes, Uuid};
 
 /// Names one delivery of a message.
 pub type Tag = u64;
 pub type ConsumerId = usize;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Message {
     pub job: usize,
     pub queue: usize,
     pub arrival: Arrival,
-    /// Whether it is `redelivered` only because the broker has crashed.
-    pub was_never_sent: bool,
+}
+
+impl Message {
+    pub fn new(number: usize, job: &Job) -> Self {
+        Self {
+            job: number,
+            queue: job.queue,
+            arrival: Arrival {
+                id: Uuid::from_u128(number as u128),
+                attempt: 1,
+                deferrals: 0,
+                priority: job.priority,
+                payload: Bytes::new(),
+                headers_hash: 0,
+                interruptions: 0,
+                redelivered: false,
+            },
+        }
+    }
+
+    pub fn is_same_envelope(&self, other: &Self) -> bool {
+        let parts = |it: &Self| (it.job, it.arrival.attempt, it.arrival.deferrals);
+        parts(self) == parts(other)
+    }
+
+    /// What the verdict sends in its place, and with what delay.
+    pub fn copy_for(&self, verdict: &Verdict) -> (Self, Duration) {
+        let mut copy = self.clone();
+        let next = &mut copy.arrival;
+        let (count, delay) = match *verdict {
+            Verdict::Retry { default_delay } => {
+                next.attempt += 1;
+                (0, default_delay)
+            }
+            Verdict::Defer(delay) => {
+                next.deferrals += 1;
+                (0, delay)
+            }
+            Verdict::Throttle(delay) => (0, delay),
+            Verdict::Count { times, delay } => (times, delay),
+            Verdict::GiveBack => (next.interruptions, Duration::ZERO),
+            _ => unreachable!("{verdict:?} sends no copy"),
+        };
+        next.interruptions = count;
+        (copy, delay)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,7 +114,7 @@ impl Broker {
     }
 
     pub fn publish(&mut self, mut message: Message) {
-        (message.arrival.redelivered, message.was_never_sent) = (false, false);
+        message.arrival.redelivered = false;
         let place = Place {
             priority: Reverse(message.arrival.priority),
             serial: self.next_serial(),
@@ -118,8 +165,8 @@ impl Broker {
     }
 
     /// `None` once the broker has taken it back.
-    pub fn unsettled(&self, tag: Tag) -> Option<Message> {
-        Some(self.unsettled.get(&tag)?.message)
+    pub fn unsettled(&self, tag: Tag) -> Option<&Message> {
+        Some(&self.unsettled.get(&tag)?.message)
     }
 
     pub fn ack(&mut self, tag: Tag) {
@@ -131,9 +178,10 @@ impl Broker {
         let Unsettled {
             mut message, place, ..
         } = self.release(tag)?;
-        (message.arrival.redelivered, message.was_never_sent) = (true, false);
+        message.arrival.redelivered = true;
+        let job = message.job;
         self.queues[message.queue].insert(place, message);
-        Some(message.job)
+        Some(job)
     }
 
     fn release(&mut self, tag: Tag) -> Option<Unsettled> {
@@ -144,10 +192,13 @@ impl Broker {
         Some(unsettled)
     }
 
-    pub fn mark_all_redelivered(&mut self) {
-        for message in self.queues.iter_mut().flat_map(BTreeMap::values_mut) {
-            message.was_never_sent |= !message.arrival.redelivered;
+    /// Gives their jobs.
+    pub fn mark_all_redelivered(&mut self) -> Vec<usize> {
+        let messages = self.queues.iter_mut().flat_map(BTreeMap::values_mut);
+        let mark = |message: &mut Message| {
             message.arrival.redelivered = true;
-        }
+            message.job
+        };
+        messages.map(mark).collect()
     }
 }

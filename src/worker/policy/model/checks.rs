@@ -1,108 +1,126 @@
 //! What a worker promises, judged from the outside.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::broker::Message;
-use super::plan::{Nature, Plan, Setting};
-use crate::worker::policy::Reason;
+use super::plan::{LONGEST_TROUBLE, Nature, Plan, Setting};
+use super::worker::Exit;
+use crate::JobErrorKind;
+use crate::worker::policy::{Reason, Verdict};
 
-const SUSPECT_FROM: u32 = 3;
-/// A minute, and the time that it may take to let go.
-const LONGEST_WAIT: Duration = Duration::from_secs(75);
+pub const LONG_RUN: Duration = Duration::from_secs(10);
+/// A pause after a failed settle, a minute, and the time that it may take to unsubscribe.
+const LONGEST_WAIT: Duration = Duration::from_secs(66);
 const AFTER_GRACE: Duration = Duration::from_secs(1);
 /// The simulated timers are late by up to this much.
 pub const LATENESS: Duration = Duration::from_millis(3);
 
 #[derive(Clone, Default)]
 struct Fate {
+    has_failed: bool,
+    has_succeeded: bool,
     has_ended: bool,
-    /// How often something other than a poison job has interrupted it.
-    mishaps: u32,
-    /// How often a poison job has.
-    poisonings: u32,
-    was_caught_in_passing: bool,
+    /// When the broker put it back, or marked it as redelivered.
+    interruptions: Vec<Duration>,
+    kills: u32,
 }
 
-/// What has become of the jobs.
+/// What the jobs do, and what becomes of them.
 pub struct Fates<'a> {
     plan: &'a Plan,
     jobs: Vec<Fate>,
-    /// The counts at which a poison job has killed a process.
-    deadly_counts: BTreeSet<u32>,
 }
 
 impl<'a> Fates<'a> {
     pub fn new(plan: &'a Plan) -> Self {
-        Self {
-            plan,
-            jobs: vec![Fate::default(); plan.jobs.len()],
-            deadly_counts: BTreeSet::new(),
+        let jobs = vec![Fate::default(); plan.jobs.len()];
+        Self { plan, jobs }
+    }
+
+    pub fn end_handler(&mut self, job: usize) -> Result<Result<(), JobErrorKind>, Exit> {
+        let fate = &mut self.jobs[job];
+        let outcome = match self.plan.jobs[job].nature {
+            Nature::Poison { .. } => return Err(self.kill(job)),
+            Nature::Hopeless(failure) => Err(failure),
+            Nature::PoisonInHook => Err(JobErrorKind::Permanent),
+            Nature::FailsOnce(failure) if !fate.has_failed => Err(failure),
+            Nature::FailsOnce(_) | Nature::Succeeds => Ok(()),
+        };
+        fate.has_failed |= outcome.is_err();
+        fate.has_succeeded |= outcome.is_ok();
+        Ok(outcome)
+    }
+
+    pub fn end_hook(&mut self, job: usize) -> Result<(), Exit> {
+        match self.plan.jobs[job].nature {
+            Nature::Poison { in_hook_too: true } | Nature::PoisonInHook => Err(self.kill(job)),
+            _ => Ok(()),
         }
     }
 
-    pub fn note_mishap(&mut self, job: usize) {
-        self.jobs[job].mishaps += 1;
-    }
-
-    pub fn note_poisoning(&mut self, job: usize) {
-        self.jobs[job].poisonings += 1;
-    }
-
-    fn interruptions(&self, job: usize) -> u32 {
-        self.jobs[job].mishaps + self.jobs[job].poisonings
-    }
-
-    pub fn assert_count_has_cause(&self, job: usize, count: u32) {
-        let causes = self.interruptions(job);
-        assert!(
-            count <= causes,
-            "job {job} is counted {count} times for {causes} interruptions"
-        );
-    }
-
-    /// A worker that goes on with its ordinary jobs can be sent a suspect at any moment, even that of
-    /// a death. Once is bad luck, and twice is the worker's fault.
-    pub fn note_caught_in_passing(&mut self, message: &Message, poison: &Message) {
-        let is_suspect = |message: &Message| message.arrival.interruptions >= SUSPECT_FROM;
-        let fate = &mut self.jobs[message.job];
-        if is_suspect(message) && is_suspect(poison) && !fate.was_caught_in_passing {
-            fate.was_caught_in_passing = true;
-            fate.mishaps += 1;
+    fn kill(&mut self, job: usize) -> Exit {
+        let (setting, kills) = (&self.plan.setting, &mut self.jobs[job].kills);
+        *kills += 1;
+        // Other trouble can double a job, or keep a count from being stored.
+        if self.plan.has_one_poison_job_and_no_other_trouble() && setting.size.is_one_worker() {
+            let most = if setting.limits.has_hook { 15 } else { 13 };
+            assert!(*kills <= most, "job {job} has killed {kills} times");
         }
+        Exit::Poisoned
     }
 
-    /// Says whether the death is the poison's doing alone. One at a count at which it has killed
-    /// before takes a fault too: a refused count, a duplicate, or a row of redelivered jobs.
-    pub fn note_kill(&mut self, poison: &Message) -> bool {
-        let is_first = self.deadly_counts.insert(poison.arrival.interruptions);
-        let Plan {
-            setting, faults, ..
-        } = self.plan;
-        is_first || (faults.is_empty() && setting.bad_settles == 0.0 && setting.size.processes == 1)
+    pub fn note_interruption(&mut self, job: usize, now: Duration) {
+        self.jobs[job].interruptions.push(now);
     }
 
     pub fn note_end(&mut self, job: usize) {
         self.jobs[job].has_ended = true;
     }
 
+    pub fn assert_is_fair(&self, &Message { job, .. }: &Message, verdict: &Verdict) {
+        let fate = &self.jobs[job];
+        match verdict {
+            Verdict::Ack | Verdict::AckAgain => {
+                assert!(
+                    fate.has_succeeded,
+                    "job {job} is acked, and has not succeeded"
+                );
+            }
+            &Verdict::Count { times, .. } => {
+                let causes = fate.interruptions.len();
+                assert!(
+                    times as usize <= causes,
+                    "job {job} is counted {times} times for {causes}"
+                );
+            }
+            Verdict::DeadLetter(reason) => self.assert_deserved(job, reason),
+            _ => {}
+        }
+    }
+
+    /// Poison jobs and ack time-outs can add to the faults, and go on for longer than they do.
     pub fn assert_deserved(&self, job: usize, reason: &Reason) {
-        let (nature, mishaps) = (self.plan.jobs[job].nature, self.jobs[job].mishaps);
-        let poison_jobs = self.plan.jobs.iter().filter(|job| job.nature.is_poison());
-        let is_deserved = match reason {
-            Reason::Failed => matches!(nature, Nature::Hopeless | Nature::PoisonInHook),
-            _ if nature == Nature::Hopeless => true,
-            _ => nature.is_poison() || mishaps >= 3 || poison_jobs.count() > 1,
+        let times = &self.jobs[job].interruptions;
+        let trouble = (times.last().zip(times.first())).map_or(Duration::ZERO, |(a, b)| *a - *b);
+        let is_deserved = match (self.plan.jobs[job].nature, reason) {
+            (Nature::Hopeless(_) | Nature::PoisonInHook, Reason::Failed) => true,
+            (_, Reason::Failed) => false,
+            (Nature::Poison { .. } | Nature::PoisonInHook, _) => true,
+            _ => trouble > LONGEST_TROUBLE && !self.plan.has_one_poison_job_and_no_other_trouble(),
         };
         assert!(
             is_deserved,
-            "healthy job {job} is a dead letter after {mishaps} mishaps: {reason:?}"
+            "job {job} is a dead letter after {trouble:?} of trouble: {reason:?}"
         );
     }
 
-    pub fn assert_all_ended(&self) {
-        let lost = self.jobs.iter().position(|job| !job.has_ended);
-        assert_eq!(lost, None, "a job is lost");
+    /// The first few.
+    pub fn unended(&self) -> Vec<String> {
+        let jobs = self.plan.jobs.iter().zip(&self.jobs).enumerate();
+        jobs.filter(|(_, (_, fate))| !fate.has_ended)
+            .map(|(number, (job, fate))| format!("{number}: {job:?}, {} kills", fate.kills))
+            .take(5)
+            .collect()
     }
 }
 
@@ -113,36 +131,9 @@ pub struct Conduct {
     handlers: usize,
     throttled_until: Duration,
     stopped: Option<Duration>,
-    /// Jobs with no past that a crash of the broker has marked, since the row began.
-    marked_in_row: usize,
-    fresh_in_succession: usize,
 }
 
 impl Conduct {
-    /// A crash's mark is a mishap for a job that may well be taken for an interrupted one: one that
-    /// has been interrupted before, or is within a prefetch of the start of its row.
-    pub fn note_arrival(&mut self, message: &Message, setting: &Setting, fates: &mut Fates) {
-        let prefetch = usize::from(setting.prefetch);
-        self.fresh_in_succession = match message.arrival.redelivered {
-            true => 0,
-            false => self.fresh_in_succession + 1,
-        };
-        if self.fresh_in_succession >= prefetch {
-            self.marked_in_row = 0;
-        }
-        if message.was_never_sent {
-            let has_past = fates.interruptions(message.job) > 0;
-            self.marked_in_row += usize::from(!has_past);
-            if has_past || prefetch == 0 || self.marked_in_row <= prefetch {
-                fates.note_mishap(message.job);
-            }
-        }
-    }
-
-    pub fn note_lost_connection(&mut self) {
-        self.marked_in_row = 0;
-    }
-
     pub fn note_start(&mut self, setting: &Setting, now: Duration) {
         assert_eq!(self.stopped, None, "a job starts after the stop");
         assert!(self.throttled_until <= now, "a job starts while throttled");
