@@ -16,6 +16,9 @@ use crate::support::*;
 async fn after_a_kill_under_a_large_backlog_the_first_job_waits_for_one_prefetch_of_counts() {
     let mut node = Node::start("");
     let broker = declared(node.url(), QueueConfig::new("jobs")).await;
+    // In three steps, since publishes that overlap arrive in any order.
+    fill(&broker, numbered(16)).await;
+    fill(&broker, std::iter::once("next".to_owned())).await;
     fill(&broker, numbered(100_000)).await;
     node.restart();
 
@@ -29,7 +32,7 @@ async fn after_a_kill_under_a_large_backlog_the_first_job_waits_for_one_prefetch
         async { Ok(()) }
     });
     in_time(work).await.unwrap();
-    assert_eq!(payload(started.borrow().as_ref().unwrap()), "16");
+    assert_eq!(payload(started.borrow().as_ref().unwrap()), "next");
 }
 
 const LONG_JOB: Duration = Duration::from_secs(120);
