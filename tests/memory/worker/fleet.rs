@@ -12,7 +12,7 @@ use membroker::{
     Backend, Connection, Envelope, EventKind, MemoryBackend, QueueConfig, Worker, runtime,
 };
 
-use super::{in_paused_on, take};
+use super::take;
 use crate::support::*;
 
 const RESTART: Duration = Duration::from_secs(5);
@@ -33,8 +33,11 @@ pub struct Fleet {
 
 /// Runs `size` processes beside `script`, until that ends.
 pub fn with_fleet(size: usize, script: impl AsyncFnOnce(&Fleet)) {
-    let builder = MemoryBackend::builder().ack_timeout(30 * MINUTE);
-    in_paused_on(builder, async |backend| {
+    // With no limit in real time, which a large fleet can exceed on a busy machine.
+    futures::executor::block_on(runtime::paused(async {
+        let builder = MemoryBackend::builder().strict();
+        let backend = builder.ack_timeout(30 * MINUTE).build();
+        declare(&backend, "q").await;
         let fleet = Fleet {
             backend,
             lives: RefCell::default(),
@@ -43,7 +46,7 @@ pub fn with_fleet(size: usize, script: impl AsyncFnOnce(&Fleet)) {
         };
         let processes = join_all((0..size).map(|number| fleet.supervise(number)));
         select(processes, pin!(script(&fleet))).await;
-    });
+    }));
 }
 
 impl Fleet {
