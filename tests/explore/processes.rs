@@ -158,14 +158,10 @@ fn no_run_hangs_wherever_it_waits() {
         check_on_paused_tokio(impatient(), waits_for_nothing),
     ] {
         let text = found.unwrap_err().to_string();
-        assert_mentions(
-            &text,
-            &[
-                "the run got stuck",
-                "waiting for something else",
-                "more lines",
-            ],
-        );
+        assert_mentions(&text, &["the run got stuck", "more lines"]);
+        // The loop is named only once it has gone round often, which takes real time.
+        let causes = ["`spinner` repeats its", "waiting for something else"];
+        assert!(causes.iter().any(|it| text.contains(it)), "{text}");
         assert!(text.lines().count() < 60, "{text}");
     }
 }
