@@ -246,7 +246,8 @@ fn a_statement_that_waits_for_a_lock_outlives_its_process_as_on_the_server() {
                     .await?;
                 spawn(&run, &db, move |url, _| async move {
                     tokio::spawn(write(driver, url, begin));
-                    Exit::Ok(sleep(SECOND).await)
+                    sleep(SECOND).await;
+                    Exit::Ok(())
                 })
                 .await;
                 assert_eq!(look(&mut own).await?, ["false", rows]);

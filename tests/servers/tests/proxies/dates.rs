@@ -329,7 +329,8 @@ fn a_search_without_proxies_leaves_the_wall_clock_alone() {
     let before = SystemTime::now();
     let search = Explorer::thorough().max_mishaps(0).check(async |run| {
         run.spawn("p", |process| async move {
-            Exit::Ok(process.step("work").await)
+            process.step("work").await;
+            Exit::Ok(())
         })
         .await;
         runtime::sleep(400 * DAY).await;

@@ -351,7 +351,7 @@ fn a_delay_that_must_end_at_a_tick_to_do_harm_is_given_no_threshold() {
             })
             .await;
             let seconds = start.elapsed().as_secs();
-            (seconds == 0 || seconds % 60 != 0)
+            (seconds == 0 || !seconds.is_multiple_of(60))
                 .then_some(())
                 .ok_or("it met the tick".into())
         },
