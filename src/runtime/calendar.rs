@@ -99,6 +99,7 @@ impl Calendar {
     }
 
     /// What the wall clock is to show on this thread, if not the real time. It never panics.
+    #[cfg(any(target_os = "linux", target_os = "macos"))]
     pub fn wall_time() -> Option<SystemTime> {
         Self::read_the_chosen(|calendar| calendar.ticks.is_some())
     }
