@@ -48,7 +48,8 @@ fn has_unsent_bytes(socket: &Socket) -> io::Result<bool> {
     use std::os::fd::AsRawFd;
 
     let (mut poll, mut events) = (mio::Poll::new()?, mio::Events::with_capacity(1));
-    let source = &mut mio::unix::SourceFd(&socket.as_raw_fd());
+    let descriptor = socket.as_raw_fd();
+    let source = &mut mio::unix::SourceFd(&descriptor);
     // With this mark it is writable only once all has been sent.
     socket.set_tcp_notsent_lowat(1)?;
     let polled = (poll.registry())
