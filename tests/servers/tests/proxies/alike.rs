@@ -146,10 +146,9 @@ fn an_idle_client_hears_at_once_of_a_notification_and_of_the_end_of_its_session(
                     .forward(sender),
             );
             client.batch_execute(listen).await?;
-            let process: i32 = client
-                .query_one("select pg_backend_pid()", &[])
-                .await?
-                .get(0);
+            // The statement is kept. Its close could still be unanswered at the end, and take the error.
+            let statement = client.prepare("select pg_backend_pid()").await?;
+            let process: i32 = client.query_one(&statement, &[]).await?.get(0);
 
             let mut seen = Vec::new();
             for sql in [
