@@ -124,8 +124,8 @@ pub trait Delivery: Send + Sync + 'static {
 
     /// Says why the job failed, before it is settled. A [`Worker`](crate::Worker) calls this.
     ///
-    /// The fake shows it as the `reason` of the settle's [`Event`](crate::Event). By default it does
-    /// nothing, so a type that wraps a delivery should forward it.
+    /// The fake shows the first as the `reason` of the settle's [`Event`](crate::Event). By default it
+    /// does nothing, so a type that wraps a delivery should forward it.
     fn note_failure(&mut self, error: &JobError) {
         let _ = error;
     }

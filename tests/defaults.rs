@@ -63,6 +63,38 @@ async fn an_assertion_in_a_handler_fails_the_default_search() {
     assert_mentions(search.await.unwrap_err(), &["`left == right` failed"]);
 }
 
+/// Each gives a worker a closure with a wrong assertion.
+const CALLBACKS: [fn(Worker) -> Worker; 3] = [
+    |worker| worker.on_outcome(|job, _, _| assert_eq!(job.payload, "goodbye")),
+    |worker| worker.backoff(|attempt| panic!("goodbye after attempt {attempt}")),
+    |worker| worker.on_dead_letter(async |_, reason| panic!("goodbye, {reason}")),
+];
+
+async fn fail_each_job(worker: Worker) -> membroker::Result<()> {
+    let worker = worker.max_attempts(2);
+    worker.run(async |_| Err("no such table".into())).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_assertion_in_any_other_closure_of_a_worker_fails_the_wait_and_the_search() {
+    for add_to in CALLBACKS {
+        let backend = MemoryBackend::new();
+        enqueue(&backend, "hello").await;
+        let worker = Worker::new(backend.clone(), QueueConfig::new("jobs"));
+        tokio::spawn(fail_each_job(add_to(worker)));
+        assert_mentions(backend.wait_drained().await.unwrap_err(), &["goodbye"]);
+
+        let search = Explorer::default().check(async |run| {
+            enqueue(run.backend(), "hello").await;
+            run.spawn("worker", move |process| {
+                fail_each_job(add_to(Worker::new(process, QueueConfig::new("jobs"))))
+            });
+            Ok(run.finish().await?)
+        });
+        assert_mentions(search.await.unwrap_err(), &["panicked", "goodbye"]);
+    }
+}
+
 async fn drop_each_delivery(backend: &MemoryBackend) {
     let jobs = backend.consume(&QueueConfig::new("jobs")).await.unwrap();
     tokio::spawn(jobs.for_each(async |job| drop(job)));

@@ -105,8 +105,8 @@ fn each_handler_and_hook_runs_in_the_span_of_its_own_job() {
 }
 
 #[test]
-fn a_panic_in_on_outcome_is_logged_and_changes_nothing() {
-    let backend = MemoryBackend::new();
+fn a_panic_in_on_outcome_is_logged_and_changes_nothing_for_the_job() {
+    let backend = MemoryBackend::builder().survive_panics().build();
     let worker = Worker::new(backend.clone(), QueueConfig::new("q"));
     let worker = worker.on_outcome(|_, _, _| panic!("no such metric"));
     let drained = async {

@@ -134,8 +134,8 @@ impl MemoryBackendBuilder {
         self
     }
 
-    /// Lets the waits go on after a panic in a [`Worker`](crate::Worker)'s handler, for a test of how
-    /// the worker copes with one.
+    /// Lets the waits go on after a panic in a [`Worker`](crate::Worker)'s handler or in another of its
+    /// closures, for a test of how the worker copes with one.
     ///
     /// By default the first panic ends every wait, running or later, with a [`Stuck`](crate::Stuck)
     /// that quotes it. The worker retries the job either way.

@@ -91,7 +91,8 @@ impl Delivery for MemoryDelivery {
             let throttling = Throttling::begin(delay, self.worker.clone());
             let _dropped_outside_the_lock = self.shared.lock().workers.throttle(queue, throttling);
         }
-        self.delivered.failure = Some(Failure {
+        // The handler's own error comes before a panic in `on_outcome` or `backoff`.
+        self.delivered.failure.get_or_insert(Failure {
             text: failure,
             is_a_deferral: matches!(error.kind(), JobErrorKind::Deferred(_)),
         });

@@ -74,7 +74,7 @@ impl Held {
         job
     }
 
-    pub fn log(&self, what: &str, cause: &str) {
+    fn log(&self, what: &str, cause: &str) {
         log::job(self.delivery.envelope(), what, cause);
     }
 
@@ -89,6 +89,13 @@ impl Held {
     pub fn note_failure(&mut self, failure: &Failure) {
         self.tell_backend(failure.error());
         self.cause.clone_from(&failure.text);
+    }
+
+    /// For a panic that changes nothing for the job. The fake still fails the test with it.
+    pub fn note_panic(&mut self, what: &str, message: &str) {
+        self.log(what, message);
+        let cause = format!("{what}: {message}");
+        self.tell_backend(&JobError::new(JobErrorKind::Panicked, cause));
     }
 
     fn tell_backend(&mut self, error: &JobError) {
@@ -204,10 +211,12 @@ impl Held {
     }
 
     /// A panic, such as an overflow at a late attempt, would end each worker that got the job.
-    fn chosen_backoff(&self, settings: &Settings) -> Option<Duration> {
+    fn chosen_backoff(&mut self, settings: &Settings) -> Option<Duration> {
         let backoff = settings.backoff.as_ref()?;
         catch(|| backoff(self.delivery.envelope().attempt))
-            .map_err(|panic| self.log("`backoff` panicked, so the default delay is used", &panic))
+            .map_err(|panic| {
+                self.note_panic("`backoff` panicked, so the default delay is used", &panic)
+            })
             .ok()
     }
 }

@@ -106,7 +106,7 @@ impl Worker {
     ///
     /// The default is 1 s, doubling up to 1 h, less a jitter of up to a fifth. The jitter differs
     /// from worker to worker, and on the fake it is the same in every run. If `delay` panics, the
-    /// default is used for that retry.
+    /// default is used for that retry. On the fake that fails the test, as a handler's panic does.
     pub fn backoff(mut self, delay: impl Fn(u32) -> Duration + Send + Sync + 'static) -> Self {
         self.settings.backoff = Some(Arc::new(delay));
         self
@@ -181,7 +181,7 @@ impl Worker {
     ///
     /// It is called before the job is settled, and not for a handler that is dropped at a stop. A
     /// panic or a time-out comes as an error of that [kind](JobError::kind). A panic in `observe`
-    /// is logged, and changes nothing.
+    /// is logged, and changes nothing for the job. On the fake it fails the test, as a handler's does.
     ///
     /// ```
     /// use membroker::{MemoryBackend, QueueConfig, Worker};

@@ -191,14 +191,14 @@ where
             // The handler may have blocked the thread since the clock was last read.
             self.now = runtime::now();
         }
+        if let Some(failure) = &ended.failure {
+            held.note_failure(failure);
+        }
         if let Some(observe) = on_outcome {
             let observe = || observe(&held.uncounted(), outcome, self.now - started);
             if let Err(panic) = ended.span.in_scope(|| catch(observe)) {
-                held.log("`on_outcome` panicked", &panic);
+                held.note_panic("`on_outcome` panicked", &panic);
             }
-        }
-        if let Some(failure) = &ended.failure {
-            held.note_failure(failure);
         }
         let outcome = outcome.map_err(|error| error.kind());
         let step = self.policy.handled(ended.job, outcome, self.now);

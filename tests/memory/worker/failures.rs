@@ -119,11 +119,13 @@ fn on_a_real_clock_wrapped_workers_differ_from_run_to_run_unless_the_fakes_clock
 
 #[test]
 fn a_backoff_that_panics_gives_the_default_delay() {
-    in_paused(async |backend| {
+    in_paused_with_panics(async |backend| {
         publish(&backend, &["a"]).await;
         let worker = worker(&backend, 1).backoff(|_| Duration::MAX + SECOND);
         drain(&backend, worker, fail_once).await;
         assert_eq!(retry_delays(&backend), [SECOND]);
+        let reasons = backend.history().into_iter().filter_map(|it| it.reason);
+        assert_eq!(Vec::from_iter(reasons), ["no such table"]);
     });
 }
 
