@@ -25,9 +25,8 @@ const MOST_PAUSES: usize = 1_000;
 
 #[derive(Default)]
 struct Tally {
-    /// Since the clock was last free to move.
     bytes: usize,
-    /// Since the last of them.
+    /// Since the last of those bytes.
     pauses: usize,
     /// Alive until the request that comes in short pieces is answered.
     trickle: Weak<()>,
@@ -36,9 +35,13 @@ struct Tally {
 }
 
 impl Tally {
-    fn is_under_way(&self) -> bool {
-        let mut senders = self.senders.iter().filter_map(Weak::upgrade);
-        self.trickle.strong_count() > 0 || senders.any(|it| has_unsent_bytes(&it).unwrap_or(false))
+    fn is_under_way(&self) -> io::Result<bool> {
+        for sender in self.senders.iter().filter_map(Weak::upgrade) {
+            if has_unsent_bytes(&sender)? {
+                return Ok(true);
+            }
+        }
+        Ok(self.trickle.strong_count() > 0)
     }
 }
 
@@ -59,45 +62,55 @@ fn has_unsent_bytes(socket: &Socket) -> io::Result<bool> {
     polled.map(|()| events.is_empty())
 }
 
+/// Other systems cannot be asked, so the pauses must do.
 #[cfg(not(target_os = "linux"))]
 fn has_unsent_bytes(_: &Socket) -> io::Result<bool> {
-    Err(io::ErrorKind::Unsupported.into())
+    Ok(false)
 }
 
-/// The long messages of all of a scope's sockets.
+/// The long messages of all of a scope's sockets, if there have been any since the clock was last free.
 #[derive(Clone, Default)]
-pub(super) struct Bulk(Arc<Mutex<Tally>>);
+pub(super) struct Bulk(Arc<Mutex<Option<Tally>>>);
 
 impl Bulk {
+    fn with_the_tally<T>(&self, act: impl FnOnce(&mut Tally) -> T) -> T {
+        act(lock(&self.0).get_or_insert_default())
+    }
+
     fn count(&self, bytes: usize) {
-        let tally = &mut *lock(&self.0);
-        (tally.bytes, tally.pauses) = (tally.bytes.saturating_add(bytes), 0);
+        self.with_the_tally(|it| (it.bytes, it.pauses) = (it.bytes.saturating_add(bytes), 0));
     }
 
     fn watch(&self, sender: &Arc<Socket>) {
-        let (senders, sender) = (&mut lock(&self.0).senders, Arc::downgrade(sender));
-        senders.retain(|other| !other.ptr_eq(&sender));
-        senders.push(sender);
+        let sender = Arc::downgrade(sender);
+        self.with_the_tally(|tally| {
+            tally.senders.retain(|other| !other.ptr_eq(&sender));
+            tally.senders.push(sender);
+        });
     }
 
     fn begin_a_trickle(&self) -> Arc<()> {
-        let tally = &mut *lock(&self.0);
-        let trickle = tally.trickle.upgrade().unwrap_or_default();
-        (tally.trickle, tally.pauses) = (Arc::downgrade(&trickle), 0);
-        trickle
+        self.with_the_tally(|tally| {
+            let trickle = tally.trickle.upgrade().unwrap_or_default();
+            (tally.trickle, tally.pauses) = (Arc::downgrade(&trickle), 0);
+            trickle
+        })
     }
 
     /// Blocks for a moment if more may still arrive, and says whether it has.
-    pub fn pause(&self) -> bool {
-        let tally = &mut *lock(&self.0);
+    pub fn pause(&self) -> io::Result<bool> {
+        let slot = &mut *lock(&self.0);
+        let Some(tally) = slot else {
+            return Ok(false);
+        };
         let has_waited = tally.pauses >= tally.bytes.div_ceil(BYTES_PER_PAUSE);
-        if tally.pauses >= MOST_PAUSES || (has_waited && !tally.is_under_way()) {
-            *tally = Tally::default();
-            return false;
+        if tally.pauses >= MOST_PAUSES || (has_waited && !tally.is_under_way()?) {
+            *slot = None;
+            return Ok(false);
         }
         tally.pauses += 1;
         std::thread::sleep(PAUSE);
-        true
+        Ok(true)
     }
 }
 

@@ -230,10 +230,19 @@ impl Scope {
     }
 
     fn on_idle(&self) {
-        lock(&self.kept)
-            .iter()
-            .for_each(|kept| kept.upkeep.on_idle());
-        if self.bulk.pause() {
+        for kept in &*lock(&self.kept) {
+            kept.upkeep.on_idle();
+        }
+        if let Err(error) = self.wait_for_what_was_sent() {
+            self.abort(format!(
+                "The proxies cannot tell whether all that was sent has arrived: {error}.\nIf the test \
+                 has run out of open files, raise `ulimit -n`."
+            ));
+        }
+    }
+
+    fn wait_for_what_was_sent(&self) -> io::Result<()> {
+        if self.bulk.pause()? {
             self.main.wake();
         }
         // Once these have arrived, so has all that was sent before, and the clock cannot jump past it.
@@ -241,6 +250,7 @@ impl Scope {
             let _at_worst_no_wait =
                 (self.loopback.send(&[0])).and_then(|_| self.loopback.recv(&mut [0]));
         }
+        Ok(())
     }
 }
 

@@ -196,9 +196,9 @@ impl Requester {
         }
         if let Some(setback) = setback {
             setback.await;
+            instance.note_input();
         }
         instance.if_alive().await;
-        instance.note_input();
         // Asked only now, since the dependency may have gone down while the request was late.
         match self.is_cut_off_from(subject) {
             true => Arrival::IsDown,

@@ -50,8 +50,18 @@ pub(super) struct Batch {
     pub digest: DefaultHasher,
 }
 
+impl Batch {
+    pub fn ping() -> Self {
+        let mut batch = Self::default();
+        put(&mut batch.bytes, SYNC, b"");
+        batch
+    }
+}
+
 pub(super) enum Next {
     Batch(Box<Batch>),
+    /// A `Sync` with nothing before it.
+    Ping,
     /// The client has said goodbye.
     End,
     /// More must come first.
@@ -90,12 +100,16 @@ impl<'a> Batches<'a> {
             match received.first().copied() {
                 Some(TERMINATE) => return Ok(Next::End),
                 Some(BIND | CLOSE | COPY_DATA | COPY_DONE | COPY_FAIL | DESCRIBE | EXECUTE) => {}
-                Some(FLUSH | FUNCTION_CALL | PARSE | QUERY | SYNC) | None => {}
+                Some(FLUSH | FUNCTION_CALL | PARSE | QUERY | SYNC) => {}
+                None => return Ok(Next::Nothing),
                 Some(tag) => return Err(format!("no message starts with the byte {tag:#04x}")),
             }
             let Some(mut frame) = Frame::take(received).map_err(|error| error.to_string())? else {
                 return Ok(Next::Nothing);
             };
+            if self.next.bytes.is_empty() && self.copying.is_none() && frame.tag() == SYNC {
+                return Ok(Next::Ping);
+            }
             let ending = self.note(&mut frame);
             self.next.bytes.unsplit(frame.0);
             if let Some(ending) = ending {

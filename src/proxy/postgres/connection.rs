@@ -15,6 +15,7 @@ use super::batch::{Batch, Batches, Next};
 use super::database::Database;
 use super::handshake::{End, greet};
 use super::loans::Lent;
+use super::messages::ready_for_query;
 use super::statements::Statements;
 use crate::explore::{Arrival, Sequel};
 use crate::proxy::client::{Client, RESET};
@@ -77,6 +78,7 @@ impl Connection<'_> {
                 .map_err(End::Nonsense)?
             {
                 Next::Batch(batch) => self.carry_out(*batch).await?,
+                Next::Ping => self.answer_a_ping().await?,
                 Next::Nothing => self.wait().await?,
                 Next::End => return Err(End::Reset),
             }
@@ -93,6 +95,14 @@ impl Connection<'_> {
             Either::Right(_) => return Err(End::Reset),
         };
         self.pass_on(unasked).await
+    }
+
+    /// A pool pings twice for each use of a connection, so the server is spared most of them.
+    async fn answer_a_ping(&mut self) -> Result<(), End> {
+        match self.lent.known_status() {
+            Some(status) => Ok(self.socket.write_all(&ready_for_query(status)).await?),
+            None => self.carry_out(Batch::ping()).await,
+        }
     }
 
     async fn carry_out(&mut self, batch: Batch) -> Result<(), End> {

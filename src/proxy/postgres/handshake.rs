@@ -4,15 +4,13 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut, BytesMut};
-use postgres_protocol::message::backend::{
-    AUTHENTICATION_TAG, BACKEND_KEY_DATA_TAG, READY_FOR_QUERY_TAG,
-};
+use postgres_protocol::message::backend::{AUTHENTICATION_TAG, BACKEND_KEY_DATA_TAG};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::database::{Database, Lease};
 use super::loans::{Lent, Loans};
 use super::login::{LoginError, Parameters};
-use super::messages::{Frame, ServerError, from_client, put, strings};
+use super::messages::{Frame, ServerError, from_client, put, ready_for_query, strings};
 use super::session::{IDLE, Key};
 use crate::proxy::client::Client;
 use crate::proxy::link::Link;
@@ -79,7 +77,7 @@ pub(super) async fn greet(
     let lent = Loans::lend(client, database, lease);
     let key = [lent.key.process, lent.key.secret].map(i32::to_be_bytes);
     put(&mut reply, BACKEND_KEY_DATA_TAG, key.as_flattened());
-    put(&mut reply, READY_FOR_QUERY_TAG, &[IDLE]);
+    reply.put_slice(&ready_for_query(IDLE));
     // If the client has gone, the first read finds that out.
     let _ = socket.write_all(&reply).await;
     Ok(lent)

@@ -191,6 +191,19 @@ impl Loan {
         self.state != State::Ended && self.session.is_busy()
     }
 
+    /// Whether it waits for a lock, or for notifications.
+    pub fn expects_a_word(&self) -> bool {
+        self.habits.listens || self.is_busy()
+    }
+
+    pub fn known_status(&mut self) -> Option<u8> {
+        let client = &self.client;
+        let is_usable = self.state != State::Ended
+            && !client.scope.is_broken()
+            && !client.requester.is_cut_off_from(&client.proxy);
+        self.session.known_status().filter(|_| is_usable)
+    }
+
     pub fn has_something_to_say(&self) -> bool {
         !self.is_busy() && !self.session.answer.bytes.is_empty()
     }

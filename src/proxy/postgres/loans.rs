@@ -24,7 +24,7 @@ use crate::support::locking::lock;
 const FIRST_WAIT: Duration = Duration::from_millis(2);
 /// A slow query is asked about less and less often.
 const LONGEST_WAIT: Duration = Duration::from_millis(32);
-/// What only real time brings is looked for no more often than this.
+/// What no session expects is looked for no more often than this.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(1);
 const TIME_FOR_A_SIGNAL: Duration = Duration::from_secs(1);
 
@@ -96,6 +96,11 @@ impl Lent {
         }
     }
 
+    /// What the server would answer to a ping, if that is known.
+    pub fn known_status(&self) -> Option<u8> {
+        lock(&self.loans.0).get(self.number)?.known_status()
+    }
+
     /// Ready with the whole answer to the last request.
     pub fn poll_answer(&self, cx: &Context<'_>) -> Poll<Answer> {
         self.poll(cx, |loan| !loan.is_busy())
@@ -129,6 +134,9 @@ impl Upkeep for Loans {
     /// Only real time, or a client that uses no proxy, can have changed anything.
     fn on_idle(&self) {
         let table = &mut *lock(&self.0);
+        if !table.is_time_for_a_look() {
+            return;
+        }
         let has_one_ended = table.take_what_has_come() | table.has_a_wait_ended(Duration::ZERO);
         for loan in table.loans.iter().filter(|loan| loan.is_busy()) {
             // In a search, this is the run getting stuck.
@@ -156,14 +164,13 @@ impl Table {
         self.loans.iter_mut().find(|loan| loan.number == number)
     }
 
+    fn is_time_for_a_look(&self) -> bool {
+        (self.last_look).is_none_or(|last| last.elapsed() >= BETWEEN_LOOKS)
+            || self.loans.iter().any(Loan::expects_a_word)
+    }
+
     /// Says whether the server has ended a session.
     fn take_what_has_come(&mut self) -> bool {
-        if self
-            .last_look
-            .is_some_and(|last| last.elapsed() < BETWEEN_LOOKS)
-        {
-            return false;
-        }
         self.last_look = Some(Instant::now());
         let mut has_one_ended = false;
         for loan in self.loans.iter_mut().filter(|it| it.state != State::Ended) {

@@ -1,11 +1,12 @@
 //! The protocol's messages, as far as the proxy reads or writes them. It passes most on unread.
 
 use std::borrow::Cow;
+use std::ffi::CStr;
 use std::fmt;
 use std::io;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
-use postgres_protocol::message::backend::Header;
+use postgres_protocol::message::backend::{Header, READY_FOR_QUERY_TAG};
 
 use super::sql::{Sql, restored};
 
@@ -69,9 +70,11 @@ pub(super) fn values(mut bytes: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
 
 /// Takes a string and its end off the front of `bytes`.
 pub(super) fn take_string<'a>(bytes: &mut &'a [u8]) -> &'a [u8] {
-    let (string, rest) = bytes.split_at(memchr::memchr(0, bytes).unwrap_or(bytes.len()));
-    *bytes = rest.get(1..).unwrap_or_default();
-    string
+    let Ok(string) = CStr::from_bytes_until_nul(bytes) else {
+        return std::mem::take(bytes);
+    };
+    *bytes = &bytes[string.count_bytes() + 1..];
+    string.to_bytes()
 }
 
 pub(super) fn strings(bytes: &[u8]) -> impl Iterator<Item = Cow<'_, str>> {
@@ -83,6 +86,10 @@ pub(super) fn put(buffer: &mut BytesMut, tag: u8, body: &[u8]) {
     buffer.put_u8(tag);
     buffer.put_u32(4 + body.len() as u32);
     buffer.put_slice(body);
+}
+
+pub(super) fn ready_for_query(status: u8) -> [u8; 6] {
+    [READY_FOR_QUERY_TAG, 0, 0, 0, 5, status]
 }
 
 /// An `ErrorResponse` or a `NoticeResponse`.

@@ -105,6 +105,12 @@ impl Session {
         matches!(self.status, Some(IDLE | IN_A_TRANSACTION))
     }
 
+    /// What the server would answer to a ping, if that is known.
+    pub fn known_status(&mut self) -> Option<u8> {
+        let is_quiet = self.answer.bytes.is_empty() && self.wire.unsent.is_empty();
+        self.status.filter(|_| is_quiet && self.wire.is_quiet())
+    }
+
     /// `aside` goes out first.
     pub fn send(&mut self, batch: Batch, aside: Option<&str>) {
         let Batch {
@@ -113,11 +119,6 @@ impl Session {
             ending,
             ..
         } = batch;
-        // A pool pings twice for each use of a connection, and the answer is known.
-        let is_a_ping = ending == Ending::Sync && steps.is_empty() && self.wire.unsent.is_empty();
-        if let Some(status) = self.status.filter(|_| is_a_ping && self.wire.is_quiet()) {
-            return put(&mut self.answer.bytes, READY_FOR_QUERY_TAG, &[status]);
-        }
         match aside {
             Some(sql) if batch.follows_unnamed => self.put_aside(sql),
             Some(sql) => put(
