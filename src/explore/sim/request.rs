@@ -12,6 +12,7 @@ use super::record::Visit;
 use super::simulation::{Fate, Simulation, Struck};
 use crate::explore::action::{Action, Exposure, dependency_of};
 use crate::explore::description::{Effect, OnDependency};
+use crate::explore::site::SiteId;
 use crate::explore::trace::Remark;
 use crate::queue::QueueName as Name;
 
@@ -36,7 +37,7 @@ pub(crate) enum Arrival {
 /// What is to happen once the server has answered.
 pub(crate) struct Sequel {
     requester: Requester,
-    subject: String,
+    site: Option<SiteId>,
     withheld: Option<Offer>,
     crash: Option<Struck>,
     lost_answer: Option<Struck>,
@@ -149,7 +150,7 @@ impl Requester {
     pub async fn arrive(&self, subject: &str) -> Arrival {
         let mut sequel = Box::new(Sequel {
             requester: self.clone(),
-            subject: subject.to_owned(),
+            site: None,
             withheld: None,
             crash: None,
             lost_answer: None,
@@ -162,6 +163,7 @@ impl Requester {
         self.with_clues(|clues| clues.explored_proxies.extend([proxy]));
         let Fate {
             struck,
+            site,
             spin_time,
             withheld,
             ..
@@ -175,7 +177,7 @@ impl Requester {
             },
             job: None,
         });
-        sequel.withheld = withheld;
+        (sequel.site, sequel.withheld) = (site, withheld);
         let mut setback = spin_time.map(Setback::new);
         if let Some(struck) = struck {
             match struck.effect {
@@ -216,10 +218,7 @@ impl PartialEq for Requester {
 impl Sequel {
     fn is_news(&self, instance: &Instance, digest: u64) -> bool {
         let record = &mut *instance.simulation.record();
-        let site = record
-            .sites
-            .id(instance.name(), Action::Request, &self.subject);
-        let is_news = record.news.note_request(site, digest);
+        let is_news = (self.site).is_some_and(|site| record.news.note_request(site, digest));
         record
             .points
             .offers

@@ -22,7 +22,7 @@ use super::watchdog::Progress;
 use crate::explore::action::{Action, Exposure};
 use crate::explore::description::{Dooms, Effect, OnStart};
 use crate::explore::schedule::Planned;
-use crate::explore::site::Sites;
+use crate::explore::site::{SiteId, Sites};
 use crate::explore::trace::{Remark, Trace};
 use crate::explore::world::World;
 use crate::runtime::ambient::{self, RuntimeId};
@@ -35,6 +35,9 @@ use crate::{MemoryBackend, Stuck, runtime};
 #[derive(Default)]
 pub(super) struct Fate {
     pub struck: Option<Struck>,
+    /// `None` if the run is over.
+    #[cfg_attr(not(feature = "proxy"), expect(dead_code))]
+    pub site: Option<SiteId>,
     /// To be offered after all, if the call brings news.
     #[cfg_attr(not(feature = "proxy"), expect(dead_code))]
     pub withheld: Option<Offer>,
@@ -114,6 +117,7 @@ impl Simulation {
             record.conditions.relent(visit.action, visit.subject);
         }
         Fate {
+            site: Some(site),
             withheld: reached.withheld,
             struck: (reached.planned)
                 .map(|planned| self.strike(record, planned, process, visit.job)),

@@ -2,7 +2,6 @@
 
 use std::time::SystemTime;
 
-use bytes::BytesMut;
 use postgres_protocol::message::backend::{ERROR_RESPONSE_TAG, NOTICE_RESPONSE_TAG};
 
 use super::batch::Copying;
@@ -14,7 +13,7 @@ use super::sql::Sql;
 /// What the server has said since the client last heard from it.
 #[derive(Default)]
 pub(super) struct Answer {
-    pub bytes: BytesMut,
+    pub bytes: Vec<u8>,
     /// What came of each statement, such as `UPDATE 1`.
     pub outcomes: Vec<String>,
     /// `Some` if it is wanted.

@@ -10,7 +10,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use super::database::{Database, Lease};
 use super::loans::{Lent, Loans};
 use super::login::{LoginError, Parameters};
-use super::messages::{Frame, ServerError, from_client, put, ready_for_query, strings};
+use super::messages::{Frame, ServerError, from_client, put, ready_for_query, take_text};
 use super::session::{IDLE, Key};
 use crate::proxy::client::Client;
 use crate::proxy::link::Link;
@@ -36,7 +36,7 @@ pub(super) enum End {
     /// The client has gone, or is to be reset.
     Reset,
     /// The client is to read these bytes first.
-    LastWords(BytesMut),
+    LastWords(Vec<u8>),
     Nonsense(String),
     ServerBroke(LoginError),
 }
@@ -140,14 +140,17 @@ async fn read_parameters(socket: &mut Link, client: &Client) -> Result<Parameter
             CANCEL if body.len() == 8 => {
                 let (process, secret) = (body.get_i32(), body.get_i32());
                 Loans::of(client).cancel(Key { process, secret });
-                return Err(End::LastWords(BytesMut::new()));
+                return Err(End::LastWords(Vec::new()));
             }
             version @ VERSION_3_0..=LAST_OF_VERSION_3 => {
-                let words = Vec::from_iter(strings(body).map(String::from));
-                let pairs = words.chunks_exact(2).take_while(|pair| !pair[0].is_empty());
-                let pairs = pairs.map(|pair| (pair[0].clone(), pair[1].clone()));
-                let (extensions, parameters): (Parameters, _) =
-                    pairs.partition(|it| it.0.starts_with("_pq_."));
+                let (mut parameters, mut extensions) = (Parameters::new(), Parameters::new());
+                while body.first().is_some_and(|&byte| byte != 0) {
+                    let (name, value) = (take_text(&mut body), take_text(&mut body));
+                    match name.starts_with("_pq_.") {
+                        true => extensions.insert(name.into(), value.into()),
+                        false => parameters.insert(name.into(), value.into()),
+                    };
+                }
                 if version != VERSION_3_0 || !extensions.is_empty() {
                     socket.write_all(&offer_version_3_0(&extensions)).await?;
                 }
@@ -189,7 +192,7 @@ async fn ask_for_a_password(socket: &mut Link) -> Result<String, End> {
         match (received[0], Frame::take(&mut received)) {
             (from_client::PASSWORD, Ok(None)) => {}
             (from_client::PASSWORD, Ok(Some(frame))) => {
-                return Ok(frame.strings().next().unwrap_or_default().into());
+                return Ok(frame.text().into());
             }
             (from_client::TERMINATE, _) => return Err(End::Reset),
             _ => {

@@ -37,9 +37,15 @@ pub(super) struct Frame(pub BytesMut);
 impl Frame {
     /// Takes the first message out of `buffer`, if all of it is there.
     pub fn take(buffer: &mut BytesMut) -> io::Result<Option<Self>> {
-        let length = Header::parse(buffer)?.map(|header| 1 + header.len() as usize);
-        Ok((length.filter(|&length| length <= buffer.len()))
-            .map(|length| Self(buffer.split_to(length))))
+        if buffer.is_empty() {
+            return Ok(None);
+        }
+        Ok(match Header::parse(buffer)? {
+            Some(header) if (header.len() as usize) < buffer.len() => {
+                Some(Self(buffer.split_to(1 + header.len() as usize)))
+            }
+            _ => None,
+        })
     }
 
     pub fn tag(&self) -> u8 {
@@ -50,9 +56,9 @@ impl Frame {
         &self.0[HEADER_BYTES..]
     }
 
-    /// The strings with which the body starts.
-    pub fn strings(&self) -> impl Iterator<Item = Cow<'_, str>> {
-        strings(self.body())
+    /// The string with which the body starts.
+    pub fn text(&self) -> Cow<'_, str> {
+        take_text(&mut self.body())
     }
 }
 
@@ -77,14 +83,14 @@ pub(super) fn take_string<'a>(bytes: &mut &'a [u8]) -> &'a [u8] {
     string.to_bytes()
 }
 
-pub(super) fn strings(bytes: &[u8]) -> impl Iterator<Item = Cow<'_, str>> {
-    bytes.split(|&byte| byte == 0).map(String::from_utf8_lossy)
+pub(super) fn take_text<'a>(bytes: &mut &'a [u8]) -> Cow<'a, str> {
+    String::from_utf8_lossy(take_string(bytes))
 }
 
 /// Adds a message to `buffer`.
-pub(super) fn put(buffer: &mut BytesMut, tag: u8, body: &[u8]) {
-    buffer.put_u8(tag);
-    buffer.put_u32(4 + body.len() as u32);
+pub(super) fn put(buffer: &mut impl BufMut, tag: u8, body: &[u8]) {
+    let [a, b, c, d] = (4 + body.len() as u32).to_be_bytes();
+    buffer.put_slice(&[tag, a, b, c, d]);
     buffer.put_slice(body);
 }
 
@@ -136,7 +142,7 @@ impl ServerError {
     }
 
     /// Adds it to `buffer` as it would be if no code had been rewritten. It answers `sql`.
-    pub fn put_restored(&self, buffer: &mut BytesMut, sql: Option<&Sql>) {
+    pub fn put_restored(&self, buffer: &mut Vec<u8>, sql: Option<&Sql>) {
         let mut body = Vec::new();
         for (&kind, bytes) in self.fields() {
             let changed = std::str::from_utf8(bytes).ok().and_then(|text| {

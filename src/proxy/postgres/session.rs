@@ -234,7 +234,7 @@ impl Session {
                 ends_a_step = true;
             }
             (COMMAND_COMPLETE_TAG, digest) => {
-                let outcome = frame.strings().next().unwrap_or_default();
+                let outcome = frame.text();
                 digest.iter_mut().for_each(|it| it.add_outcome(&outcome));
                 answer.outcomes.push(outcome.into_owned());
                 ends_a_step = true;

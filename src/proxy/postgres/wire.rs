@@ -65,6 +65,8 @@ impl Wire {
             if self.read()? || has_more_to_write {
                 deadline = None;
                 continue;
+            } else if wait.is_zero() {
+                return Ok(None);
             }
             let now = Instant::now();
             let left = deadline
