@@ -1,23 +1,84 @@
 //! What the code that is stored in a database does, as far as the proxy must know.
 
+use std::fmt::Display;
 use std::io;
 use std::sync::Arc;
 
 use super::clock;
 use super::database::Database;
 use super::session::{Row, Session};
-use super::sql::{Habits, Rewriting, Source, Sql};
+use super::sql::{Habits, Mention, Rewriting, Source, Sql};
 use crate::queue::QueueName as Name;
 use crate::support::text::excerpt;
 
-/// A table, view or function that reads the real clock.
+/// A table, view or function.
 #[derive(PartialEq)]
-struct Reader {
+struct Object {
     oid: String,
     schema: String,
     name: String,
     kind: String,
+}
+
+/// An object's default, body or the like.
+struct Code {
+    object: Object,
     part: String,
+    reads_the_real_clock: bool,
+    /// What it uses, if the server keeps it parsed.
+    used_oids: String,
+    /// And if not.
+    mentions: Vec<Mention>,
+    habits: Habits,
+}
+
+/// An object that reads the real clock, or uses one that does.
+struct Reader {
+    object: Object,
+    /// The way to the clock, such as ``the view `due`, in which the query``.
+    way: String,
+}
+
+impl Code {
+    fn of(row: Row) -> Self {
+        let [oid, schema, name, kind, part, is_a_reader, used_oids, text] =
+            row.try_into().expect("it has eight columns");
+        let habits = Habits::of(&text, Source::Body);
+        Self {
+            object: Object {
+                oid,
+                schema,
+                name,
+                kind,
+            },
+            part,
+            reads_the_real_clock: is_a_reader == "t"
+                || habits.casts_now
+                || Rewriting::of(&text, Source::Body).is_some(),
+            used_oids,
+            mentions: Mention::all_in(&text, Source::Body),
+            habits,
+        }
+    }
+
+    /// The path on which a body looks for a name is not known, so this takes the usual schemas.
+    fn uses(&self, other: &Object) -> bool {
+        let is_meant = |mention: &Mention| match &mention.schema {
+            Some(schema) => *schema == other.schema,
+            None => other.schema == self.object.schema || other.schema == "public",
+        };
+        self.used_oids.split(' ').any(|oid| oid == other.oid)
+            || (self.mentions.iter()).any(|it| it.name == other.name && is_meant(it))
+    }
+
+    /// `rest` is the way on from its object.
+    fn into_a_reader(self, rest: impl Display) -> Arc<Reader> {
+        let Object { kind, name, .. } = &self.object;
+        Arc::new(Reader {
+            way: format!("the {kind} {}, {rest}", Name(name)),
+            object: self.object,
+        })
+    }
 }
 
 #[derive(Default)]
@@ -33,31 +94,37 @@ impl Catalogue {
     pub fn read(session: &mut Session, test: u64) -> io::Result<Self> {
         // A test may have dropped every schema.
         clock::install(session)?;
-        let mut catalogue = Self {
+        let rows = session.ask(include_str!("catalogue.sql"))?;
+        let code = Vec::from_iter(rows.into_iter().map(Code::of));
+        Ok(Self {
             test,
-            ..Self::default()
-        };
-        for row in session.ask(include_str!("catalogue.sql"))? {
-            catalogue.add(row);
-        }
-        Ok(catalogue)
+            habits: (code.iter()).fold(Habits::default(), |all, it| all.and(it.habits)),
+            readers: readers_in(code),
+        })
     }
 
-    fn add(&mut self, row: Row) {
-        let [oid, schema, name, kind, part, is_a_reader, text] =
-            row.try_into().expect("it has seven columns");
-        let habits = Habits::of(&text, Source::Body);
-        self.habits = self.habits.and(habits);
-        if is_a_reader == "t" || habits.casts_now || Rewriting::of(&text, Source::Body).is_some() {
-            self.readers.push(Arc::new(Reader {
-                oid,
-                schema,
-                name,
-                kind,
-                part,
-            }));
-        }
+    fn has_a_reader(&self, object: &Object) -> bool {
+        self.readers.iter().any(|reader| reader.object == *object)
     }
+}
+
+/// The nearest to the clock come first.
+fn readers_in(code: Vec<Code>) -> Vec<Arc<Reader>> {
+    let (direct, mut others): (Vec<_>, Vec<_>) =
+        code.into_iter().partition(|it| it.reads_the_real_clock);
+    let mut readers = Vec::from_iter(direct.into_iter().map(|it| {
+        let rest = format!("in which {}", it.part);
+        it.into_a_reader(rest)
+    }));
+    let mut next = 0;
+    while let Some(used) = readers.get(next).cloned() {
+        let users: Vec<_>;
+        (users, others) = others.into_iter().partition(|it| it.uses(&used.object));
+        let rest = format!("which uses {}", used.way);
+        readers.extend(users.into_iter().map(|it| it.into_a_reader(&rest)));
+        next += 1;
+    }
+    readers
 }
 
 /// Why `sql`, which `session` is about to run, cannot be given the test's date.
@@ -80,22 +147,19 @@ pub(super) fn real_clock_in(
     if readers.is_empty() || sql.has_the_word("drop") {
         return Ok(None);
     }
-    for mention in sql.mentions() {
-        for reader in readers.iter().filter(|reader| reader.name == mention.name) {
+    for mention in Mention::all_in(&sql.text, Source::Statements) {
+        for reader in readers.iter().filter(|it| it.object.name == mention.name) {
             let is_meant = match &mention.schema {
-                Some(schema) => *schema == reader.schema,
-                None => is_on_the_path(reader, database, session)?,
+                Some(schema) => *schema == reader.object.schema,
+                None => is_on_the_path(&reader.object, database, session)?,
             };
-            if is_meant && database.read_the_catalogue()?.readers.contains(reader) {
-                let Reader {
-                    kind, part, name, ..
-                } = &**reader;
+            if is_meant && database.read_the_catalogue()?.has_a_reader(&reader.object) {
                 return Ok(Some(format!(
-                    "`{}` uses the {kind} {}, in which {part} reads the server's real clock, {RESULT}\n\
+                    "`{}` uses {} reads the server's real clock, {RESULT}\n\
                      Make it through the proxy, with no cast of `'now'`: migrate inside `proxy::block_on`, \
                      on a database from `Proxy::temporary_postgres`.",
                     statement(),
-                    Name(name)
+                    reader.way
                 )));
             }
         }
@@ -103,12 +167,12 @@ pub(super) fn real_clock_in(
     Ok(None)
 }
 
-fn is_on_the_path(reader: &Reader, database: &Database, session: &mut Session) -> io::Result<bool> {
+fn is_on_the_path(object: &Object, database: &Database, session: &mut Session) -> io::Result<bool> {
     let Some(path) = session.show("search_path")? else {
         return Ok(false);
     };
     let path = postgres_protocol::escape::escape_literal(&path);
-    let kind = if reader.kind == "function" {
+    let kind = if object.kind == "function" {
         "function"
     } else {
         "table"
@@ -116,7 +180,7 @@ fn is_on_the_path(reader: &Reader, database: &Database, session: &mut Session) -
     let sql = format!(
         "select set_config('search_path', {path}, true);
          select where pg_{kind}_is_visible({})",
-        reader.oid
+        object.oid
     );
     Ok(database.ask(&sql)?.len() > 1)
 }

@@ -1,5 +1,6 @@
 -- Each of the user's objects that has code: its oid, schema, name and kind, the part that has the code,
--- whether that is a parsed expression which reads the real clock, and else its text.
+-- whether that is a parsed expression which reads the real clock, the oids of the user's objects in that
+-- expression, and else its text.
 -- It reads the parsed form itself, since `pg_get_expr` would wait for a test's locks.
 with clock as (
     select 'SQLVALUEFUNCTION :op [0-8] |COERCEVIAIO :arg .CONST[^}]* 0 110 111 119 ]|:funcid ('
@@ -30,6 +31,8 @@ with clock as (
     union all select evtfoid, pronamespace, proname, 'function', 'the body', null, 'set a.trace = 1'
     from pg_event_trigger join pg_proc p on p.oid = evtfoid where evtevent = 'login'
 )
-select o.oid, nspname, name, kind, part, coalesce(tree ~ pattern, false), text
-from objects o join pg_namespace n on n.oid = namespace, clock
-where nspname <> 'membroker' and (tree ~ pattern or text <> '')
+select o.oid, nspname, name, kind, part, coalesce(tree ~ pattern, false), used, text
+from objects o join pg_namespace n on n.oid = namespace, clock, lateral (
+    select string_agg(distinct id[1], ' ') as used
+    from regexp_matches(tree, ':(?:funcid|opfuncid|relid) (\d{5,})', 'g') as id) as uses
+where nspname <> 'membroker' and (tree ~ pattern or used <> '' or text <> '')

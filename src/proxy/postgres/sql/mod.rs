@@ -26,10 +26,28 @@ pub(super) struct Sql {
     pub habits: Habits,
 }
 
-/// A name in a statement.
+/// A name in a statement or a body.
 pub(super) struct Mention {
     pub schema: Option<String>,
     pub name: String,
+}
+
+impl Mention {
+    pub fn all_in(sql: &str, source: Source) -> Vec<Self> {
+        let mut mentions = Vec::new();
+        code::walk(sql, source, &|at| at, &mut |tokens, _| {
+            let mention = |(index, token): (usize, &Token<'_>)| {
+                let schema = match &tokens[..index] {
+                    [.., schema, dot] if dot.is(".") => schema.name().map(String::from),
+                    _ => None,
+                };
+                let name = token.name()?.into();
+                Some(Self { schema, name })
+            };
+            mentions.extend(tokens.iter().enumerate().filter_map(mention));
+        });
+        mentions
+    }
 }
 
 impl Sql {
@@ -62,21 +80,6 @@ impl Sql {
 
     pub fn has_the_word(&self, word: &str) -> bool {
         tokens(&self.text).any(|token| token.is(word))
-    }
-
-    pub fn mentions(&self) -> Vec<Mention> {
-        let tokens = Vec::from_iter(tokens(&self.text).filter(|it| it.kind != Kind::Space));
-        let mention = |(index, token): (usize, &Token<'_>)| {
-            let schema = match &tokens[..index] {
-                [.., schema, dot] if dot.is(".") => schema.name().map(String::from),
-                _ => None,
-            };
-            Some(Mention {
-                schema,
-                name: token.name()?.into(),
-            })
-        };
-        tokens.iter().enumerate().filter_map(mention).collect()
     }
 }
 

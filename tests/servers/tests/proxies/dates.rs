@@ -237,6 +237,55 @@ fn what_was_made_another_way_ends_a_test_that_skips_a_minute_with_its_name_and_t
 }
 
 #[test]
+fn an_object_that_only_uses_one_with_the_real_clock_ends_the_test_with_both_names() -> Outcome {
+    let database = Database::new();
+    let db = database.proxy();
+    let run = |sql: &str, skip: Duration| {
+        proxy::block_on(async {
+            Driver::Sqlx.connect(&db.url()).await?.run(sql).await?;
+            sleep(skip).await;
+            Exit::Ok(())
+        })
+    };
+    run_directly(&database.url, OBJECTS);
+    run_directly(
+        &database.url,
+        "create schema other; create table other.n (at timestamptz default now())",
+    );
+    let users = "
+        create view outer_view as select at from a_view;
+        create view outermost as select at from outer_view;
+        create table defaulted (at timestamptz default in_sql());
+        create function enqueue() returns void language plpgsql
+            as $$ begin execute 'insert into public.by_default default values'; end $$;
+        create function enqueue_too() returns trigger language plpgsql as $$ begin perform enqueue(); return new; end $$;
+        create table triggered (n integer);
+        create trigger it before insert on triggered for each row execute function enqueue_too();
+        create function innocent(n integer) returns text language plpgsql
+            as $$ begin return case when n > 0 then innocent(n - 1) else 'a_view' end; end $$";
+    run(users, SECOND)?;
+    for (statement, names) in [
+        ("select from outermost", ["`outermost`", "`a_view`"]),
+        (
+            "insert into defaulted default values",
+            ["`defaulted`", "`in_sql`"],
+        ),
+        ("select enqueue()", ["`enqueue`", "`by_default`"]),
+        (
+            "insert into triggered values (1)",
+            ["`triggered`", "`by_default`"],
+        ),
+        (
+            "do $$ begin perform in_sql(); end $$",
+            ["function `in_sql`", "the body"],
+        ),
+    ] {
+        assert_mentions(panic_of(|| run(statement, MINUTE)), &names);
+    }
+    Ok(run("select innocent(1)", MINUTE)?)
+}
+
+#[test]
 fn names_types_strings_and_errors_are_as_without_a_proxy() {
     assert_alike(async |_, url| {
         let (client, mut seen) = (drivers::tokio_postgres(&url).await?, Vec::new());

@@ -16,6 +16,7 @@ mod misuse;
 mod news;
 mod node;
 mod points;
+mod protocol;
 mod real_io;
 mod sessions;
 mod support;
