@@ -138,7 +138,7 @@ impl MemoryBackendBuilder {
     /// closures, for a test of how the worker copes with one.
     ///
     /// By default the first panic ends every wait, running or later, with a [`Stuck`](crate::Stuck)
-    /// that quotes it. The worker retries the job either way.
+    /// that quotes it. The worker goes on either way.
     ///
     /// ```
     /// use membroker::{MemoryBackend, Producer, QueueConfig, Worker, runtime};

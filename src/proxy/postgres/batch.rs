@@ -100,8 +100,7 @@ impl<'a> Batches<'a> {
             match received.first().copied() {
                 Some(TERMINATE) => return Ok(Next::End),
                 Some(BIND | CLOSE | COPY_DATA | COPY_DONE | COPY_FAIL | DESCRIBE | EXECUTE) => {}
-                Some(FLUSH | FUNCTION_CALL | PARSE | QUERY | SYNC) => {}
-                None => return Ok(Next::Nothing),
+                Some(FLUSH | FUNCTION_CALL | PARSE | QUERY | SYNC) | None => {}
                 Some(tag) => return Err(format!("no message starts with the byte {tag:#04x}")),
             }
             let Some(mut frame) = Frame::take(received).map_err(|error| error.to_string())? else {

@@ -3,23 +3,24 @@
 
 create schema if not exists membroker;
 
--- The setting has the date of the transaction, and then that of the statement. A transaction can begin in
--- the middle of a request, where the proxy cannot see it, and then has the statement's.
+-- 1 is the date of the transaction, and 2 that of the statement.
+create or replace function membroker.given(which integer) returns timestamptz
+language plpgsql stable parallel safe as $$ begin
+    return timestamptz 'epoch' + interval '1 microsecond'
+        * nullif(split_part(current_setting('membroker.date', true), ' ', which), '')::bigint;
+end $$;
+
 create or replace function membroker.now() returns timestamptz
 language plpgsql stable parallel safe as $$ begin
+    -- A transaction can begin in the middle of a request, where the proxy cannot see it.
     return coalesce(
-        timestamptz 'epoch' + interval '1 microsecond' * nullif(split_part(
-            current_setting('membroker.date', true), ' ',
-            case when pg_catalog.now() < pg_catalog.statement_timestamp() then 1 else 2 end), '')::bigint,
+        membroker.given(case when pg_catalog.now() < pg_catalog.statement_timestamp() then 1 else 2 end),
         pg_catalog.now());
 end $$;
 
 create or replace function membroker.statement_timestamp() returns timestamptz
 language plpgsql stable parallel safe as $$ begin
-    return coalesce(
-        timestamptz 'epoch' + interval '1 microsecond'
-            * nullif(split_part(current_setting('membroker.date', true), ' ', 2), '')::bigint,
-        pg_catalog.statement_timestamp());
+    return coalesce(membroker.given(2), pg_catalog.statement_timestamp());
 end $$;
 
 create or replace function membroker.clock_timestamp() returns timestamptz
