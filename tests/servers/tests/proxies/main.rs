@@ -1,6 +1,7 @@
 //! These need PostgreSQL at `DATABASE_URL`, as a superuser. One needs PgBouncer.
 
 mod alike;
+mod catalogue;
 mod clock;
 mod dates;
 mod drivers;

@@ -15,6 +15,7 @@ pub type Exit = Result<(), String>;
 
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const MINUTE: Duration = Duration::from_secs(60);
+pub const DAY: Duration = Duration::from_secs(86_400);
 
 pub fn server_url() -> Url {
     let url = std::env::var("DATABASE_URL");
