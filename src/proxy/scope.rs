@@ -16,6 +16,7 @@ use futures::task::AtomicWaker;
 use futures_timer::Delay;
 
 use super::link::Bulk;
+use super::server::PATIENCE;
 use crate::explore::Requester;
 use crate::runtime::{self, Calendar};
 use crate::support::locking::lock;
@@ -137,7 +138,7 @@ impl Scope {
     fn new(test: Test) -> io::Result<Self> {
         let loopback = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
         loopback.connect(loopback.local_addr()?)?;
-        loopback.set_read_timeout(Some(Duration::from_secs(1)))?;
+        loopback.set_read_timeout(Some(PATIENCE))?;
         Ok(Self {
             test,
             calendar: OnceLock::new(),
@@ -247,8 +248,12 @@ impl Scope {
         }
         // Once these have arrived, so has all that was sent before, and the clock cannot jump past it.
         for _ in 0..LOOPBACK_TRIPS {
-            let _at_worst_no_wait =
-                (self.loopback.send(&[0])).and_then(|_| self.loopback.recv(&mut [0]));
+            self.loopback.send(&[0])?;
+            while let Err(error) = self.loopback.recv(&mut [0]) {
+                if error.kind() != io::ErrorKind::Interrupted {
+                    return Err(error);
+                }
+            }
         }
         Ok(())
     }
