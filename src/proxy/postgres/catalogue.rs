@@ -12,7 +12,7 @@ use crate::queue::QueueName as Name;
 use crate::support::text::excerpt;
 
 /// A table, view or function.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 struct Object {
     oid: String,
     schema: String,
@@ -61,31 +61,40 @@ impl Code {
         }
     }
 
-    /// The path on which a body looks for a name is not known, so this takes the usual schemas.
-    fn uses(&self, other: &Object) -> bool {
+    /// A body finds a name on its caller's path, or on one that it sets.
+    fn uses(&self, other: &Object, path: Path<'_>) -> bool {
         let is_meant = |mention: &Mention| match &mention.schema {
             Some(schema) => *schema == other.schema,
-            None => other.schema == self.object.schema || other.schema == "public",
+            None => {
+                [&*self.object.schema, "public"].contains(&&*other.schema)
+                    || path(&other.schema)
+                    || self.mentions.iter().any(|it| it.name == other.schema)
+            }
         };
         self.used_oids.split(' ').any(|oid| oid == other.oid)
             || (self.mentions.iter()).any(|it| it.name == other.name && is_meant(it))
     }
 
     /// `rest` is the way on from its object.
-    fn into_a_reader(self, rest: impl Display) -> Arc<Reader> {
+    fn as_a_reader(&self, rest: impl Display) -> Reader {
         let Object { kind, name, .. } = &self.object;
-        Arc::new(Reader {
+        Reader {
             way: format!("the {kind} {}, {rest}", Name(name)),
-            object: self.object,
-        })
+            object: self.object.clone(),
+        }
     }
 }
+
+/// Says whether a schema is on a session's `search_path`.
+type Path<'a> = &'a dyn Fn(&str) -> bool;
 
 #[derive(Default)]
 pub(super) struct Catalogue {
     /// The number of the latest test that had begun when it was read.
     pub test: u64,
-    readers: Vec<Arc<Reader>>,
+    code: Vec<Code>,
+    /// On one path or another.
+    readers: Arc<[Reader]>,
     /// Of all the functions together, since any statement may run one.
     pub habits: Habits,
 }
@@ -99,29 +108,31 @@ impl Catalogue {
         Ok(Self {
             test,
             habits: (code.iter()).fold(Habits::default(), |all, it| all.and(it.habits)),
-            readers: readers_in(code),
+            readers: readers_in(&code, &|_| true).into(),
+            code,
         })
     }
 
-    fn has_a_reader(&self, object: &Object) -> bool {
-        self.readers.iter().any(|reader| reader.object == *object)
+    fn way_to_the_clock(&self, object: &Object, path: &[String]) -> Option<String> {
+        let readers = readers_in(&self.code, &|schema| path.iter().any(|it| it == schema));
+        Some(readers.into_iter().find(|it| it.object == *object)?.way)
     }
 }
 
 /// The nearest to the clock come first.
-fn readers_in(code: Vec<Code>) -> Vec<Arc<Reader>> {
+fn readers_in(code: &[Code], path: Path<'_>) -> Vec<Reader> {
     let (direct, mut others): (Vec<_>, Vec<_>) =
-        code.into_iter().partition(|it| it.reads_the_real_clock);
-    let mut readers = Vec::from_iter(direct.into_iter().map(|it| {
-        let rest = format!("in which {}", it.part);
-        it.into_a_reader(rest)
-    }));
+        code.iter().partition(|it| it.reads_the_real_clock);
+    let as_direct = |it: &Code| it.as_a_reader(format_args!("in which {}", it.part));
+    let mut readers = Vec::from_iter(direct.into_iter().map(as_direct));
     let mut next = 0;
-    while let Some(used) = readers.get(next).cloned() {
+    while let Some(used) = readers.get(next) {
         let users: Vec<_>;
-        (users, others) = others.into_iter().partition(|it| it.uses(&used.object));
+        (users, others) = others
+            .into_iter()
+            .partition(|it| it.uses(&used.object, path));
         let rest = format!("which uses {}", used.way);
-        readers.extend(users.into_iter().map(|it| it.into_a_reader(&rest)));
+        readers.extend(users.into_iter().map(|it| it.as_a_reader(&rest)));
         next += 1;
     }
     readers
@@ -142,24 +153,39 @@ pub(super) fn real_clock_in(
             statement()
         )));
     }
-    let readers = database.catalogue().readers.clone();
+    let readers = Arc::clone(&database.catalogue().readers);
     // It is probably about to make the object anew.
     if readers.is_empty() || sql.has_the_word("drop") {
         return Ok(None);
     }
     for mention in Mention::all_in(&sql.text, Source::Statements) {
-        for reader in readers.iter().filter(|it| it.object.name == mention.name) {
+        for Reader { object, .. } in readers.iter().filter(|it| it.object.name == mention.name) {
             let is_meant = match &mention.schema {
-                Some(schema) => *schema == reader.object.schema,
-                None => is_on_the_path(&reader.object, database, session)?,
+                Some(schema) => *schema == object.schema,
+                None => is_on_the_path(object, database, session)?,
             };
-            if is_meant && database.read_the_catalogue()?.has_a_reader(&reader.object) {
+            if !is_meant {
+                continue;
+            }
+            let path = ask_on_its_path("select unnest(current_schemas(false))", database, session)?
+                .concat();
+            if database
+                .catalogue()
+                .way_to_the_clock(object, &path)
+                .is_none()
+            {
+                continue;
+            }
+            // It may have been made anew since.
+            if let Some(way) = database
+                .read_the_catalogue()?
+                .way_to_the_clock(object, &path)
+            {
                 return Ok(Some(format!(
-                    "`{}` uses {} reads the server's real clock, {RESULT}\n\
+                    "`{}` uses {way} reads the server's real clock, {RESULT}\n\
                      Make it through the proxy, with no cast of `'now'`: migrate inside `proxy::block_on`, \
                      on a database from `Proxy::temporary_postgres`.",
-                    statement(),
-                    reader.way
+                    statement()
                 )));
             }
         }
@@ -168,19 +194,23 @@ pub(super) fn real_clock_in(
 }
 
 fn is_on_the_path(object: &Object, database: &Database, session: &mut Session) -> io::Result<bool> {
-    let Some(path) = session.show("search_path")? else {
-        return Ok(false);
-    };
-    let path = postgres_protocol::escape::escape_literal(&path);
     let kind = if object.kind == "function" {
         "function"
     } else {
         "table"
     };
-    let sql = format!(
-        "select set_config('search_path', {path}, true);
-         select where pg_{kind}_is_visible({})",
-        object.oid
-    );
-    Ok(database.ask(&sql)?.len() > 1)
+    let sql = format!("select where pg_{kind}_is_visible({})", object.oid);
+    Ok(!ask_on_its_path(&sql, database, session)?.is_empty())
+}
+
+/// With the `search_path` of `session`. There are no rows if that cannot be asked now.
+fn ask_on_its_path(sql: &str, database: &Database, session: &mut Session) -> io::Result<Vec<Row>> {
+    let Some(path) = session.show("search_path")? else {
+        return Ok(Vec::new());
+    };
+    let path = postgres_protocol::escape::escape_literal(&path);
+    let rows = database.ask(&format!(
+        "select set_config('search_path', {path}, true); {sql}"
+    ))?;
+    Ok(rows.into_iter().skip(1).collect())
 }

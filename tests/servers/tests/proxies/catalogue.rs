@@ -158,3 +158,34 @@ fn an_object_that_only_uses_one_with_the_real_clock_ends_the_test_with_both_name
     }
     Ok(run("select innocent(1)", MINUTE)?)
 }
+#[test]
+fn a_name_in_a_body_is_looked_for_on_the_callers_path_and_on_the_functions_own() -> Outcome {
+    let database = Database::new();
+    let db = database.proxy();
+    run_directly(
+        &database.url,
+        "create schema queue; create table queue.jobs (at timestamptz default now());
+         create schema spare; create table spare.jobs (at timestamptz);
+         create function by_caller() returns void language plpgsql
+             as 'begin insert into jobs default values; end';
+         create function by_itself() returns void language plpgsql set search_path = queue
+             as 'begin insert into jobs default values; end'",
+    );
+    let run = |sql: &str| {
+        proxy::block_on(async {
+            let mut connection = Driver::Sqlx.connect(&db.url()).await?;
+            for statement in sql.split(';') {
+                connection.run(statement).await?;
+            }
+            sleep(MINUTE).await;
+            Exit::Ok(())
+        })
+    };
+    for sql in [
+        "set search_path = queue, public; select by_caller()",
+        "select by_itself()",
+    ] {
+        assert_mentions(panic_of(|| run(sql)), &["`jobs`", "real clock"]);
+    }
+    Ok(run("set search_path = spare, public; select by_caller()")?)
+}
